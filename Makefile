@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: serve test lint stubs python-stubs
+
+serve: .venv/.runtime
+	@exec $(BIN)/ptyrpc serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+
+stubs: python-stubs
+
+# buf has no built-in for grpc_python, so Python's stubs come from grpcio-tools' protoc.
+python-stubs: .venv/.dev
+	rm -f src/ptyrpc/v1/*_pb2*
+	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=src --mypy_out=quiet:src \
+		proto/ptyrpc/v1/*.proto
+	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=src --mypy_grpc_out=quiet:src \
+		proto/ptyrpc/v1/*_service.proto
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ .venv/.runtime
+
+-include clients/clients.mk deploy/deploy.mk

@@ -1,0 +1,1 @@
+"""Stubs generated from proto/ptyrpc/v1 by `make stubs`."""
