@@ -1,0 +1,78 @@
+"""Every limit: those that the config's `[limits]` sets, and those that nothing changes."""
+
+from dataclasses import dataclass
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Spawn
+COMMAND_BYTES = 4096
+ARGUMENT_BYTES = 16_384
+ARGUMENTS = 128
+ALL_ARGUMENTS_BYTES = 65_536
+WORKDIR_BYTES = 4096
+TITLE_CHARACTERS = 500
+DESCRIPTION_CHARACTERS = 2000
+ENV_VARIABLES = 256
+ENV_BYTES = 65_536
+LABELS = 32
+LABEL_BYTES = 256
+DEFAULT_ROWS, DEFAULT_COLUMNS = 40, 120
+SCREEN_SIDE = 1000
+SESSION_SECONDS = 2_147_483
+
+# Names that callers choose
+OWNER_BYTES = 128
+REQUEST_ID_BYTES = 128
+
+# Write
+WRITE_BYTES = 65_536
+KEYS = 256
+UNREAD_INPUT_BYTES = 256 * KIB
+CANONICAL_LINE_BYTES = 4095
+REMEMBERED_WRITES = 1024
+
+# Read
+DEFAULT_READ_LINES = 500
+READ_LINES = 2000
+CONTEXT_LINES = 100
+PATTERN_CHARACTERS = 500
+LINE_CHARACTERS = 2000
+MATCHED_LINE_CHARACTERS = MIB
+SEARCH_SECONDS = 2.0
+
+# Wait and Watch
+LITERALS = 32
+DEFAULT_WAIT_SECONDS = 30.0
+WAIT_SECONDS = 3600
+DEFAULT_TEXT_BYTES = 16 * KIB
+TEXT_BYTES = MIB
+OUTPUT_EVENT_BYTES = 256 * KIB
+
+# List
+DEFAULT_PAGE_SESSIONS = 100
+PAGE_SESSIONS = 1000
+
+# Asks
+PENDING_ASKS = 32
+ANSWER_MESSAGE_BYTES = 1024
+SAVED_PATTERNS = 32
+
+# Ended sessions, notices and closed owners that are kept, each, for one principal
+KEPT_PER_PRINCIPAL = 1000
+
+# What a reply's lines or items may fill, which leaves room for a session under 2 MiB
+PAYLOAD_BYTES = 2 * MIB - 128 * KIB
+
+
+@dataclass(frozen=True)
+class Limits:
+    sessions_per_owner: int
+    running_sessions: int
+    running_per_principal: int
+    output_bytes: int
+    retention: float
+    total_output_bytes: int
+    streams_per_principal: int
+    searches: int
+    spawns_per_minute: int
