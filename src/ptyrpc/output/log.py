@@ -1,0 +1,131 @@
+"""The log's format, and its writer.
+
+Output is cut into segments of one fixed size, each named by its first position, so that
+old output is dropped by deleting a file and no position ever shifts. Beside each segment is
+an index of marks, one every 64 KiB and one wherever the stream changes. A mark is written
+before the bytes that it describes, so whatever a crash leaves is a valid log.
+"""
+
+import os
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+TERMINAL, STDOUT, STDERR = 0, 1, 2
+
+MARK_SPACING = 64 * 1024
+MARK = struct.Struct("<QQ")
+SEGMENTS_KEPT = 8
+
+
+class Extent(NamedTuple):
+    """How far a log reaches."""
+
+    first_position: int = 0
+    total_bytes: int = 0
+    ended_lines: int = 0
+    mid_line: bool = False
+
+    @property
+    def total_lines(self) -> int:
+        return self.ended_lines + self.mid_line
+
+
+class Mark(NamedTuple):
+    """The byte at `position` is in line `offset`, and is its first unless `mid_line`."""
+
+    position: int
+    offset: int
+    mid_line: bool
+    stream: int
+
+    def pack(self) -> bytes:
+        return MARK.pack(self.position, self.offset << 3 | self.mid_line << 2 | self.stream)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "list[Mark]":
+        whole = packed[: len(packed) - len(packed) % MARK.size]
+        return [
+            cls(position, rest >> 3, bool(rest & 4), rest & 3)
+            for position, rest in MARK.iter_unpack(whole)
+        ]
+
+
+def segment_size(output_bytes: int) -> int:
+    return -(-output_bytes // SEGMENTS_KEPT)
+
+
+def data_path(directory: str, start: int) -> str:
+    return f"{directory}/{start:016x}.log"
+
+
+def index_path(directory: str, start: int) -> str:
+    return f"{directory}/{start:016x}.idx"
+
+
+class LogWriter:
+    def __init__(self, directory: str, segment_bytes: int) -> None:
+        self._directory = directory
+        self._segment_bytes = segment_bytes
+        self._first = self._size = self._lines = 0
+        self._mid_line = False
+        self._stream = TERMINAL
+        self._marked = self._segment = -1
+        self._marks = 0
+        self._data = self._index = -1
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(self._first, self._size, self._lines, self._mid_line)
+
+    def append(self, data: bytes, stream: int) -> int:
+        """Store as much of `data` as the disk takes, and return how much that was."""
+        done = 0
+        with suppress(OSError):
+            while done < len(data):
+                done += self._append_piece(data, done, stream)
+        return done
+
+    def close(self) -> None:
+        for descriptor in (self._data, self._index):
+            if descriptor >= 0:
+                os.close(descriptor)
+        self._data = self._index = -1
+
+    def _append_piece(self, data: bytes, start: int, stream: int) -> int:
+        within = self._size % self._segment_bytes
+        if self._size - within != self._segment:
+            self._open_segment()
+        if stream != self._stream or (within % MARK_SPACING == 0 and self._marked != self._size):
+            self._mark(stream)
+        room = min(MARK_SPACING - within % MARK_SPACING, self._segment_bytes - within)
+        written = os.write(self._data, memoryview(data)[start : start + room])
+        self._size += written
+        self._lines += data.count(b"\n", start, start + written)
+        self._mid_line = data[start + written - 1] != ord("\n")
+        if self._size - self._first >= (SEGMENTS_KEPT + 1) * self._segment_bytes:
+            self._drop_oldest()
+        return written
+
+    def _open_segment(self) -> None:
+        self.close()
+        flags = os.O_WRONLY | os.O_CREAT
+        self._index = os.open(index_path(self._directory, self._size), flags, 0o600)
+        self._data = os.open(data_path(self._directory, self._size), flags, 0o600)
+        self._segment, self._marks = self._size, 0
+
+    def _mark(self, stream: int) -> None:
+        breaks_line = self._mid_line and stream != self._stream
+        mark = Mark(
+            self._size, self._lines + breaks_line, self._mid_line and not breaks_line, stream
+        )
+        if os.pwrite(self._index, mark.pack(), self._marks * MARK.size) < MARK.size:
+            raise OSError("no room for a whole mark")
+        self._marks += 1
+        self._marked, self._lines, self._mid_line, self._stream = mark
+
+    def _drop_oldest(self) -> None:
+        oldest, self._first = self._first, self._first + self._segment_bytes
+        with suppress(OSError):
+            os.unlink(data_path(self._directory, oldest))
+            os.unlink(index_path(self._directory, oldest))

@@ -1,0 +1,113 @@
+"""One page of Read: a run of lines, or the matches of a search with their context."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from ptyrpc.limits import PAYLOAD_BYTES, SEARCH_SECONDS
+from ptyrpc.output.lines import Line, read_lines
+from ptyrpc.output.pattern import Pattern
+from ptyrpc.output.scanner import Allowance
+from ptyrpc.output.search import Search
+from ptyrpc.output.view import Dropped, LogView
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Query:
+    limit: int
+    offset: int = 0
+    tail: bool = False
+    pattern: Pattern | None = None
+    context: int = 0
+    stream: int = 0
+
+    @property
+    def is_search(self) -> bool:
+        return self.pattern is not None or self.stream != 0
+
+
+class Page(NamedTuple):
+    lines: list[Line]
+    first_offset: int
+    next_offset: int
+    has_more: bool
+
+
+async def despite_drops(read: Callable[[], Awaitable[T]]) -> T:
+    """Start again whenever old output goes under a reader. Its view shrinks, so this ends."""
+    while True:
+        with suppress(Dropped):
+            return await read()
+
+
+async def read_page(view: LogView, query: Query, seconds: float = SEARCH_SECONDS) -> Page:
+    allowance = Allowance(seconds)
+    return await despite_drops(lambda: _read_page(view, query, allowance, seconds))
+
+
+async def _read_page(view: LogView, query: Query, allowance: Allowance, seconds: float) -> Page:
+    allowance.advanced = False
+    first_offset = view.first_offset()
+    start = min(max(query.offset, first_offset), view.total_lines)
+    if query.is_search:
+        lines, stop = await _search(view, query, start, allowance, seconds)
+        if query.context and query.pattern and lines:
+            lines, stop = await _with_context(view, query, lines, start, stop, seconds)
+    else:
+        if query.tail:
+            start = max(start, view.total_lines - query.limit)
+        lines = await read_lines(view, start, min(start + query.limit, view.total_lines), allowance)
+        stop = start + len(lines)
+
+    size = 0
+    for count, line in enumerate(lines):
+        size += line.reply_bytes()
+        if size > PAYLOAD_BYTES:
+            lines, stop = lines[:count], line.offset
+            break
+    return Page(lines, first_offset, min(stop, view.ended_lines), stop < view.total_lines)
+
+
+async def _search(
+    view: LogView, query: Query, start: int, allowance: Allowance, seconds: float
+) -> tuple[list[Line], int]:
+    """The page's matches, and the offset up to which it accounts for the output."""
+    search = Search(view, query.pattern, query.stream)
+    position = view.line_start(start)
+    if query.tail:
+        lines, sure = await search.last(position, query.limit, Allowance(seconds * 0.75))
+        if sure:
+            return lines, view.total_lines
+        # A page can only be continued forwards, so a slow tail goes on as a plain search.
+    lines, reached = await search.first(position, query.limit + 1, allowance)
+    if len(lines) > query.limit:
+        after_context = lines[query.limit - 1].offset + 1 + query.context
+        return lines[: query.limit], min(after_context, lines[query.limit].offset)
+    return lines, view.total_lines if reached == view.total_bytes else view.locate(reached)[0]
+
+
+async def _with_context(
+    view: LogView, query: Query, matches: list[Line], start: int, stop: int, seconds: float
+) -> tuple[list[Line], int]:
+    allowance = Allowance(seconds / 2)
+    lines: list[Line] = []
+    size = 0
+    for match, following in zip(
+        matches, [*(line.offset for line in matches[1:]), stop], strict=True
+    ):
+        before = (max(start, match.offset - query.context), match.offset)
+        after = (match.offset + 1, min(following, match.offset + 1 + query.context))
+        for first, end in (before, after):
+            near = await read_lines(view, first, end, allowance)
+            kept = [line for line in near if query.stream in (0, line.stream)]
+            lines += kept
+            size += sum(line.reply_bytes() for line in kept)
+            if len(near) < end - first or size > PAYLOAD_BYTES:
+                return lines, first + len(near)
+            if end == match.offset:
+                lines.append(match)
+        start = after[1]
+    return lines, stop

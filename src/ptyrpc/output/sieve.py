@@ -1,0 +1,128 @@
+"""Ruling out raw output that cannot match, without cleaning it.
+
+Most patterns need some literal text in any line they match. Cleaning a line in which the
+cursor never moves only deletes escape sequences and controls, so that literal must be in the
+raw bytes too, at worst with those between its characters. The sieve errs only towards
+"may match".
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import re2
+
+_DELETED = (
+    r"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]?|[ -/]*[0-~]?)|[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f])*"
+)
+_MOVE_OR_STRING = r"\x08|\r[^\r\n]|\x1b(?:\[[0-9]*[CDG]|\[0*[12]K|[\]PX^_])"
+# Under case folding these also match the Kelvin sign and the long s.
+_ODD_FOLDS = {"k": r"\xe2\x84\xaa", "s": r"\xc5\xbf"}
+_LONGEST_NEEDLE = 16
+
+_TOKEN = re.compile(
+    r"""(?P<repeat>[*+?]|\{[0-9]+(?:,[0-9]*)?\})
+      | (?P<flags>\(\?[imsU-]*\))
+      | (?P<open>\((?:\?P?<\w+>|\?[imsU-]*:)?)
+      | (?P<close>\))
+      | (?P<bar>\|)
+      | (?P<other>[.^$]|\\[dDsSwWbBAz]|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\[^Q]|[^\]\[\\])*\]|[^ -~])
+      | \\?(?P<literal>(?<=\\)[ -/:-@\[-`{-~]|(?<!\\)[^\\\[])
+      | (?P<unknown>.)""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class _NotUnderstood(Exception):
+    """The pattern uses syntax that is rare enough to go unsieved."""
+
+
+class Sieve:
+    """For lines that must hold one of `needles`, which are printable ASCII."""
+
+    def __init__(self, needles: list[str], *, ignore_case: bool) -> None:
+        self._needles = needles
+        self._ignore_case = ignore_case
+
+    def may_match(self, raw: bytes) -> bool:
+        # A missing byte is found at memory speed, and no move can make up for it.
+        if not any(self._has_every_byte(raw, needle) for needle in self._needles):
+            return False
+        return self._search.search(raw) is not None
+
+    def _has_every_byte(self, raw: bytes, needle: str) -> bool:
+        letters = set(needle) - {" "}
+        if not self._ignore_case:
+            return all(ord(char) in raw for char in letters)
+        return all(
+            ord(char.lower()) in raw or ord(char.upper()) in raw
+            for char in letters
+            if char.lower() not in _ODD_FOLDS
+        )
+
+    @cached_property
+    def _search(self) -> Any:
+        options = re2.Options()
+        options.encoding = re2.Options.Encoding.LATIN1
+        options.log_errors = False
+        spaced = (
+            _DELETED.join(map(self._spell, needle[:_LONGEST_NEEDLE])) for needle in self._needles
+        )
+        return re2.compile("|".join([_MOVE_OR_STRING, *spaced]).encode(), options)
+
+    def _spell(self, char: str) -> str:
+        if not (self._ignore_case and char.isalpha()):
+            return rf"\x{ord(char):02x}"
+        forms = (char.lower(), char.upper(), _ODD_FOLDS.get(char.lower()))
+        return f"(?:{'|'.join(filter(None, forms))})"
+
+
+def make_sieve(pattern: str, literals: list[str], *, ignore_case: bool) -> Sieve | None:
+    """A sieve for a valid RE2 pattern or any of some literals, if they allow one."""
+    needles = [max(re.split(r"[^ -~]", literal), key=len) for literal in literals]
+    if pattern:
+        try:
+            needles += _needles(_TOKEN.finditer(pattern))
+        except _NotUnderstood:
+            return None
+        ignore_case |= re.search(r"\(\?[msU-]*i", pattern) is not None
+    return Sieve(needles, ignore_case=ignore_case) if all(needles) else None
+
+
+def _needles(tokens: Iterator[re.Match[str]]) -> list[str]:
+    """Strings of which a match of this group holds at least one; "" stands for no demand."""
+    needles: list[str] = []
+    parts: list[str | list[str]] = []
+    for token in tokens:
+        match token.lastgroup:
+            case "literal":
+                parts.append(token["literal"])
+            case "other":
+                parts.append([""])
+            case "open":
+                parts.append(_needles(tokens))
+            case "repeat" if parts:
+                parts[-1] = list(parts[-1]) if token[0] == "+" else [""]
+            case "bar":
+                needles += _most_telling(parts)
+                parts = []
+            case "close":
+                break
+            case "flags":
+                pass
+            case _:
+                raise _NotUnderstood
+    return needles + _most_telling(parts)
+
+
+def _most_telling(parts: list[str | list[str]]) -> list[str]:
+    """Of a sequence's characters and groups, the demand whose shortest string is longest."""
+    demands, run = [], ""
+    for part in parts:
+        if isinstance(part, str):
+            run += part
+        else:
+            demands += [[run], part]
+            run = ""
+    return max([*demands, [run]], key=lambda needles: min(map(len, needles)))
