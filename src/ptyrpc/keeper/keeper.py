@@ -1,0 +1,178 @@
+"""One session's keeper: it outlives any server, and sees the session to its end.
+
+The end comes in this order. The command exits; descendants get a moment to finish their output
+and are then ended; the last output is stored; the exit is recorded; and only then is the server
+told. So whoever sees the end can read every byte, and finds no process left.
+"""
+
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from ptyrpc.errors import Reason
+from ptyrpc.keeper import linux, wire
+from ptyrpc.keeper.child import Child
+from ptyrpc.keeper.link import Link
+from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.keeper.recorder import Recorder
+from ptyrpc.keeper.state import Cause, Exit, State, save_state
+from ptyrpc.keeper.terminal import Reply, Terminal
+from ptyrpc.keeper.tree import Terminator, reap, signal_group
+from ptyrpc.keeper.typed import TypedLine
+from ptyrpc.output.log import LogWriter
+
+_LINGER_SECONDS = 0.25
+_DISK_RETRY_SECONDS = 0.1
+_FAREWELL_SECONDS = 1.0
+
+_NO_TERMINAL = wire.Failed(Reason.NO_TERMINAL, "the session has pipes and no terminal")
+
+
+class Keeper:
+    def __init__(
+        self, start: wire.Start, child: Child, listener: socket.socket, signals: int
+    ) -> None:
+        self._start = start
+        self._signals = signals
+        self._state = State(start.rows, start.columns, child.pid, os.getpid())
+        self._loop = loop = Loop()
+        self._log = LogWriter(start.directory, start.segment_bytes)
+        self._recorder = Recorder(
+            loop, self._log, child.outputs, start.segment_bytes, self._on_stored
+        )
+        self._terminal = (
+            None if start.pipes else Terminal(loop, start, child, self._log, self._recorder)
+        )
+        self._terminator = Terminator(loop, on_give_up=self._finish)
+        self._link = Link(loop, listener, self._on_request, self._on_server)
+        self._wait_status: int | None = None
+        self._cause = Cause.FINISHED
+        self._impatient = False
+
+    def run(self, server: socket.socket, received: bytes) -> None:
+        self._save()
+        if self._start.timeout:
+            self._loop.after(self._start.timeout, self._on_timeout)
+        self._loop.watch(self._signals, READ, self._on_signal)
+        self._link.adopt(server, received)
+        self._loop.run()
+        self._link.flush(_FAREWELL_SECONDS)
+
+    def _on_server(self, present: bool) -> None:
+        if not present:
+            self._loop.after(self._start.orphan_timeout, self._on_orphaned)
+            return
+        self._loop.cancel(self._on_orphaned)
+        terminal = self._terminal
+        line = terminal.line if terminal else TypedLine()
+        receipts = bytes(terminal.receipts.packed) if terminal else b""
+        self._link.tell(wire.Hello(wire.VERSION, self._state, self._log.extent, line, receipts))
+
+    def _on_stored(self, data: bytes) -> None:
+        extent = self._log.extent
+        self._link.tell_extent(extent)
+        if self._terminal:
+            self._terminal.display.note(data, extent)
+
+    def _on_request(self, request: wire.Request, reply: Reply) -> None:
+        terminal = self._terminal
+        if isinstance(request, wire.End):
+            self._end(request.cause)
+        elif self._wait_status is not None and not isinstance(request, wire.Show):
+            reply(wire.ENDED)
+        elif isinstance(request, wire.Signal):
+            group = terminal.foreground_group() if terminal else 0
+            signal_group(group if group > 0 else self._state.pid, request.number)
+            reply(wire.Done())
+        elif terminal is None:
+            reply(_NO_TERMINAL)
+        elif isinstance(request, wire.Write):
+            terminal.write(request, reply)
+        elif isinstance(request, wire.Probe):
+            reply(terminal.probe(request.deep))
+        elif isinstance(request, wire.Show):
+            self._recorder.catch_up()
+            terminal.display.show(lambda screen: reply(wire.Shown(screen)))
+        elif isinstance(request, wire.Resize):
+            terminal.resize(request.rows, request.columns)
+            self._state.rows, self._state.columns = request.rows, request.columns
+            self._announce()
+            reply(wire.Done())
+
+    def _on_signal(self) -> None:
+        if signal.SIGTERM in os.read(self._signals, 4096):
+            self._end(Cause.SHUTDOWN)
+        self._reap()
+
+    def _on_timeout(self) -> None:
+        self._end(Cause.TIMEOUT)
+
+    def _on_orphaned(self) -> None:
+        self._end(Cause.SHUTDOWN)
+
+    def _end(self, cause: Cause) -> None:
+        self._impatient = True
+        self._reap()  # If the command has already exited, the end is its own.
+        if self._wait_status is None and not self._terminator.started:
+            self._cause = cause
+            self._state.killing = True
+            self._terminator.end_command(self._state.pid)
+            self._announce()
+
+    def _reap(self) -> None:
+        statuses, children_remain = reap()
+        if self._state.pid in statuses and self._wait_status is None:
+            self._wait_status = statuses[self._state.pid]
+            self._loop.cancel(self._on_timeout)
+            if self._terminal:
+                self._terminal.stop_input()
+            if not self._terminator.started:
+                self._loop.after(_LINGER_SECONDS, self._terminator.end_leftovers)
+        if not children_remain:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._state.exit:
+            return
+        self._loop.cancel(self._terminator.end_leftovers)
+        self._terminator.cancel()
+        self._recorder.drain()
+        if self._recorder.stalled and not self._impatient:
+            self._loop.after(_DISK_RETRY_SECONDS, self._finish)
+            return
+        if self._terminal:
+            self._terminal.stop_input()
+            self._terminal.display.close()
+        code, signal_name = _describe(self._wait_status)
+        self._state.exit = Exit(
+            code=code,
+            signal=signal_name,
+            cause=self._cause,
+            time_ns=time.time_ns(),
+            extent=self._log.extent,
+            leftovers=self._terminator.leftovers,
+            survivors=self._terminator.survivors,
+            unsaved_bytes=self._recorder.abandon() if self._recorder.stalled else 0,
+        )
+        self._announce()
+        self._loop.stop()
+
+    def _announce(self) -> None:
+        self._save()
+        self._link.tell(wire.Changed(self._state))
+
+    def _save(self) -> None:
+        # A copy-on-write file system can refuse even this. A server that is there still hears.
+        with suppress(OSError):
+            save_state(self._start.directory, self._state)
+
+
+def _describe(wait_status: int | None) -> tuple[int, str]:
+    if wait_status is None:
+        return -1, ""
+    if os.WIFEXITED(wait_status):
+        return os.WEXITSTATUS(wait_status), ""
+    number = os.WTERMSIG(wait_status)
+    return 128 + number, linux.signal_name(number)

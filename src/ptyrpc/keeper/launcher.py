@@ -1,0 +1,123 @@
+"""The launcher: a small process without threads or gRPC, whose only work is to fork keepers.
+
+The server sends it descriptors, and nothing else; a keeper learns its job from the first of
+them. Everything that a keeper will need is imported here, so keepers share that memory, and
+outlive an upgrade of the package. The launcher stays until its last keeper has gone, to end
+whatever one of them orphans by dying.
+"""
+
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from ptyrpc.keeper import linux
+from ptyrpc.keeper.emulator import Emulator
+from ptyrpc.keeper.job import refuse, run_job
+from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.keeper.tree import descendants, kill_all, reap
+
+_MOST_DESCRIPTORS = 3
+_SWEEP_SECONDS = 0.05
+_MOST_SWEEPS = 40
+
+
+class Launcher:
+    def __init__(self, server: socket.socket) -> None:
+        self._server = server
+        self._server_gone = False
+        self._loop = Loop()
+        self._keepers: set[int] = set()
+        self._sweeps_left = 0
+        self._signals = linux.signal_pipe()
+
+    def run(self) -> None:
+        self._loop.watch(self._server.fileno(), READ, self._on_request)
+        self._loop.watch(self._signals[0], READ, self._on_signal)
+        self._loop.run()
+
+    def _on_request(self) -> None:
+        try:
+            data, descriptors, flags, _ = socket.recv_fds(self._server, 1, _MOST_DESCRIPTORS)
+        except ConnectionError:
+            data, descriptors, flags = b"", [], 0
+        if not data:
+            self._loop.unwatch(self._server.fileno())
+            self._server_gone = True
+            self._stop_if_done()
+        elif descriptors and not flags & socket.MSG_CTRUNC:
+            self._fork(descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _fork(self, descriptors: list[int]) -> None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            connection = socket.socket(fileno=descriptors[0])
+            refuse(connection, error)
+            connection.detach()
+            return
+        if pid == 0:
+            self._become_keeper(descriptors)
+        self._keepers.add(pid)
+
+    def _become_keeper(self, descriptors: list[int]) -> NoReturn:
+        status = 1
+        try:
+            signal.set_wakeup_fd(-1)
+            for descriptor in (self._server.detach(), *self._signals):
+                os.close(descriptor)
+            linux.set_name(b"ptyrpc-keeper")
+            run_job(socket.socket(fileno=descriptors[0]), descriptors[1:])
+            status = 0
+        finally:
+            os._exit(status)
+
+    def _on_signal(self) -> None:
+        os.read(self._signals[0], 4096)
+        statuses, _ = reap()
+        if any(statuses[pid] for pid in self._keepers & statuses.keys()):
+            self._sweeps_left = _MOST_SWEEPS
+            self._loop.after(0, self._sweep)
+        self._keepers -= statuses.keys()
+        self._stop_if_done()
+
+    def _sweep(self) -> None:
+        orphans = descendants(sparing=self._keepers)
+        kill_all(orphans)
+        self._sweeps_left = self._sweeps_left - 1 if orphans else 0
+        if self._sweeps_left:
+            self._loop.after(_SWEEP_SECONDS, self._sweep)
+        self._stop_if_done()
+
+    def _stop_if_done(self) -> None:
+        if self._server_gone and not self._keepers and not self._sweeps_left:
+            self._loop.stop()
+
+
+def main() -> None:
+    server, descriptor_limit = map(int, sys.argv[1:])
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
+    linux.reset_signals()
+    linux.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
+    linux.become_subreaper()
+    linux.set_name(b"ptyrpc-launcher")
+    # Once used, cffi has parsed its types, which each keeper would otherwise do for itself.
+    emulator = Emulator(2, 2, lambda reply: None)
+    emulator.feed(b"\x1b[6n")
+    _ = emulator.screen(0), emulator.bracketed_paste
+    del emulator
+    # Whoever reads the server's stderr should see it end with the server.
+    os.dup2(sys.stdin.fileno(), sys.stderr.fileno())
+    gc.collect()
+    gc.freeze()  # A collection in a keeper would otherwise copy every page of the heap.
+    Launcher(socket.socket(fileno=server)).run()
+
+
+if __name__ == "__main__":
+    main()

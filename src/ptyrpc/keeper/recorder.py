@@ -1,0 +1,144 @@
+"""Draining a command's output into the log.
+
+Output is stored at once, except in a flood, where it is gathered for a few milliseconds so
+that the server wakes seldom. What the disk will not take is held, and reading stops, which
+holds the command back until there is room.
+"""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.limits import KIB, MIB
+from ptyrpc.output.log import LogWriter
+
+_BEAT_SECONDS = 0.004
+# More than either within one beat is a flood.
+_CALM_STORES = 24
+_CALM_BYTES = 16 * KIB
+_BATCH_BYTES = 256 * KIB
+_READ_BYTES = 64 * KIB
+_DISK_RETRY_SECONDS = 0.1
+# More than the kernel buffers. It bounds a drain against a writer that would not die.
+_DRAIN_BYTES = 2 * MIB
+
+
+class Recorder:
+    def __init__(
+        self,
+        loop: Loop,
+        log: LogWriter,
+        outputs: dict[int, int],
+        segment_bytes: int,
+        on_stored: Callable[[bytes], None],
+    ) -> None:
+        self._loop = loop
+        self._log = log
+        self._outputs = dict(outputs)
+        self._batch_bytes = min(_BATCH_BYTES, segment_bytes)
+        self._on_stored = on_stored
+        self._held: deque[tuple[int, list[bytes]]] = deque()
+        self._beat_end = 0.0
+        self._stores = self._stored_bytes = 0
+        self._gathering = self._paused = self._listening = False
+        self.held_bytes = 0
+        self.stalled = False
+        self._listen()
+
+    def pause(self, paused: bool) -> None:
+        self._paused = paused
+        self._listen()
+
+    def drain(self) -> None:
+        """Store what the command has written so far, as far as the disk allows."""
+        if self._held:
+            self._store()
+        for descriptor in list(self._outputs):
+            for _ in range(_DRAIN_BYTES // self._batch_bytes):
+                more = not self.stalled and self._read(descriptor, self._batch_bytes)
+                if self._held:
+                    self._store()
+                if not more:
+                    break
+
+    def catch_up(self) -> None:
+        """Like `drain`, but one batch at most, and nothing while reading is held back."""
+        if self._listening:
+            for descriptor in list(self._outputs):
+                self._read(descriptor, self._batch_bytes)
+            if self._held:
+                self._store()
+
+    def abandon(self) -> int:
+        """Give up on the disk, and return how many bytes that costs."""
+        for descriptor in list(self._outputs):
+            self._read(descriptor, _DRAIN_BYTES)
+        return self.held_bytes
+
+    def _listen(self) -> None:
+        listening = not (self._paused or self.stalled)
+        if listening != self._listening:
+            self._listening = listening
+            for descriptor in self._outputs:
+                if listening:
+                    self._loop.watch(descriptor, READ, partial(self._on_readable, descriptor))
+                else:
+                    self._loop.unwatch(descriptor)
+
+    def _on_readable(self, descriptor: int) -> None:
+        if self._read(descriptor, self._batch_bytes):
+            self._store()
+        elif self._held and not self._gathering:
+            rest_of_beat = self._beat_end - time.monotonic()
+            flooding = self._stores >= _CALM_STORES or self._stored_bytes >= _CALM_BYTES
+            if flooding and rest_of_beat > 0:
+                self._gathering = True
+                self._loop.after(rest_of_beat, self._store)
+            else:
+                self._store()
+
+    def _read(self, descriptor: int, most: int) -> bool:
+        """Read until `most` bytes are held, and say whether more may be waiting."""
+        stream, pieces = self._outputs[descriptor], []
+        try:
+            while self.held_bytes < most:
+                piece = os.read(descriptor, min(most - self.held_bytes, _READ_BYTES))
+                if not piece:
+                    raise EOFError
+                pieces.append(piece)
+                self.held_bytes += len(piece)
+        except BlockingIOError:
+            pass
+        except (EOFError, OSError):  # A terminal ends with EIO, not with an empty read.
+            self._loop.unwatch(descriptor)
+            del self._outputs[descriptor]
+        if pieces and self._held and self._held[-1][0] == stream:
+            self._held[-1][1].extend(pieces)
+        elif pieces:
+            self._held.append((stream, pieces))
+        return self.held_bytes >= most and descriptor in self._outputs
+
+    def _store(self) -> None:
+        self._loop.cancel(self._store)
+        self._gathering = self.stalled = False
+        if (now := time.monotonic()) >= self._beat_end:
+            self._beat_end, self._stores, self._stored_bytes = now + _BEAT_SECONDS, 0, 0
+        self._stores += 1
+        stored = []
+        while self._held and not self.stalled:
+            stream, pieces = self._held.popleft()
+            data = b"".join(pieces)
+            count = self._log.append(data, stream)
+            stored.append(data[:count])
+            self.held_bytes -= count
+            self._stored_bytes += count
+            if count < len(data):
+                self._held.appendleft((stream, [data[count:]]))
+                self.stalled = True
+                self._loop.after(_DISK_RETRY_SECONDS, self._store)
+        self._listen()
+        if data := b"".join(stored):
+            self._on_stored(data)
