@@ -1,0 +1,1 @@
+"""The server's side of sessions: starting, finding, following and removing them."""

@@ -1,0 +1,88 @@
+"""Named keys, as an xterm sends them."""
+
+import re
+from typing import NamedTuple
+
+_SHIFT, _ALT, _CONTROL = 1, 2, 4
+_MODIFIERS = {
+    **dict.fromkeys(("c", "ctrl", "control", "^"), _CONTROL),
+    **dict.fromkeys(("m", "alt", "meta"), _ALT),
+    **dict.fromkeys(("s", "shift"), _SHIFT),
+}
+_MODIFIER = re.compile(r"(?:(ctrl|control|alt|meta|shift|[cms])[-+]|(\^))(?=.)", re.I | re.S | re.A)
+
+_CHARACTERS = {
+    **dict.fromkeys(("enter", "return"), "\r"),
+    **dict.fromkeys(("escape", "esc"), "\x1b"),
+    **dict.fromkeys(("bspace", "backspace"), "\x7f"),
+    "tab": "\t",
+    "space": " ",
+}
+_CURSOR_KEYS = {"up": "A", "down": "B", "right": "C", "left": "D", "home": "H", "end": "F"}
+_LETTER_KEYS = {"f1": "P", "f2": "Q", "f3": "R", "f4": "S"}
+_NUMBER_KEYS = {
+    **dict.fromkeys(("ic", "insert"), 2),
+    **dict.fromkeys(("dc", "delete"), 3),
+    **dict.fromkeys(("ppage", "pageup", "pgup"), 5),
+    **dict.fromkeys(("npage", "pagedown", "pgdn"), 6),
+    "f5": 15,
+    "f6": 17,
+    "f7": 18,
+    "f8": 19,
+    "f9": 20,
+    "f10": 21,
+    "f11": 23,
+    "f12": 24,
+}
+_ODD_CONTROLS = {
+    " ": "\0",
+    "2": "\0",
+    "6": "\x1e",
+    "-": "\x1f",
+    "/": "\x1f",
+    "?": "\x7f",
+    "\x7f": "\b",
+}
+
+
+class Key(NamedTuple):
+    normal: bytes
+    application: bytes  # In application cursor mode
+
+
+def parse_key(name: str) -> Key | None:
+    """The bytes of a key such as `Enter`, `C-c` or `Alt+Left`, or None if there is no such key."""
+    modifiers, rest = 0, name
+    while prefix := _MODIFIER.match(rest):
+        modifiers |= _MODIFIERS[(prefix[1] or prefix[2]).lower()]
+        rest = rest[prefix.end() :]
+    base = rest.lower()
+    if base in _CURSOR_KEYS and not modifiers:
+        final = _CURSOR_KEYS[base].encode()
+        return Key(b"\x1b[" + final, b"\x1bO" + final)
+    # In `Alt+X` the capital is only spelling, while tmux's `M-X` means it.
+    text = _sequence(base, modifiers) or _character(base if "+" in name else rest, modifiers)
+    return Key(text.encode(), text.encode()) if text else None
+
+
+def _sequence(base: str, modifiers: int) -> str | None:
+    if (base, modifiers) in (("btab", 0), ("tab", _SHIFT)):
+        return "\x1b[Z"
+    if base in _NUMBER_KEYS:
+        return f"\x1b[{_NUMBER_KEYS[base]}{f';{modifiers + 1}' if modifiers else ''}~"
+    if final := _CURSOR_KEYS.get(base) or _LETTER_KEYS.get(base):
+        return f"\x1b[1;{modifiers + 1}{final}" if modifiers else f"\x1bO{final}"
+    return None
+
+
+def _character(name: str, modifiers: int) -> str | None:
+    char = _CHARACTERS.get(name.lower(), name)
+    if len(char) != 1:
+        return None
+    if modifiers & _SHIFT:
+        char = char.upper()
+    if modifiers & _CONTROL and char not in "\r\t\x1b":
+        if char not in _ODD_CONTROLS and not (char.isascii() and "@" <= char.upper() <= "_"):
+            return None
+        char = _ODD_CONTROLS.get(char) or chr(ord(char.upper()) & 0x1F)
+    return f"\x1b{char}" if modifiers & _ALT else char

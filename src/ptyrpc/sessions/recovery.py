@@ -1,0 +1,70 @@
+"""Finding, at start-up, the sessions that earlier servers left."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+from ptyrpc.keeper import wire
+from ptyrpc.keeper.state import Cause, load_state, may_have_started
+from ptyrpc.output.view import measure
+from ptyrpc.sessions.link import KeeperLink, connect_to_keeper
+from ptyrpc.sessions.record import load_record
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.remains import remove_directory
+from ptyrpc.sessions.session import Session
+
+log = logging.getLogger(__name__)
+
+_GREETING_SECONDS = 3.0
+
+
+async def recover(root: Path, registry: Registry, retention: float) -> None:
+    directories = [path for path in root.iterdir() if path.is_dir()]
+    results = await asyncio.gather(
+        *(_recover(path, registry, retention) for path in directories), return_exceptions=True
+    )
+    for path, error in zip(directories, results, strict=True):
+        if error:
+            log.error("cannot recover a session", extra={"path": str(path), "error": repr(error)})
+    # Ends that came while there was no server are visible, with their notices, from the start.
+    for session in list(registry.all()):
+        while session.exiting and not session.ended:
+            await session.changed.wait()
+
+
+async def _recover(path: Path, registry: Registry, retention: float) -> None:
+    directory = str(path)
+    try:
+        session = Session(load_record(directory), directory)
+    except (FileNotFoundError, ValueError) as error:
+        await _end_unknown(directory)
+        expired = time.time() - path.stat().st_mtime > retention
+        if isinstance(error, FileNotFoundError) or not may_have_started(directory) or expired:
+            remove_directory(directory)
+        else:
+            log.error("damaged session record", extra={"path": directory, "error": str(error)})
+        return
+
+    if connection := connect_to_keeper(directory):
+        link = await session.attach(connection, registry)
+        await asyncio.wait([link.greeting], timeout=_GREETING_SECONDS)
+        if not link.greeting.done():
+            # The keeper is stopped or busy. Its files will do until it speaks.
+            session.state = load_state(directory) or session.state
+            session.state.exit = None
+            session.extent = measure(directory, session.record.segment_bytes)
+            registry.add(session)
+    else:
+        registry.keeper_gone(session)
+    if not registry.get(session.id):
+        remove_directory(directory)
+
+
+async def _end_unknown(directory: str) -> None:
+    """Nobody can reach a session that has no record, so its command must not run on."""
+    if connection := connect_to_keeper(directory):
+        link = KeeperLink()
+        await link.open(connection)
+        link.send(wire.End(Cause.SHUTDOWN))
+        await asyncio.wait([link.lost], timeout=_GREETING_SECONDS)

@@ -1,0 +1,52 @@
+"""Which ended sessions go, and when."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+
+from ptyrpc.limits import KEPT_PER_PRINCIPAL, Limits
+from ptyrpc.sessions.session import Session
+
+
+def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) -> list[Session]:
+    """The oldest of an owner's ended sessions, as many as it has too many."""
+    excess = len(sessions) - limit
+    if excess <= 0:
+        return []
+    return _oldest_first([s for s in sessions if s.ended and s.id != sparing])[:excess]
+
+
+def overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]:
+    """Sessions past their retention, past the count, or past the total size."""
+    cutoff_ns = time.time_ns() - limits.retention * 1e9
+    held: Counter[str] = Counter()
+    ended: dict[str, list[Session]] = defaultdict(list)
+    for session in _oldest_first(sessions):
+        if session.state.exit and session.state.exit.time_ns < cutoff_ns:
+            yield session
+            continue
+        held[session.scope.principal] += session.kept_bytes
+        if session.ended:
+            ended[session.scope.principal].append(session)
+
+    def take_oldest(principal: str) -> Session:
+        held[principal] -= ended[principal][0].kept_bytes
+        return ended[principal].pop(0)
+
+    for principal, theirs in ended.items():
+        while len(theirs) > KEPT_PER_PRINCIPAL:
+            yield take_oldest(principal)
+
+    while held.total() > limits.total_output_bytes:
+        holders = [principal for principal, _ in held.most_common()]
+        # Running sessions are never removed. Where they are all that the largest holder has,
+        # others pay only for what ended sessions alone put over the limit.
+        if not ended[holders[0]]:
+            ended_bytes = sum(s.kept_bytes for theirs in ended.values() for s in theirs)
+            if ended_bytes <= limits.total_output_bytes:
+                return
+        yield take_oldest(next(principal for principal in holders if ended[principal]))
+
+
+def _oldest_first(sessions: Collection[Session]) -> list[Session]:
+    return sorted(sessions, key=lambda session: session.record.create_time_ns)

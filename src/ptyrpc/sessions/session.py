@@ -1,0 +1,168 @@
+"""One session as the server sees it: a mirror of its keeper, and then of what that left."""
+
+import asyncio
+import os
+import signal
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Protocol, TypeVar
+
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.keeper import wire
+from ptyrpc.keeper.receipts import WriteReceipt, unpack_receipts
+from ptyrpc.keeper.state import Cause, State
+from ptyrpc.keeper.typed import TypedLine
+from ptyrpc.output.log import Extent
+from ptyrpc.output.summary import Summary, summarize
+from ptyrpc.output.view import LogView
+from ptyrpc.sessions.link import KeeperLink, refusal_of
+from ptyrpc.sessions.record import SessionRecord, Snapshot
+from ptyrpc.tasks import Bell, in_background
+
+R = TypeVar("R", bound=wire.Report)
+
+_NUDGE_SECONDS = 0.25
+_WEDGED_SECONDS = 15.0
+
+
+class Observer(Protocol):
+    def greeted(self, session: "Session", receipts: list[WriteReceipt]) -> None: ...
+
+    def grew(self, count: int) -> None: ...
+
+    def exited(self, session: "Session", state: State) -> None:
+        """The keeper has reported the exit. Call `session.conclude` to make it visible."""
+
+    def keeper_gone(self, session: "Session") -> None: ...
+
+
+class Session:
+    def __init__(self, record: SessionRecord, directory: str) -> None:
+        self.record = record
+        self.id = record.id
+        self.scope = record.scope
+        self.directory = directory
+        self.state = State(record.rows, record.columns)
+        self.extent = Extent()
+        self.line = TypedLine()
+        self.grew_at = 0.0
+        self.exiting = False
+        self.link: KeeperLink | None = None
+        self.changed = Bell()
+        self.write_lock = asyncio.Lock()
+        self._readers = 0
+        self._summary: asyncio.Task[Summary] | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state.exit is not None
+
+    @property
+    def kept_bytes(self) -> int:
+        return self.extent.total_bytes - self.extent.first_position
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.record, self.state, self.extent)
+
+    def view(self) -> LogView:
+        return self._view(final=self.ended)
+
+    async def summary(self) -> Summary:
+        """The last lines of a session whose command has exited."""
+        if not self.extent.total_bytes:
+            return Summary()
+        if self._summary is None:
+            self._summary = in_background(summarize(self._view(final=True), self.record.pipes))
+        return await asyncio.shield(self._summary)
+
+    async def attach(self, connection: socket.socket, observer: Observer) -> KeeperLink:
+        self.link = link = KeeperLink(
+            lambda report: self._on_report(report, observer), lambda: observer.keeper_gone(self)
+        )
+        await link.open(connection)
+        return link
+
+    def conclude(self, state: State) -> None:
+        self.state = state
+        self.changed.ring()
+
+    def require_running(self) -> None:
+        if self.exiting:
+            raise refusal_of(wire.ENDED)
+
+    def require_terminal(self) -> None:
+        if self.record.pipes:
+            raise Refusal(
+                Reason.NO_TERMINAL, "the session has pipes and no terminal; spawn it with MODE_PTY"
+            )
+
+    def call(self, request: wire.Request) -> asyncio.Future[wire.Report]:
+        self.require_running()
+        assert self.link
+        return self.link.call(request)
+
+    async def ask(self, request: wire.Request, answer_type: type[R]) -> R:
+        return expect(await self.call(request), answer_type)
+
+    async def end(self, cause: Cause) -> None:
+        """Return once the session has ended and its keeper has gone."""
+        if link := self.link:
+            link.send(wire.End(cause))
+            # A command can stop its own keeper. The open link shows that the pid is still that.
+            for seconds, signum in (
+                (_NUDGE_SECONDS, signal.SIGCONT),
+                (_WEDGED_SECONDS, signal.SIGKILL),
+            ):
+                await asyncio.wait([link.lost], timeout=seconds)
+                if not link.lost.done() and self.state.keeper_pid:
+                    with suppress(ProcessLookupError, PermissionError):
+                        os.kill(self.state.keeper_pid, signum)
+        while not self.ended:
+            await self.changed.wait()
+
+    @contextmanager
+    def being_read(self) -> Iterator[None]:
+        self._readers += 1
+        try:
+            yield
+        finally:
+            self._readers -= 1
+            if self.ended:
+                self.changed.ring()
+
+    async def give_up_output(self, patience: float) -> None:
+        """Let readers finish, within reason. To those that have not, the rest is a gap."""
+        deadline = time.monotonic() + patience
+        while self._readers and time.monotonic() < deadline:
+            await self.changed.wait(deadline - time.monotonic())
+        if self._readers:
+            await self.summary()
+        self.extent = self.extent._replace(first_position=self.extent.total_bytes)
+
+    def _view(self, *, final: bool) -> LogView:
+        record = self.record
+        return LogView(
+            self.directory, record.segment_bytes, self.extent, pipes=record.pipes, final=final
+        )
+
+    def _on_report(self, report: wire.Report, observer: Observer) -> None:
+        if isinstance(report, wire.Grew):
+            observer.grew(report.extent.total_bytes - self.extent.total_bytes)
+            self.extent, self.grew_at = report.extent, time.monotonic()
+        elif isinstance(report, wire.Hello):
+            self.state, self.extent, self.line = report.state, report.extent, report.line
+            observer.greeted(self, unpack_receipts(report.receipts))
+        elif isinstance(report, wire.Changed) and report.state.exit:
+            observer.exited(self, report.state)
+        elif isinstance(report, wire.Changed):
+            self.state = report.state
+        self.changed.ring()
+
+
+def expect(report: wire.Report, answer_type: type[R]) -> R:
+    if isinstance(report, wire.Failed):
+        raise refusal_of(report)
+    assert isinstance(report, answer_type)
+    return report

@@ -1,0 +1,130 @@
+"""Starting sessions, so that each attempt leaves either a listed session or nothing."""
+
+import asyncio
+import logging
+import os
+import time
+
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.keeper import wire
+from ptyrpc.keeper.state import Cause
+from ptyrpc.names import Scope
+from ptyrpc.output.log import segment_size
+from ptyrpc.sessions.closures import Closures
+from ptyrpc.sessions.launching import Launcher
+from ptyrpc.sessions.link import listen_for_servers, refusal_of
+from ptyrpc.sessions.record import SessionRecord, save_record
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.remains import remove_directory
+from ptyrpc.sessions.session import Session
+from ptyrpc.tasks import uninterrupted
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 3
+
+
+class Spawner:
+    def __init__(
+        self,
+        registry: Registry,
+        launcher: Launcher,
+        closures: Closures,
+        output_bytes: int,
+        orphan_timeout: float,
+    ) -> None:
+        self._registry = registry
+        self._launcher = launcher
+        self._closures = closures
+        self._segment_bytes = segment_size(output_bytes)
+        self._orphan_timeout = float(orphan_timeout)  # The wire takes no subclass of float.
+        self._launches: dict[asyncio.Task[None], Session] = {}
+        self._last_created_ns = 0
+        self.draining = False
+
+    def require_accepting(self, scope: Scope, since: float) -> None:
+        if self.draining:
+            raise Refusal(
+                Reason.DRAINING, "this server is going out of service; try again, or another node"
+            )
+        self._closures.require_open(scope, since)
+
+    async def spawn(
+        self, record: SessionRecord, env: dict[str, str], workdir: int, since: float
+    ) -> Session:
+        """Start a command in the directory open as `workdir`, for a call that began at `since`."""
+        self.require_accepting(record.scope, since)
+        # Strictly rising, because List is ordered and paged by it.
+        self._last_created_ns = max(time.time_ns(), self._last_created_ns + 1)
+        record.create_time_ns, record.segment_bytes = self._last_created_ns, self._segment_bytes
+        session = Session(record, self._registry.directory_of(record.id))
+        launch = asyncio.create_task(self._launch(session, env, workdir))
+        self._launches[launch] = session
+        try:
+            await uninterrupted(launch)
+        finally:
+            del self._launches[launch]
+        self._closures.require_open(record.scope, since)
+        return session
+
+    async def clear_owner(self, scope: Scope) -> None:
+        """End and remove what the owner has now. `default` may meanwhile begin afresh."""
+        notices = self._registry.notices
+        notified = [notice.record.id for _, notice in notices.pending(scope)]
+        sessions = await self._with_launches(scope)
+        await asyncio.gather(*(session.end(Cause.OWNER_CLOSED) for session in sessions))
+        for session_id in (*notified, *(session.id for session in sessions)):
+            notices.acknowledge(scope, session_id)
+        for session in sessions:
+            self._registry.remove(session)
+        await self._registry.finish_removals(sessions)
+
+    async def running(self) -> list[Session]:
+        """The sessions that have not ended, once the spawns in flight have settled."""
+        return [session for session in await self._with_launches(None) if not session.ended]
+
+    async def _with_launches(self, scope: Scope | None) -> set[Session]:
+        sessions = set(self._registry.of(scope) if scope else self._registry.all())
+        launches = {task: s for task, s in self._launches.items() if scope in (None, s.scope)}
+        if launches:
+            await asyncio.wait(launches)
+        return sessions | {s for s in launches.values() if self._registry.get(s.id)}
+
+    async def _launch(self, session: Session, env: dict[str, str], workdir: int) -> None:
+        record = session.record
+        start = wire.Start(
+            directory=session.directory,
+            argv=record.argv,
+            env=env,
+            pipes=record.pipes,
+            rows=record.rows,
+            columns=record.columns,
+            timeout=record.timeout,
+            orphan_timeout=self._orphan_timeout,
+            segment_bytes=record.segment_bytes,
+        )
+        os.mkdir(session.directory, 0o700)
+        try:
+            save_record(session.directory, record)
+            if record.notify_on_exit:
+                self._registry.notices.promise(record.id)
+            for _ in range(_ATTEMPTS):
+                if await self._try_keeper(session, start, workdir):
+                    return
+                log.warning("a keeper went before it began", extra={"session": session.id})
+            raise RuntimeError("no keeper would start")
+        except BaseException:
+            remove_directory(session.directory)
+            raise
+
+    async def _try_keeper(self, session: Session, start: wire.Start, workdir: int) -> bool:
+        """False if the keeper died so early that the command is sure not to have run."""
+        with listen_for_servers(session.directory) as listener:
+            connection = await self._launcher.fork(listener.fileno(), workdir)
+        link = await session.attach(connection, self._registry)
+        link.send(start)
+        greeting = await link.greeting
+        if isinstance(greeting, wire.Failed):
+            await link.lost
+            raise refusal_of(greeting)
+        return self._registry.get(session.id) is session or session.exiting

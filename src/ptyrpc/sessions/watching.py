@@ -1,0 +1,64 @@
+"""Following one session's output to its end. A watcher is only a position in the log."""
+
+from collections.abc import AsyncIterator
+from time import monotonic
+from typing import NamedTuple
+
+from ptyrpc.limits import OUTPUT_EVENT_BYTES
+from ptyrpc.output.lookout import Found, Lookout
+from ptyrpc.output.pattern import Pattern
+from ptyrpc.output.view import Dropped, LogView
+from ptyrpc.sessions.session import Session
+
+
+class Output(NamedTuple):
+    position: int
+    data: bytes
+    stream: int
+
+    @property
+    def end(self) -> int:
+        return self.position + len(self.data)
+
+
+class Gap(NamedTuple):
+    start: int
+    end: int
+
+
+async def follow(
+    session: Session, position: int, pattern: Pattern | None, with_output: bool, heartbeat: float
+) -> AsyncIterator[Output | Gap | Found | None]:
+    """Events until the session has ended, with None after each `heartbeat` of quiet."""
+    lookout = Lookout(pattern, position) if pattern else None
+    heartbeat_at = monotonic() + heartbeat
+    while True:
+        view = session.view()
+        if not with_output:
+            position = view.total_bytes
+        elif position < view.total_bytes:
+            event = _next_event(view, position)
+            yield event
+            position, heartbeat_at = event.end, monotonic() + heartbeat
+
+        if lookout and (found := await lookout.advance(view, position, heartbeat_at)):
+            yield found
+            lookout, heartbeat_at = None, monotonic() + heartbeat
+        if monotonic() >= heartbeat_at:
+            yield None
+            heartbeat_at = monotonic() + heartbeat
+
+        if (lookout.position if lookout else position) < session.extent.total_bytes:
+            continue
+        if view.final and position == view.total_bytes:
+            return
+        if position == session.extent.total_bytes and not session.ended:
+            await session.changed.wait(heartbeat_at - monotonic())
+
+
+def _next_event(view: LogView, position: int) -> Output | Gap:
+    try:
+        end = min(view.total_bytes, position + OUTPUT_EVENT_BYTES)
+        return Output(position, *view.read_run(position, end))
+    except Dropped:
+        return Gap(position, view.first_position)
