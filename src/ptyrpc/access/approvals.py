@@ -1,0 +1,77 @@
+"""Stored approvals: what approvers have answered ALWAYS to, in this project."""
+
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from ptyrpc.access.checks import Check
+from ptyrpc.access.rules import matches
+from ptyrpc.names import new_id
+from ptyrpc.records import RecordFolder
+
+
+class Approval(Struct, kw_only=True):
+    id: str
+    project_id: str
+    principal: str
+    action: str
+    resources: list[str]
+    patterns: bool
+    command: str
+    approver: str
+    create_time_ns: int
+
+    def covers(self, check: Check, resource: str) -> bool:
+        if (self.principal, self.action) != (check.scope.principal, check.action):
+            return False
+        if check.action == "input" and self.command != check.command:
+            return False
+        if self.patterns:
+            return any(matches(pattern, resource) for pattern in self.resources)
+        return resource in self.resources
+
+
+class Approvals:
+    def __init__(self, path: Path, project_id: str, node: str) -> None:
+        self._folder = RecordFolder(path, Approval)
+        self._project_id = project_id
+        self._node = node
+        ours = [found for _, found in self._folder.load() if found.project_id == project_id]
+        self._approvals = {a.id: a for a in sorted(ours, key=lambda a: a.create_time_ns)}
+
+    def all(self) -> list[Approval]:
+        return list(self._approvals.values())
+
+    def covering(self, check: Check, resources: list[str]) -> list[str] | None:
+        """The ids of approvals that together cover all of `resources`, if any do."""
+        ids = []
+        for resource in resources:
+            found = next((a for a in self._approvals.values() if a.covers(check, resource)), None)
+            if found is None:
+                return None
+            ids.append(found.id)
+        return list(dict.fromkeys(ids))
+
+    def add(self, check: Check, patterns: list[str], approver: str) -> Approval:
+        approval = Approval(
+            id=new_id("apr", self._node),
+            project_id=self._project_id,
+            principal=check.scope.principal,
+            action=check.action,
+            resources=patterns or check.resources,
+            patterns=bool(patterns),
+            command=check.command if check.action == "input" else "",
+            approver=approver,
+            create_time_ns=time.time_ns(),
+        )
+        self._folder.save(approval.id, approval, sync=True)
+        self._approvals[approval.id] = approval
+        return approval
+
+    def revoke(self, approval_id: str) -> bool:
+        if approval_id not in self._approvals:
+            return False
+        self._folder.delete(approval_id, sync=True)
+        del self._approvals[approval_id]
+        return True

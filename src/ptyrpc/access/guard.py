@@ -1,0 +1,128 @@
+"""Deciding checks: rules first, then stored approvals, the `evaluate` hook, and an approver."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+from ptyrpc.access.approvals import Approvals
+from ptyrpc.access.asks import Asks
+from ptyrpc.access.audit import AuditLog
+from ptyrpc.access.checks import Check
+from ptyrpc.access.hook_runner import Hook
+from ptyrpc.access.principals import Policy
+from ptyrpc.access.rules import Effect, decide, strictest
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.hooks import Evaluation
+from ptyrpc.text import head_bytes, quoted
+
+_HOOK_MESSAGE_BYTES = 1000
+BY_DEFAULT = "default"
+
+
+class Verdict(NamedTuple):
+    check: Check
+    effect: Effect
+    by: str
+    undecided: list[str]
+    message: str = ""
+
+
+class Guard:
+    def __init__(
+        self,
+        policy: Policy,
+        approvals: Approvals,
+        asks: Asks,
+        evaluate: Hook | None,
+        audit: AuditLog,
+    ) -> None:
+        self.policy = policy
+        self._approvals = approvals
+        self._asks = asks
+        self._evaluate = evaluate
+        self._audit = audit
+
+    @property
+    def allows_everything(self) -> bool:
+        return self._evaluate is None and not self.policy.has_rules
+
+    async def authorize(
+        self,
+        checks: Sequence[Check],
+        while_asking: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """Return if every check is allowed. Nobody is asked about a call that is denied anyway."""
+        verdicts = [self._by_rules(check) for check in checks]
+        if self._evaluate:
+            verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
+        asked = False
+        for verdict in verdicts:
+            if verdict.effect == "allow":
+                self._audit.check(verdict.check, "allow", verdict.by)
+            else:
+                with while_asking():
+                    await self._by_approver(verdict)
+                asked = True
+        if asked:
+            for check in checks:
+                self._by_rules(check)  # A reload may have brought a deny meanwhile.
+
+    def _by_rules(self, check: Check) -> Verdict:
+        rules = self.policy.rules_for(check.scope.principal)
+        rulings = [decide(rules, check.action, text, check.command) for text in check.resources]
+        effect, resource, rule = strictest(rulings)
+        by = f"rule:{rule.source}" if rule else BY_DEFAULT
+        if rule and effect == "deny":
+            why = f"{check.action} {quoted(check.redact(resource))} is denied by {rule.source}"
+            raise self._deny(check, by, Refusal(Reason.BLOCKED, f"{why}; do something else"))
+        undecided = [ruling.resource for ruling in rulings if ruling.effect == "ask"]
+        if undecided and (ids := self._approvals.covering(check, undecided)):
+            return Verdict(check, "allow", f"approval:{','.join(ids)}", [])
+        return Verdict(check, effect, by, undecided)
+
+    async def _by_hook(self, hook: Hook, verdict: Verdict) -> Verdict:
+        check, by = verdict.check, "hook:evaluate"
+        try:
+            seen = await hook.run(
+                Evaluation(
+                    principal=check.scope.principal,
+                    owner=check.scope.owner,
+                    session_id=check.session_id,
+                    labels=dict(check.labels),
+                    workdir=check.workdir,
+                    action=check.action,
+                    resources=list(check.for_approvers()),
+                    command=check.command,
+                    description=check.description,
+                    effect=verdict.effect,
+                    decided_by=verdict.by,
+                )
+            )
+            if seen.effect not in ("allow", "ask", "deny") or not isinstance(seen.message, str):
+                raise hook.failed("set an effect other than allow, ask or deny, or no message text")
+        except Refusal as refusal:
+            raise self._deny(check, by, refusal) from None
+        message = head_bytes(seen.message, _HOOK_MESSAGE_BYTES)
+        if seen.effect == "deny":
+            why = f"the evaluate hook denies this {check.action}: {message or 'do something else'}"
+            raise self._deny(check, by, Refusal(Reason.BLOCKED, why))
+        if seen.effect == verdict.effect:
+            return verdict._replace(message=message)
+        return Verdict(check, seen.effect, by, [], message)
+
+    async def _by_approver(self, verdict: Verdict) -> None:
+        check = verdict.check
+        self._audit.check(check, "ask", verdict.by)
+        try:
+            by, refusal = await self._asks.ask(check, verdict.undecided, verdict.message)
+        except asyncio.CancelledError:
+            self._audit.check(check, "withdrawn", "caller")
+            raise
+        if refusal:
+            raise self._deny(check, by, refusal)
+        self._audit.check(check, "allow", by)
+
+    def _deny(self, check: Check, by: str, refusal: Refusal) -> Refusal:
+        self._audit.check(check, "deny", by, reason=refusal.reason)
+        return refusal

@@ -1,0 +1,102 @@
+"""Who is calling, as proven by a token, a certificate or a trusted proxy."""
+
+import hashlib
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ptyrpc.access.forwarded import last_client_names
+from ptyrpc.access.rules import Rule
+from ptyrpc.errors import Reason, Refusal
+
+Role = Literal["user", "approver", "admin", "proxy"]
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str
+    roles: tuple[Role, ...]
+    token_sha256: str = ""
+    certificate_names: tuple[str, ...] = ()
+    rules: tuple[Rule, ...] = ()
+
+    def has(self, role: Role) -> bool:
+        return role in self.roles or (role == "user" and "admin" in self.roles)
+
+
+LOCAL = Principal("local", ("user", "approver"))
+
+
+class Credentials(NamedTuple):
+    authorization: str | None = None
+    certificate_names: Sequence[str] = ()
+    forwarded_certificate: str | None = None
+
+
+def hash_token(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The part of the config that SIGHUP reloads."""
+
+    principals: tuple[Principal, ...] = ()
+    rules: tuple[Rule, ...] = ()
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.rules) or any(principal.rules for principal in self.principals)
+
+    def named(self, name: str) -> Principal | None:
+        return next((p for p in self.principals or (LOCAL,) if p.name == name), None)
+
+    def rules_for(self, name: str) -> tuple[Rule, ...] | None:
+        principal = self.named(name)
+        return self.rules + (principal.rules if principal else ()) if self.has_rules else None
+
+    def authenticate(self, credentials: Credentials) -> Principal:
+        if not self.principals:
+            return LOCAL
+        if credentials.authorization is not None:
+            caller = self._by_token(credentials.authorization)
+        elif credentials.certificate_names:
+            caller = self._by_certificate(credentials.certificate_names, "client certificate")
+        else:
+            raise _bad("this server needs `authorization: Bearer TOKEN` or a client certificate")
+        # Any spawned command can reach loopback, so only a proven proxy may speak for others.
+        if credentials.forwarded_certificate is None or not caller.has("proxy"):
+            return caller
+        try:
+            names = last_client_names(credentials.forwarded_certificate)
+        except ValueError as error:
+            raise _bad(f"x-forwarded-client-cert is {error}; check the proxy") from None
+        return self._by_certificate(names, "forwarded certificate")
+
+    def _by_token(self, authorization: str) -> Principal:
+        scheme, _, token = authorization.strip().partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            raise _bad("authorization must have the form `Bearer TOKEN`")
+        digest = hash_token(token.strip())
+        # Every hash is compared in full, so the time taken tells nothing.
+        holders = [p for p in self.principals if hmac.compare_digest(p.token_sha256, digest)]
+        if not holders:
+            raise _bad("the token is not one of this server's; `ptyrpc token new` makes one")
+        return holders[0]
+
+    def _by_certificate(self, names: Sequence[str], kind: str) -> Principal:
+        wanted = set(map(fold_name, names))
+        for principal in self.principals:
+            if wanted.intersection(principal.certificate_names):
+                return principal
+        raise _bad(f"no principal has a URI or DNS name of the {kind} in its certificate_names")
+
+
+def fold_name(name: str) -> str:
+    """DNS names ignore letter case, and URIs do not."""
+    return name if ":" in name else name.lower()
+
+
+def _bad(message: str) -> Refusal:
+    return Refusal(Reason.BAD_CREDENTIALS, message)

@@ -1,0 +1,112 @@
+"""Permission rules: pure, with no I/O.
+
+The last rule that matches a resource decides it. Among several resources deny beats ask, and
+ask beats allow.
+"""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+import re2
+
+Action = Literal["spawn", "input", "env", "external_directory", "kill"]
+Effect = Literal["allow", "ask", "deny"]
+
+ACTIONS: tuple[Action, ...] = ("spawn", "input", "env", "external_directory", "kill")
+
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
+_CONTROL_BYTE = re.compile(r"[\x00-\x1f\x7f]")
+# Ctrl-C and Ctrl-U, after which a shell has forgotten the line so far.
+_LINE_RESET = re.compile(r".*\\x(?:03|15)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rule:
+    action: str
+    resource: str
+    effect: Effect
+    command: str | None = None
+    # Where it is written, such as `permissions.rules[2]`.
+    source: str = field(default="", compare=False)
+
+    def applies(self, action: Action, resource: str, command: str) -> bool:
+        if not matches(self.action, action):
+            return False
+        if self.command is not None and not (
+            action == "input" and self._matches(self.command, "spawn", command)
+        ):
+            return False
+        return self._matches(self.resource, action, resource)
+
+    def _matches(self, pattern: str, action: Action, text: str) -> bool:
+        spellings = _spellings(action, text) if self.effect == "deny" else [text]
+        return any(matches(pattern, spelling) for spelling in spellings)
+
+
+class Ruling(NamedTuple):
+    effect: Effect
+    resource: str
+    rule: Rule | None  # None where a default decided
+
+
+def decide(rules: Sequence[Rule] | None, action: Action, resource: str, command: str) -> Ruling:
+    """`rules` is None where the config has no rule at all, for anyone."""
+    for rule in reversed(rules or ()):
+        if rule.applies(action, resource, command):
+            return Ruling(rule.effect, resource, rule)
+    return Ruling("allow" if rules is None or action == "kill" else "ask", resource, None)
+
+
+def strictest(rulings: Iterable[Ruling]) -> Ruling:
+    return max(rulings, key=lambda ruling: _STRICTNESS[ruling.effect])
+
+
+def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
+    if rule := ruling.rule:
+        how = (
+            ""
+            if matches(rule.resource, ruling.resource)
+            else ", taking the program by its base name"
+        )
+        return f'{rule.source} is the last rule that matches{how}: {rule.action} "{rule.resource}"'
+    if not has_rules:
+        return "the config has no rules, so everything is allowed"
+    return (
+        f"no rule matches, and then {action} is {'allowed' if action == 'kill' else 'asked about'}"
+    )
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whole-string: `*` is any run, `?` is one character, and a final ` *` is optional."""
+    return _compile(pattern).fullmatch(text.encode()) is not None
+
+
+def input_resource(line: bytes) -> str:
+    """A typed line as rules see it, with control bytes and invalid UTF-8 as `\\xNN`."""
+    text = line.decode(errors="backslashreplace")
+    return _CONTROL_BYTE.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+
+
+@lru_cache(maxsize=4096)
+def _compile(pattern: str) -> Any:
+    stem = pattern.removesuffix(" *")
+    body = "".join({"*": ".*", "?": "."}.get(char) or re2.escape(char) for char in stem)
+    return re2.compile(f"(?s){body}{'' if stem == pattern else '(?: .*)?'}".encode())
+
+
+def _spellings(action: Action, text: str) -> list[str]:
+    """The forms of a resource that a deny rule is tried on."""
+    if action in ("env", "external_directory"):
+        return [text]
+    spellings = [text]
+    if action == "input" and (reset := _LINE_RESET.match(text)):
+        spellings.append(text := text[reset.end() :])
+    if word := _FIRST_WORD.match(text):
+        program = shlex.split(word[1])[0].rpartition("/")[2]
+        spellings.append(shlex.quote(program) + text[word.end() :])
+    return spellings

@@ -1,0 +1,137 @@
+"""Every key of the config file, with its default."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from ptyrpc.access.principals import Policy, Principal, Role, fold_name
+from ptyrpc.access.rules import Effect, Rule
+from ptyrpc.limits import MIB, Limits
+
+Count = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+class Seconds(float):
+    pass
+
+
+class Bytes(int):
+    pass
+
+
+class Table(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class ServerTable(Table):
+    listen: list[str] = []
+    state_dir: Path | None = None
+    project: Path | None = None
+    node: str = ""
+    on_stop: Literal["kill", "keep", "drain"] = "kill"
+    orphan_timeout: Seconds = Seconds(3600)
+    drain_timeout: Seconds = Seconds(600)
+    heartbeat: Seconds = Seconds(15)
+
+
+class LimitsTable(Table):
+    sessions_per_owner: Count = 5
+    running_sessions: Count = 25
+    running_per_principal: Count | None = None
+    output_bytes: Bytes = Bytes(128 * MIB)
+    retention: Seconds = Seconds(24 * 3600)
+    total_output_bytes: Bytes = Bytes(8192 * MIB)
+    streams_per_principal: Count = 256
+    searches: Count = 4
+    spawns_per_minute: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+
+
+class SpawnTable(Table):
+    env: dict[str, str] = {}
+
+
+class RuleTable(Table):
+    action: str
+    resource: str
+    effect: Effect
+    command: str | None = None
+
+
+class PermissionsTable(Table):
+    ask_timeout: Seconds = Seconds(300)
+    hook_timeout: Seconds = Seconds(30)
+    rules: list[RuleTable] = []
+
+
+class HooksTable(Table):
+    before_spawn: str | None = None
+    evaluate: str | None = None
+    after_call: str | None = None
+
+
+class PrincipalTable(Table):
+    name: str
+    token_sha256: str | None = None
+    certificate_names: list[str] = []
+    roles: list[Role] = field(default_factory=lambda: ["user"])
+    rules: list[RuleTable] = []
+
+
+class TlsTable(Table):
+    cert: Path
+    key: Path
+    client_ca: Path | None = None
+
+
+class AuditTable(Table):
+    path: Path | None = None
+    max_bytes: Bytes = Bytes(64 * MIB)
+
+
+class MetricsTable(Table):
+    listen: str | None = None
+
+
+class TracingTable(Table):
+    endpoint: str | None = None
+
+
+class Config(Table):
+    server: ServerTable = field(default_factory=ServerTable)
+    limits: LimitsTable = field(default_factory=LimitsTable)
+    spawn: SpawnTable = field(default_factory=SpawnTable)
+    permissions: PermissionsTable = field(default_factory=PermissionsTable)
+    hooks: HooksTable = field(default_factory=HooksTable)
+    principals: list[PrincipalTable] = []
+    tls: TlsTable | None = None
+    audit: AuditTable = field(default_factory=AuditTable)
+    metrics: MetricsTable = field(default_factory=MetricsTable)
+    tracing: TracingTable = field(default_factory=TracingTable)
+
+    def limits_in_force(self) -> Limits:
+        values = {key: getattr(self.limits, key) for key in LimitsTable.__struct_fields__}
+        values["running_per_principal"] = self.limits.running_per_principal or (
+            10 if len(self.principals) > 1 else 25
+        )
+        return Limits(**values)
+
+    def policy(self) -> Policy:
+        principals = tuple(
+            Principal(
+                name=table.name,
+                roles=tuple(table.roles),
+                token_sha256=(table.token_sha256 or "").strip().lower(),
+                certificate_names=tuple(fold_name(n.strip()) for n in table.certificate_names),
+                rules=_rules(table.rules, f"principals[{index}].rules"),
+            )
+            for index, table in enumerate(self.principals)
+        )
+        return Policy(principals, _rules(self.permissions.rules, "permissions.rules"))
+
+
+def _rules(tables: list[RuleTable], key: str) -> tuple[Rule, ...]:
+    return tuple(
+        Rule(table.action, table.resource, table.effect, table.command, f"{key}[{index}]")
+        for index, table in enumerate(tables)
+    )
