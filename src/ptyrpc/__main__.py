@@ -1,0 +1,3 @@
+from ptyrpc.cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+"""Starting a server: what must be settled before gRPC loads."""
+
+import platform
+import resource
+import signal
+import sys
+from contextlib import suppress
+
+from ptyrpc.errors import StartupError
+from ptyrpc.server.logs import log_as_json
+from ptyrpc.server.settings import Settings
+
+_LAUNCHER_EXIT_SECONDS = 2.0
+
+
+def serve(settings: Settings) -> None:
+    """Run a server until it is told to stop. Raises StartupError if it cannot start."""
+    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+        raise StartupError(
+            f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
+            f"{platform.machine()}; run it in a container or virtual machine, and connect from here"
+        )
+    from ptyrpc.sessions.launching import Launcher
+    from ptyrpc.sessions.state_dir import StateDir
+
+    settings.require_safe(settings.config.policy())
+    log_as_json()
+    state_dir = StateDir(settings.state_dir)
+    state_dir.claim()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    launcher = Launcher()
+    launcher.start()  # It loads while the server does.
+    with suppress(ValueError, OSError):
+        hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    try:
+        import uvloop
+
+        from ptyrpc.server.app import run
+
+        uvloop.run(run(settings, state_dir, launcher))
+    finally:
+        launcher.close(0 if settings.config.server.on_stop == "keep" else _LAUNCHER_EXIT_SECONDS)

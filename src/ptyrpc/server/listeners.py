@@ -1,0 +1,109 @@
+"""Binding the server's addresses. gRPC alone would take over a live socket, or share a port."""
+
+import errno
+import fcntl
+import os
+import shlex
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import grpc
+
+from ptyrpc.addresses import (
+    UNIX_PATH_BYTES,
+    default_address,
+    grpc_target,
+    split_host_port,
+    unix_path,
+)
+from ptyrpc.errors import StartupError
+from ptyrpc.server.certificates import Certificates, Pems
+from ptyrpc.server.settings import Settings
+
+
+def bind(server: grpc.aio.Server, address: str, certificates: Certificates | None) -> str:
+    """Listen on an address, and return it as clients should write it."""
+    try:
+        if path := unix_path(address):
+            _bind_unix(server, path)
+            return f"unix:{path}"
+        _require_free(*split_host_port(address))
+        if certificates:
+            port = server.add_secure_port(address, _credentials(certificates))
+        else:
+            port = server.add_insecure_port(address)
+        return f"{address.rpartition(':')[0]}:{port}"
+    except OSError as error:
+        raise StartupError(f"cannot listen on {address}: {error.strerror}") from None
+    except RuntimeError:
+        raise StartupError(f"cannot listen on {address}: gRPC could not bind it") from None
+
+
+def grpcurl_line(address: str, settings: Settings) -> str:
+    words = ["grpcurl"]
+    tls = None if unix_path(address) else settings.config.tls
+    words += ["-cacert", "CA.pem"] if tls else ["-plaintext"]
+    if tls and tls.client_ca:
+        words += ["-cert", "CLIENT.pem", "-key", "CLIENT.key"]
+    elif settings.config.principals:
+        words += ["-H", '"authorization: Bearer $PTYRPC_TOKEN"']
+    return " ".join([*words, shlex.quote(grpc_target(address)), "list"])
+
+
+def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
+    if len(bytes(path)) > UNIX_PATH_BYTES:
+        raise StartupError(
+            f"the socket path {path} is longer than the {UNIX_PATH_BYTES} bytes that Linux allows"
+        )
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+        stack.callback(os.close, folder)
+        if f"unix:{path}" == default_address() and os.fstat(folder).st_uid != os.getuid():
+            raise StartupError(f"{path.parent} belongs to another user; choose a --listen address")
+        fcntl.flock(folder, fcntl.LOCK_EX)  # Two servers may be starting at once.
+        if os.path.lexists(path) and not path.is_socket():
+            raise StartupError(
+                f"{path} exists and is not a socket; choose another --listen address"
+            )
+        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+            if probe.connect_ex(str(path)) in (0, errno.EAGAIN):
+                raise StartupError(f"another server is listening on {path}; stop it first")
+        stack.callback(os.umask, os.umask(0o177))
+        server.add_insecure_port(grpc_target(f"unix:{path}"))
+
+
+def _require_free(host: str, port: int) -> None:
+    """gRPC is content if any one of a name's addresses is free, and never says why none was."""
+    failures = []
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    for family, _, _, _, address in found:
+        try:
+            socket.create_server(address, family=family).close()
+        except OSError as error:
+            failures.append(error.errno or errno.EINVAL)
+    if errno.EADDRINUSE in failures or len(failures) == len(found):
+        number = errno.EADDRINUSE if errno.EADDRINUSE in failures else failures[0]
+        raise OSError(number, os.strerror(number))
+
+
+def _credentials(certificates: Certificates) -> grpc.ServerCredentials:
+    def configuration(pems: Pems) -> grpc.ServerCertificateConfiguration:
+        return grpc.ssl_server_certificate_configuration([(pems.key, pems.cert)], pems.client_ca)
+
+    loaded = certificates.current
+
+    def before_handshake() -> grpc.ServerCertificateConfiguration | None:
+        nonlocal loaded
+        certificates.refresh()
+        if certificates.current is loaded:
+            return None
+        loaded = certificates.current
+        return configuration(loaded)
+
+    return grpc.dynamic_ssl_server_credentials(
+        configuration(loaded),
+        before_handshake,  # type: ignore[arg-type]
+        require_client_authentication=loaded.client_ca is not None,
+    )

@@ -1,0 +1,51 @@
+"""OpenTelemetry traces, from the `tracing` extra: a span for each call, in the caller's trace."""
+
+import time
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.propagate import extract
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.trace import SpanKind, StatusCode
+
+from ptyrpc import __version__
+from ptyrpc.server.call import Call
+
+_EXPORT_SECONDS = 2
+
+
+class Tracing:
+    def __init__(self, endpoint: str, node: str) -> None:
+        identity = {"service.name": "ptyrpc", "service.version": __version__}
+        resource = Resource.create(identity | ({"service.instance.id": node} if node else {}))
+        self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        exporter = OTLPSpanExporter(endpoint, timeout=_EXPORT_SECONDS)
+        self._provider.add_span_processor(BatchSpanProcessor(exporter))
+        self._tracer = self._provider.get_tracer("ptyrpc")
+
+    def observe(self, call: Call, code: str, reason: str) -> None:
+        if not call.is_ours:
+            return
+        attributes = {
+            "rpc.system.name": "grpc",
+            "rpc.method": call.path[1:],
+            "rpc.response.status_code": code,
+            "ptyrpc.reason": reason,
+            "ptyrpc.principal": call.scope.principal,
+            "ptyrpc.owner": call.scope.owner,
+            "ptyrpc.session": call.session.id if call.session else "",
+        }
+        span = self._tracer.start_span(
+            call.path[1:],
+            context=extract(call.metadata),
+            kind=SpanKind.SERVER,
+            attributes={key: value for key, value in attributes.items() if value},
+            start_time=time.time_ns() - int((time.monotonic() - call.began) * 1e9),
+        )
+        if code in ("INTERNAL", "UNAVAILABLE", "DEADLINE_EXCEEDED"):
+            span.set_status(StatusCode.ERROR)
+        span.end()
+
+    def close(self) -> None:
+        self._provider.shutdown()
