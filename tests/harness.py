@@ -1,0 +1,279 @@
+"""Real servers in processes of their own, and a terse way to call them through the bare stubs."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import grpc
+import pytest
+from google.protobuf import message_factory
+from google.rpc import error_details_pb2
+from grpc_status import rpc_status
+
+from ptyrpc.addresses import grpc_target
+from ptyrpc.errors import Reason
+from ptyrpc.v1 import admin_service_pb2, permission_service_pb2, pty_service_pb2, wait_pb2
+
+ROOT = Path(__file__).parent.parent
+PTYRPC = [sys.executable, "-m", "ptyrpc"]
+SHELL = ["bash", "--norc", "-i"]
+
+METHODS = {
+    method.name: method
+    for module in (pty_service_pb2, permission_service_pb2, admin_service_pb2)
+    for service in module.DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
+
+
+def seconds(count):
+    return timedelta(seconds=count)
+
+
+def need(program):
+    """The path of an outside program. Without it the test is skipped, which CI does not allow."""
+    path = shutil.which(program) or shutil.which(program, path=ROOT / ".tools/bin")
+    return path or pytest.skip(f"{program} is not installed")
+
+
+def eventually(condition, timeout=20):
+    """Poll for a fact that sends no event, such as a process being gone, and return it."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def error_info(error):
+    info = error_details_pb2.ErrorInfo()
+    assert rpc_status.from_call(error).details[0].Unpack(info)
+    return info
+
+
+@contextmanager
+def refused(reason, *words):
+    """Expect an error with this reason, its code, and these words in its message."""
+    with pytest.raises(grpc.RpcError) as caught:
+        yield caught
+    error = caught.value
+    info = error_info(error)
+    assert (info.domain, info.reason) == ("ptyrpc", reason), error.details()
+    assert error.code().name == Reason(reason).code
+    for word in words:
+        assert str(word) in error.details()
+
+
+class Method:
+    """Calls one method with the request's fields as keywords."""
+
+    def __init__(self, channel, descriptor, metadata):
+        self.request_type = message_factory.GetMessageClass(descriptor.input_type)
+        make = channel.unary_stream if descriptor.server_streaming else channel.unary_unary
+        self._metadata = metadata
+        self._call = make(
+            f"/{descriptor.containing_service.full_name}/{descriptor.name}",
+            self.request_type.SerializeToString,
+            message_factory.GetMessageClass(descriptor.output_type).FromString,
+        )
+
+    def __call__(self, deadline=100, **fields):
+        return self._call(self.request_type(**fields), metadata=self._metadata, timeout=deadline)
+
+    def future(self, deadline=100, **fields):
+        request = self.request_type(**fields)
+        return self._call.future(request, metadata=self._metadata, timeout=deadline)
+
+
+class Api:
+    """Every method by its own name, as in `api.Get(id=...)`, and a few shorthands."""
+
+    def __init__(self, channel, owner=None, token=None, metadata=()):
+        self.channel, self.owner = channel, owner
+        metadata = [*metadata]
+        metadata += [("ptyrpc-owner", owner)] if owner else []
+        metadata += [("authorization", f"Bearer {token}")] if token else []
+        for name, descriptor in METHODS.items():
+            setattr(self, name, Method(channel, descriptor, metadata))
+
+    def spawn(self, command, *args, **fields):
+        """Start a command, and return its session's id."""
+        return self.Spawn(command=command, args=args, description="a test", **fields).session.id
+
+    def sh(self, script, **fields):
+        return self.spawn("sh", "-c", script, **fields)
+
+    def prompt(self, command, *args, **fields):
+        """Start a command, and return its session's id once it wants input."""
+        session_id = self.spawn(command, *args, **fields)
+        assert self.wait(session_id, input_wanted=True).reason == wait_pb2.REASON_INPUT_WANTED
+        return session_id
+
+    def wait(self, session_id, position=0, **condition):
+        return self.Wait(id=session_id, position=position, wait=condition).result
+
+    def expect(self, session_id, pattern, position=0):
+        result = self.wait(session_id, position, pattern=pattern)
+        assert result.reason == wait_pb2.REASON_MATCH, result
+        return result
+
+    def type(self, session_id, text="", keys=(), **condition):
+        """Write, then wait: for the next prompt, unless told otherwise."""
+        wait = condition or {"input_wanted": True}
+        return self.Write(id=session_id, text=text, keys=keys, wait=wait).result
+
+    def finish(self, session_id):
+        """Wait for the end, and return the result."""
+        result = self.wait(session_id, timeout=seconds(90))
+        assert result.reason == wait_pb2.REASON_EXIT, result
+        return result
+
+    def run(self, script, **fields):
+        return self.finish(self.sh(script, **fields))
+
+    def lines(self, session_id, **fields):
+        return [line.text for line in self.Read(id=session_id, **fields).lines]
+
+    def output(self, session_id, **fields):
+        """Every byte that a Watch sends, and its exit event."""
+        *events, last = self.Watch(id=session_id, **fields)
+        return b"".join(event.output.data for event in events), last.exit
+
+    def ids(self, **fields):
+        return [session.id for session in self.List(**fields).sessions]
+
+
+class Server:
+    """`ptyrpc serve` with a home, project, state directory and socket of its own."""
+
+    def __init__(self, config="", *, listen=None, args=(), env=None, state_dir=None, prefix=()):
+        self.root = Path(tempfile.mkdtemp(prefix="ptyrpc-")).resolve()
+        self.project, self.home = self.root / "project", self.root / "home"
+        self.project.mkdir()
+        self.home.mkdir()
+        self.state_dir = state_dir or self.root / "state"
+        self.config_file = self.root / "config.toml"
+        self.config_file.write_text(config)
+        self.log_file = self.root / "log"
+        self.address = listen or f"unix:{self.root}/sock"
+        self.args, self.prefix = list(args), list(prefix)
+        self.env = {**os.environ, "HOME": str(self.home), "LANG": "C.UTF-8", **(env or {})}
+        self.process = None
+        self._channels = []
+
+    def command(self):
+        where = ["--listen", self.address, "--state-dir", self.state_dir]
+        return [*self.prefix, *PTYRPC, "serve", *where, "--config", self.config_file, *self.args]
+
+    def start(self):
+        """Start, or start again. A port of 0 is replaced by the one that the server was given."""
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command(),
+                cwd=self.project,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        with self.process.stdout as stdout:
+            self.banner = [stdout.readline()]
+            assert "listening on" in self.banner[0], self.log_file.read_text()
+            while "listening on" in self.banner[-1]:
+                self.banner.append(stdout.readline())
+        self.address = self.banner[0].split(" on ", 1)[1].strip()
+        return self
+
+    def stop(self, signum=signal.SIGTERM):
+        self.process.send_signal(signum)
+        return self.process.wait(60)
+
+    def crash(self):
+        self.stop(signal.SIGKILL)
+
+    def restart(self):
+        self.crash()
+        return self.start()
+
+    def channel(self):
+        """A connection of its own, which knows nothing of earlier ones' back-off."""
+        options = [("grpc.use_local_subchannel_pool", 1)]
+        self._channels.append(grpc.insecure_channel(grpc_target(self.address), options))
+        return self._channels[-1]
+
+    def api(self, owner=None, token=None, metadata=()):
+        return Api(self.channel(), owner, token, metadata)
+
+    def log(self):
+        lines = self.log_file.read_text().split("\n")[:-1]
+        return [json.loads(line) for line in lines if line.startswith("{")]
+
+    def logged(self, words):
+        return [entry for entry in self.log() if words in entry["message"]]
+
+    def audit(self):
+        lines = (self.state_dir / "audit.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def processes(self, name=None):
+        """The live processes that stem from this server, known by their HOME, as {pid: name}."""
+        found, mark = {}, f"HOME={self.home}".encode()
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if mark in (entry / "environ").read_bytes().split(b"\0"):
+                    found[int(entry.name)] = (entry / "comm").read_text().strip()
+        return {pid: comm for pid, comm in found.items() if name in (None, comm)}
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def close(self):
+        """Stop, and fail if the server left a process behind or logged an internal error."""
+        for channel in self._channels:
+            channel.close()
+        try:
+            if self.process and self.process.poll() is None:
+                assert self.stop() == 0
+            # What a crash or `on_stop = "keep"` left running on purpose
+            for pid in self.processes("ptyrpc-keeper"):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
+            eventually(lambda: not self.processes())
+            log = self.log_file.read_text() if self.log_file.exists() else ""
+            assert "Traceback" not in log, log.replace("\\n", "\n")
+            assert not [crash.read_text() for crash in self.state_dir.glob("sessions/*/crash.txt")]
+        finally:
+            for pid in self.processes():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            shutil.rmtree(self.root)
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def children_of(pids):
+    """Their children, zombies included."""
+    children = set()
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if parent_of(entry.name) in pids:
+                children.add(int(entry.name))
+    return children
