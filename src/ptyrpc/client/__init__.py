@@ -1,0 +1,57 @@
+"""The Python SDK: `Client` and `AsyncClient`, which have the same methods.
+
+Each method is written once, as steps that do no I/O (see `steps`), and each client runs those
+steps its own way. Results are the API's own protobuf messages.
+"""
+
+from ptyrpc.client.asynchronous import AsyncClient
+from ptyrpc.client.blocking import Client
+from ptyrpc.client.errors import (
+    AlreadyExistsError,
+    ConfigError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    OutOfRangeError,
+    PermissionDeniedError,
+    PtyrpcError,
+    ResourceExhaustedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from ptyrpc.client.requests import Until
+from ptyrpc.errors import Reason as ErrorReason
+from ptyrpc.v1.permission_service_pb2 import Approval, Ask, Decision
+from ptyrpc.v1.pty_service_pb2 import ExitEvent, Outcome
+from ptyrpc.v1.session_pb2 import Cause, Mode, Session, Status, Stream
+from ptyrpc.v1.wait_pb2 import Reason, WaitResult
+
+__all__ = [
+    "AlreadyExistsError",
+    "Approval",
+    "Ask",
+    "AsyncClient",
+    "Cause",
+    "Client",
+    "ConfigError",
+    "Decision",
+    "ErrorReason",
+    "ExitEvent",
+    "FailedPreconditionError",
+    "InvalidArgumentError",
+    "Mode",
+    "NotFoundError",
+    "OutOfRangeError",
+    "Outcome",
+    "PermissionDeniedError",
+    "PtyrpcError",
+    "Reason",
+    "ResourceExhaustedError",
+    "Session",
+    "Status",
+    "Stream",
+    "UnauthenticatedError",
+    "UnavailableError",
+    "Until",
+    "WaitResult",
+]

@@ -1,0 +1,159 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from functools import cached_property, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import grpc
+
+from ptyrpc.addresses import grpc_target
+from ptyrpc.client import calls, errors, oversight, steps, streams
+from ptyrpc.client.caller import CHANNEL_OPTIONS, Caller, methods_on
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _unary(
+    call: Callable[Concatenate[Caller, P], steps.Steps[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(call, assigned=("__name__", "__doc__"))
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = await _Run(self, call(self, *args, **kwargs)).advance()
+        return result
+
+    return method
+
+
+def _streaming(
+    call: Callable[Concatenate[Caller, P], steps.Items[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
+    @wraps(call, assigned=("__name__", "__doc__"))
+    async def method(
+        self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncGenerator[T, None]:
+        run = _Run(self, call(self, *args, **kwargs))
+        try:
+            while emitted := await run.advance():
+                yield emitted.item
+        finally:
+            run.hang_up()
+
+    return method
+
+
+class AsyncClient(Caller):
+    """An asyncio client for one owner. It belongs to the event loop of its first call."""
+
+    _channel: grpc.aio.Channel | None = None
+
+    spawn = _unary(calls.spawn)
+    write = _unary(calls.write)
+    read = _unary(calls.read)
+    wait = _unary(calls.wait)
+    watch = _streaming(streams.watch)
+    notices = _streaming(streams.notices)
+    acknowledge = _unary(calls.acknowledge)
+    list = _unary(calls.list_sessions)
+    get = _unary(calls.get)
+    kill = _unary(calls.kill)
+    resize = _unary(calls.resize)
+    signal = _unary(calls.signal)
+    screen = _unary(calls.screen)
+    close_owner = _unary(calls.close_owner)
+    server_info = _unary(steps.server_info)
+    list_asks = _unary(oversight.list_asks)
+    watch_asks = _streaming(streams.watch_asks)
+    answer_ask = _unary(oversight.answer_ask)
+    list_approvals = _unary(oversight.list_approvals)
+    revoke_approval = _unary(oversight.revoke_approval)
+    drain = _unary(oversight.drain)
+
+    async def close(self) -> None:
+        """Send any acknowledgements that are due, and drop the connection. Sessions run on."""
+        try:
+            await asyncio.gather(*self._asides)
+            await _Run(self, steps.catch_up(self)).advance()
+        finally:
+            self._closed = True
+            if self._channel:
+                await self._channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    @cached_property
+    def _asides(self) -> set[asyncio.Task[None]]:
+        return set()
+
+    def _method(self, name: str) -> Any:
+        if self._closed:
+            raise errors.closed()
+        if self._channel is None:
+            target = grpc_target(self.address)
+            self._channel = (
+                grpc.aio.secure_channel(target, self._credentials, CHANNEL_OPTIONS)
+                if self._credentials
+                else grpc.aio.insecure_channel(target, CHANNEL_OPTIONS)
+            )
+            self._methods = methods_on(self._channel)
+        return self._methods[name]
+
+
+class _Run:
+    """One call's steps, and the stream that they have open."""
+
+    def __init__(self, client: AsyncClient, call: Generator[Any, Any, Any]) -> None:
+        self._client = client
+        self._call = call
+        self._stream: Any = None
+
+    async def advance(self) -> Any:
+        """Run to the next Emit and return that, or to the end and return the result."""
+        try:
+            step = next(self._call)
+            while not isinstance(step, steps.Emit):
+                try:
+                    outcome = await self._take(step)
+                except errors.PtyrpcError as error:
+                    step = self._call.throw(error)
+                else:
+                    step = self._call.send(outcome)
+        except StopIteration as end:
+            return end.value
+        return step
+
+    def hang_up(self) -> None:
+        if self._stream is not None:
+            self._stream.cancel()
+
+    async def _take(self, step: steps.Step) -> Any:
+        client = self._client
+        try:
+            match step:
+                case steps.Unary(name, request, metadata, deadline):
+                    return await client._method(name)(request, metadata=metadata, timeout=deadline)
+                case steps.Open(name, request, metadata):
+                    self._stream = client._method(name)(request, metadata=metadata)
+                    return dict(tuple(await self._stream.initial_metadata() or ()))
+                case steps.Receive():
+                    return await self._stream.read() or None
+                case steps.Pause(seconds):
+                    return await asyncio.sleep(seconds)
+                case steps.Aside(aside):
+                    task = asyncio.create_task(_Run(client, aside).advance())
+                    client._asides.add(task)
+                    return task.add_done_callback(client._asides.discard)
+        except grpc.RpcError as error:
+            failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
+            raise failure from None
+        except asyncio.CancelledError:
+            # gRPC reports a closed channel as if the calling task had been cancelled.
+            calling = asyncio.current_task()
+            if client._closed and calling and not calling.cancelling():
+                raise errors.closed() from None
+            raise

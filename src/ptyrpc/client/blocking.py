@@ -1,0 +1,143 @@
+"""The blocking client."""
+
+import time
+from collections.abc import Callable, Generator
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import grpc
+
+from ptyrpc.addresses import grpc_target
+from ptyrpc.client import calls, errors, oversight, steps, streams
+from ptyrpc.client.caller import CHANNEL_OPTIONS, Caller, methods_on
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _unary(
+    call: Callable[Concatenate[Caller, P], steps.Steps[T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @wraps(call, assigned=("__name__", "__doc__"))
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _Run(self, call(self, *args, **kwargs)).advance()  # type: ignore[no-any-return]
+
+    return method
+
+
+def _streaming(
+    call: Callable[Concatenate[Caller, P], steps.Items[T]],
+) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    @wraps(call, assigned=("__name__", "__doc__"))
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        run = _Run(self, call(self, *args, **kwargs))
+        try:
+            while emitted := run.advance():
+                yield emitted.item
+        finally:
+            run.hang_up()
+
+    return method
+
+
+class Client(Caller):
+    """A blocking client for one owner. Threads may share it."""
+
+    _channel: grpc.Channel | None = None
+
+    spawn = _unary(calls.spawn)
+    write = _unary(calls.write)
+    read = _unary(calls.read)
+    wait = _unary(calls.wait)
+    watch = _streaming(streams.watch)
+    notices = _streaming(streams.notices)
+    acknowledge = _unary(calls.acknowledge)
+    list = _unary(calls.list_sessions)
+    get = _unary(calls.get)
+    kill = _unary(calls.kill)
+    resize = _unary(calls.resize)
+    signal = _unary(calls.signal)
+    screen = _unary(calls.screen)
+    close_owner = _unary(calls.close_owner)
+    server_info = _unary(steps.server_info)
+    list_asks = _unary(oversight.list_asks)
+    watch_asks = _streaming(streams.watch_asks)
+    answer_ask = _unary(oversight.answer_ask)
+    list_approvals = _unary(oversight.list_approvals)
+    revoke_approval = _unary(oversight.revoke_approval)
+    drain = _unary(oversight.drain)
+
+    def close(self) -> None:
+        """Drop the connection, which fails any call in progress. Sessions run on."""
+        _Run(self, steps.catch_up(self)).advance()
+        with self._lock:
+            self._closed = True
+        if self._channel:
+            self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _method(self, name: str) -> Any:
+        with self._lock:
+            if self._closed:
+                raise errors.closed()
+            if self._channel is None:
+                target = grpc_target(self.address)
+                self._channel = (
+                    grpc.secure_channel(target, self._credentials, CHANNEL_OPTIONS)
+                    if self._credentials
+                    else grpc.insecure_channel(target, CHANNEL_OPTIONS)
+                )
+                self._methods = methods_on(self._channel)
+        return self._methods[name]
+
+
+class _Run:
+    """One call's steps, and the stream that they have open."""
+
+    def __init__(self, client: Client, call: Generator[Any, Any, Any]) -> None:
+        self._client = client
+        self._call = call
+        self._stream: Any = None
+
+    def advance(self) -> Any:
+        """Run to the next Emit and return that, or to the end and return the result."""
+        try:
+            step = next(self._call)
+            while not isinstance(step, steps.Emit):
+                try:
+                    outcome = self._take(step)
+                except errors.PtyrpcError as error:
+                    step = self._call.throw(error)
+                else:
+                    step = self._call.send(outcome)
+        except StopIteration as end:
+            return end.value
+        return step
+
+    def hang_up(self) -> None:
+        if self._stream is not None:
+            self._stream.cancel()
+
+    def _take(self, step: steps.Step) -> Any:
+        client = self._client
+        try:
+            match step:
+                case steps.Unary(name, request, metadata, deadline):
+                    return client._method(name)(request, metadata=metadata, timeout=deadline)
+                case steps.Open(name, request, metadata):
+                    self._stream = client._method(name)(request, metadata=metadata)
+                    return dict(self._stream.initial_metadata() or ())
+                case steps.Receive():
+                    return next(self._stream, None)
+                case steps.Pause(seconds):
+                    return time.sleep(seconds)
+                case steps.Aside(aside):
+                    return _Run(client, aside).advance()
+        except grpc.RpcError as error:
+            failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
+            raise failure from None

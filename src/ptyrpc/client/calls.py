@@ -1,0 +1,216 @@
+"""PtyService's unary calls. Each becomes a method of both clients."""
+
+import os
+import secrets
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ptyrpc import limits
+from ptyrpc.client.caller import Caller, File
+from ptyrpc.client.errors import NotFoundError, UnavailableError
+from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
+from ptyrpc.client.steps import (
+    Backoff,
+    Steps,
+    Unary,
+    by_node,
+    handing_over,
+    paged,
+    pin_node,
+    retried,
+)
+from ptyrpc.names import node_of
+from ptyrpc.v1 import pty_service_pb2 as pb2
+from ptyrpc.v1.session_pb2 import Mode, Session, Status, Stream
+from ptyrpc.v1.wait_pb2 import WaitResult
+
+
+def spawn(
+    caller: Caller,
+    command: File,
+    *args: File,
+    description: str = "",
+    title: str = "",
+    workdir: File = "",
+    env: Mapping[str, str] | None = None,
+    mode: Mode.ValueType = Mode.MODE_PTY,
+    rows: int = 0,
+    columns: int = 0,
+    timeout: Span | None = None,
+    notify_on_exit: bool = False,
+    labels: Mapping[str, str] | None = None,
+    wait: Until | None = None,
+    request_id: str = "",
+) -> Steps[pb2.SpawnResponse]:
+    """Start a command, with no shell. With `wait`, also wait, and fill the reply's `result`."""
+    if not all(isinstance(word, str | os.PathLike) for word in (command, *args)):
+        raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
+    argv = [os.fspath(word) for word in (command, *args)]
+    request = build(
+        pb2.SpawnRequest,
+        command=argv[0],
+        args=argv[1:],
+        description=description or shlex.join(argv)[: limits.DESCRIPTION_CHARACTERS],
+        title=title,
+        workdir=os.fspath(workdir),
+        env=env,
+        mode=mode,
+        size=size(rows, columns) if rows or columns else None,
+        timeout=duration("timeout", timeout),
+        notify_on_exit=notify_on_exit,
+        labels=labels,
+        wait=condition(wait),
+        request_id=request_id or secrets.token_hex(16),
+    )
+    yield from pin_node(caller)
+    response: pb2.SpawnResponse = yield from retried(caller, "Spawn", request)
+    caller._pin(node_of(response.session.id))
+    # A quick command may have ended already, but one who did not wait is counting on the notice.
+    yield from handing_over(caller, [response.result.session])
+    return response
+
+
+def write(
+    caller: Caller,
+    session_id: str,
+    data: str | bytes = "",
+    *,
+    keys: str | Sequence[str] = (),
+    escaped: str = "",
+    paste: bool = False,
+    wait: Until | None = None,
+    request_id: str = "",
+) -> Steps[pb2.WriteResponse]:
+    """Type `data` as it is, or `escaped` decoded, and then `keys` such as "Enter" and "C-c"."""
+    request = build(
+        pb2.WriteRequest,
+        id=session_id,
+        **{"text" if isinstance(data, str) else "raw_bytes": data},
+        escaped=escaped,
+        keys=strings(keys),
+        paste=paste,
+        wait=condition(wait),
+        request_id=request_id or secrets.token_hex(16),
+    )
+    response: pb2.WriteResponse = yield from retried(caller, "Write", request, session_id)
+    yield from handing_over(caller, [response.result.session])
+    return response
+
+
+def read(
+    caller: Caller,
+    session_id: str,
+    *,
+    offset: int = 0,
+    limit: int = 0,
+    tail: bool = False,
+    pattern: str = "",
+    ignore_case: bool = False,
+    context: int = 0,
+    stream: Stream.ValueType = Stream.STREAM_UNSPECIFIED,
+) -> Steps[pb2.ReadResponse]:
+    """Get a page of clean lines, or of matches. With `has_more`, go on at `next_offset`."""
+    request = build(
+        pb2.ReadRequest,
+        id=session_id,
+        offset=offset,
+        limit=limit,
+        tail=tail,
+        pattern=pattern,
+        ignore_case=ignore_case,
+        context=context,
+        stream=stream,
+    )
+    response: pb2.ReadResponse = yield from retried(caller, "Read", request, session_id)
+    yield from handing_over(caller, [response.session])
+    return response
+
+
+def wait(
+    caller: Caller, session_id: str, until: Until | None = None, *, position: int = 0
+) -> Steps[WaitResult]:
+    """Wait for `until`, or up to 30 s for the end, looking at the output from `position` on."""
+    wanted = condition(until or Until())
+    request = build(pb2.WaitRequest, id=session_id, position=position, wait=wanted)
+    response: pb2.WaitResponse = yield from retried(caller, "Wait", request, session_id)
+    yield from handing_over(caller, [response.result.session])
+    return response.result
+
+
+def acknowledge(caller: Caller, *session_ids: str) -> Steps[None]:
+    """Discard these sessions' exit notices."""
+    for ids in by_node(session_ids):
+        yield from retried(caller, "Acknowledge", build(pb2.AcknowledgeRequest, ids=ids), ids[0])
+
+
+def list_sessions(
+    caller: Caller,
+    *,
+    statuses: Sequence[Status.ValueType] = (),
+    labels: Mapping[str, str] | None = None,
+    all_owners: bool = False,
+) -> Steps[list[Session]]:
+    """Get the owner's sessions that have one of `statuses` and all `labels`, oldest first."""
+    request = build(pb2.ListRequest, statuses=statuses, labels=labels, all_owners=all_owners)
+    sessions = yield from paged(caller, "List", request, "sessions")
+    yield from handing_over(caller, sessions)
+    return sessions
+
+
+def get(caller: Caller, session_id: str) -> Steps[Session]:
+    """Get a session as it now stands."""
+    request = build(pb2.GetRequest, id=session_id)
+    response: pb2.GetResponse = yield from retried(caller, "Get", request, session_id)
+    yield from handing_over(caller, [response.session])
+    return response.session
+
+
+def kill(caller: Caller, session_id: str, *, cleanup: bool = False) -> Steps[pb2.KillResponse]:
+    """End a session and all its processes. With `cleanup`, also remove it and its output.
+
+    If a retry finds that an earlier attempt has removed it, the reply's session has only its id.
+    """
+    request, backoff = build(pb2.KillRequest, id=session_id, cleanup=cleanup), Backoff(caller)
+    may_be_removed = False
+    while True:
+        try:
+            response: pb2.KillResponse = yield Unary("Kill", request, caller._metadata(session_id))
+        except UnavailableError as error:
+            may_be_removed = cleanup
+            yield backoff.after(error)
+        except NotFoundError:
+            if not may_be_removed:
+                raise
+            gone = Session(id=session_id)
+            return pb2.KillResponse(session=gone, outcome=pb2.OUTCOME_ALREADY_ENDED)
+        else:
+            yield from handing_over(caller, [response.session])
+            return response
+
+
+def resize(caller: Caller, session_id: str, *, rows: int, columns: int) -> Steps[Session]:
+    """Change the terminal's size. The program gets SIGWINCH."""
+    request = build(pb2.ResizeRequest, id=session_id, size=size(rows, columns))
+    response: pb2.ResizeResponse = yield from retried(caller, "Resize", request, session_id)
+    yield from handing_over(caller, [response.session])
+    return response.session
+
+
+def signal(caller: Caller, session_id: str, name: str) -> Steps[None]:
+    """Send a signal such as "INT" to the foreground process group. It is sent at most once."""
+    request = build(pb2.SignalRequest, id=session_id, signal=name)
+    # A harmless call sits out any outage first.
+    yield from retried(caller, "Get", pb2.GetRequest(id=session_id), session_id)
+    yield Unary("Signal", request, caller._metadata(session_id))
+
+
+def screen(caller: Caller, session_id: str) -> Steps[pb2.GetScreenResponse]:
+    """Get what the terminal shows now, or showed at the end."""
+    request = build(pb2.GetScreenRequest, id=session_id)
+    response: pb2.GetScreenResponse = yield from retried(caller, "GetScreen", request, session_id)
+    return response
+
+
+def close_owner(caller: Caller) -> Steps[None]:
+    """End and remove all that the owner has. Only the owner "default" can spawn again soon."""
+    yield from retried(caller, "CloseOwner", pb2.CloseOwnerRequest())

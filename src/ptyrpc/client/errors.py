@@ -1,0 +1,121 @@
+"""What a failed call raises: a class for each gRPC code, carrying the server's reason."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from ptyrpc.errors import DOMAIN
+
+
+class ConfigError(ValueError):
+    """An argument of the client, or the variable that stands in for it, cannot be used."""
+
+
+class PtyrpcError(Exception):
+    """A call failed. `reason` is an `ErrorReason`'s value, or "" if ptyrpc itself sent none."""
+
+    def __init__(
+        self,
+        code: grpc.StatusCode,
+        message: str,
+        reason: str = "",
+        metadata: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(code, message, reason, metadata)
+        self.code = code
+        self.message = message
+        self.reason = reason
+        self.metadata = dict(metadata or {})
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.reason or self.code.name})"
+
+
+class InvalidArgumentError(PtyrpcError):
+    """A field is malformed or over its limit."""
+
+
+class NotFoundError(PtyrpcError):
+    """There is no such session or ask, or it is someone else's."""
+
+
+class AlreadyExistsError(PtyrpcError):
+    """A `request_id` was used before, for something else."""
+
+
+class FailedPreconditionError(PtyrpcError):
+    """The command cannot start, or the session or owner is in no state for this call."""
+
+
+class OutOfRangeError(PtyrpcError):
+    """A position is past the end of the output."""
+
+
+class ResourceExhaustedError(PtyrpcError):
+    """A quota, the input queue or the server's host is full."""
+
+
+class UnauthenticatedError(PtyrpcError):
+    """The token or certificate is missing or wrong."""
+
+
+class PermissionDeniedError(PtyrpcError):
+    """A rule, hook or approver refused, or the caller lacks a role."""
+
+
+class UnavailableError(PtyrpcError):
+    """The server stayed out of reach, or draining, for as long as the call could be retried."""
+
+
+_CLASSES = {
+    grpc.StatusCode.INVALID_ARGUMENT: InvalidArgumentError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.ALREADY_EXISTS: AlreadyExistsError,
+    grpc.StatusCode.FAILED_PRECONDITION: FailedPreconditionError,
+    grpc.StatusCode.OUT_OF_RANGE: OutOfRangeError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: ResourceExhaustedError,
+    grpc.StatusCode.UNAUTHENTICATED: UnauthenticatedError,
+    grpc.StatusCode.PERMISSION_DENIED: PermissionDeniedError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+}
+# How a call that is cut off looks, depending on when that happens and on any proxy in between.
+_CUT_OFF = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.CANCELLED,
+}
+
+
+def from_rpc(error: Any, address: str) -> PtyrpcError:
+    """The typed form of a `grpc.RpcError`, from a blocking channel or an asyncio one."""
+    code, message = error.code(), error.details() or "the call failed"
+    reason, metadata = _error_info(error)
+    if not reason and code in _CUT_OFF:
+        return unreachable(address, message)
+    return _CLASSES.get(code, PtyrpcError)(code, message, reason, metadata)
+
+
+def unreachable(address: str, why: str) -> UnavailableError:
+    message = f"cannot reach the server at {address}: {why}"
+    return UnavailableError(grpc.StatusCode.UNAVAILABLE, message)
+
+
+def closed() -> PtyrpcError:
+    return PtyrpcError(grpc.StatusCode.CANCELLED, "the client has been closed")
+
+
+def _error_info(error: Any) -> tuple[str, Mapping[str, str]]:
+    from google.rpc import error_details_pb2, status_pb2
+
+    info = error_details_pb2.ErrorInfo()
+    for key, value in error.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            with suppress(DecodeError):
+                for detail in status_pb2.Status.FromString(value).details:
+                    if detail.Unpack(info) and info.domain == DOMAIN:
+                        return info.reason, dict(info.metadata)
+    return "", {}

@@ -1,0 +1,51 @@
+"""The unary calls of approvers and admins. Each becomes a method of both clients."""
+
+from collections.abc import Sequence
+
+from ptyrpc.client.caller import Caller
+from ptyrpc.client.requests import Span, build, duration, strings
+from ptyrpc.client.steps import Steps, Unary, paged, retried, server_info
+from ptyrpc.v1 import admin_service_pb2
+from ptyrpc.v1 import permission_service_pb2 as pb2
+
+
+def list_asks(caller: Caller) -> Steps[list[pb2.Ask]]:
+    """Get the node's pending asks, oldest first."""
+    return (yield from paged(caller, "ListAsks", pb2.ListAsksRequest(), "asks"))
+
+
+def answer_ask(
+    caller: Caller,
+    ask_id: str,
+    decision: pb2.Decision.ValueType,
+    *,
+    message: str = "",
+    save: str | Sequence[str] = (),
+) -> Steps[pb2.Approval | None]:
+    """Answer an ask. `message` goes with REJECT; ALWAYS takes `save` and returns what it stored."""
+    request = build(
+        pb2.AnswerAskRequest, id=ask_id, decision=decision, message=message, save=strings(save)
+    )
+    response: pb2.AnswerAskResponse = yield from retried(caller, "AnswerAsk", request, ask_id)
+    return response.approval if response.HasField("approval") else None
+
+
+def list_approvals(caller: Caller) -> Steps[list[pb2.Approval]]:
+    """Get the project's stored approvals, oldest first."""
+    return (yield from paged(caller, "ListApprovals", pb2.ListApprovalsRequest(), "approvals"))
+
+
+def revoke_approval(caller: Caller, approval_id: str) -> Steps[bool]:
+    """Delete a stored approval, and say whether there was one."""
+    request = build(pb2.RevokeApprovalRequest, id=approval_id)
+    response = yield from retried(caller, "RevokeApproval", request, approval_id)
+    return bool(response.revoked)
+
+
+def drain(caller: Caller, *, timeout: Span | None = None) -> Steps[int]:
+    """Take the node out of service, and return how many sessions it is waiting for."""
+    request = admin_service_pb2.DrainRequest(timeout=duration("timeout", timeout))
+    # Only this first call is retried: a second Drain could stop the server's successor.
+    yield from server_info(caller)
+    response = yield Unary("Drain", request, caller._metadata())
+    return int(response.running_sessions)

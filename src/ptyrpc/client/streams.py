@@ -1,0 +1,156 @@
+"""The streaming calls, which reconnect by themselves. Each becomes a method of both clients."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from ptyrpc.client.caller import Caller
+from ptyrpc.client.errors import UnavailableError, unreachable
+from ptyrpc.client.requests import build, strings
+from ptyrpc.client.steps import (
+    CONNECTED_SECONDS,
+    Aside,
+    Backoff,
+    Emit,
+    Items,
+    Open,
+    Receive,
+    Steps,
+    catch_up,
+    handing_over,
+    pin_node,
+)
+from ptyrpc.v1 import permission_service_pb2 as permission_pb2
+from ptyrpc.v1 import pty_service_pb2 as pb2
+
+_POSITION_HEADER = "ptyrpc-position"
+
+
+class _Feed:
+    """One stream after another, each opened with the request as it then stands."""
+
+    def __init__(self, caller: Caller, method: str, request: Any, about: str = "") -> None:
+        self._caller, self._method, self._request, self._about = caller, method, request, about
+        self._backoff = Backoff(caller)
+        self._opened_at: float | None = None
+        self._error: UnavailableError | None = None
+        self.headers: dict[str, str] = {}
+
+    def next(self) -> Steps[Any]:
+        """The next message, or None when a stream has broken off and another is to follow."""
+        if self._error:
+            yield self._backoff.after(self._error)
+        try:
+            if self._opened_at is None:
+                metadata = self._caller._metadata(self._about)
+                self.headers = yield Open(self._method, self._request, metadata)
+                self._opened_at = monotonic()
+            if (message := (yield Receive())) is None:
+                raise unreachable(self._caller.address, "the stream ended early")
+        except UnavailableError as error:
+            if self._opened_at and monotonic() > self._opened_at + CONNECTED_SECONDS:
+                self._backoff.reset()
+            self._opened_at, self._error = None, error
+            return None
+        self._backoff.reset()
+        self._error = None
+        return message
+
+
+def watch(
+    caller: Caller,
+    session_id: str,
+    *,
+    position: int = 0,
+    from_now: bool = False,
+    pattern: str = "",
+    literals: str | Sequence[str] = (),
+    skip_output: bool = False,
+) -> Items[pb2.WatchResponse]:
+    """Follow a session: `output`, `gap` and at most one `match` event, and last its `exit`.
+
+    Nothing is lost or repeated when the server restarts. The watch begins at the first iteration.
+    """
+    request = build(
+        pb2.WatchRequest,
+        id=session_id,
+        position=position,
+        from_now=from_now,
+        pattern=pattern,
+        literals=strings(literals),
+        skip_output=skip_output,
+    )
+    feed = _Feed(caller, "Watch", request, session_id)
+    while True:
+        event = yield from feed.next()
+        if request.from_now and _POSITION_HEADER in feed.headers:
+            request.position = position = int(feed.headers[_POSITION_HEADER])
+            request.from_now = False
+        kind = event.WhichOneof("event") if event else None
+        if kind == "exit":
+            yield from handing_over(caller, [event.exit.session])
+            yield Emit(event)
+            return
+        if kind == "match":
+            request.ClearField("pattern")
+            request.ClearField("literals")
+            yield Emit(event)
+        elif kind in ("output", "gap") and (end := _trim(event, position)) > position:
+            position = end
+            yield Emit(event)
+        # A match that is still due may lie in output that has been delivered, so until it has
+        # come a new stream starts where the first did.
+        if not (request.pattern or request.literals):
+            request.position = position
+
+
+def _trim(event: pb2.WatchResponse, position: int) -> int:
+    """Cut what lies before `position` from an output or gap event, and return where it ends."""
+    if event.HasField("gap"):
+        event.gap.start = max(event.gap.start, position)
+        return event.gap.end
+    output = event.output
+    end = output.position + len(output.data)
+    if output.position < position:
+        output.data, output.position = output.data[position - output.position :], position
+    return end
+
+
+def notices(caller: Caller) -> Items[pb2.ExitEvent]:
+    """Follow the ends of the owner's sessions that have `notify_on_exit`, earlier ones first."""
+    yield from pin_node(caller)
+    feed = _Feed(caller, "Watch", pb2.WatchRequest(notices=True))
+    delivered: set[str] = set()  # Each new stream repeats those that are not acknowledged.
+    while True:
+        event = yield from feed.next()
+        if not (event and event.HasField("exit")):
+            continue
+        session = event.exit.session
+        if session.id in caller._told:
+            yield Aside(catch_up(caller))
+        elif session.id not in delivered:
+            if not caller._auto_acknowledge:
+                delivered.add(session.id)
+            yield from handing_over(caller, [session])
+            yield Emit(event.exit)
+
+
+def watch_asks(caller: Caller) -> Items[permission_pb2.WatchAsksResponse]:
+    """Follow the node's asks: an `ask` event for each, and an `ended_id` when it is over.
+
+    If the connection breaks, all count as ended, and those still pending come again.
+    """
+    yield from pin_node(caller)
+    feed = _Feed(caller, "WatchAsks", permission_pb2.WatchAsksRequest())
+    pending: set[str] = set()
+    while True:
+        event = yield from feed.next()
+        if event is None:
+            while pending:
+                yield Emit(permission_pb2.WatchAsksResponse(ended_id=pending.pop()))
+        elif event.HasField("ask"):
+            pending.add(event.ask.id)
+            yield Emit(event)
+        elif event.HasField("ended_id"):
+            pending.discard(event.ended_id)
+            yield Emit(event)
