@@ -5,7 +5,7 @@ A damaged file costs one record, and deleting one needs no free space.
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -24,16 +24,24 @@ class RecordFolder(Generic[T]):
         self._decoder = msgspec.json.Decoder(record_type)
         self._unsaved: dict[str, T] = {}
 
-    def load(self) -> Iterator[tuple[str, T]]:
+    def load(
+        self, is_sound: Callable[[str, T], bool] = lambda key, record: True
+    ) -> Iterator[tuple[str, T]]:
         """Every readable record, with its key. A damaged one is set aside and reported."""
         for draft in self._path.glob("*.new"):
-            draft.unlink()
+            with suppress(OSError):
+                draft.unlink()
         for path in self._path.glob("*.json"):
             try:
-                yield path.stem, self._decoder.decode(path.read_bytes())
+                record = self._decoder.decode(path.read_bytes())
+                if not is_sound(path.stem, record):
+                    raise ValueError("it holds values that no server writes")
             except (OSError, ValueError, msgspec.DecodeError) as error:
                 log.error("damaged record", extra={"path": str(path), "error": str(error)})
-                path.replace(path.with_suffix(".damaged"))
+                with suppress(OSError):
+                    path.replace(path.with_suffix(".damaged"))
+            else:
+                yield path.stem, record
 
     def save(self, key: str, record: T, *, sync: bool = False) -> None:
         write_atomically(self._path / f"{key}.json", msgspec.json.encode(record), sync=sync)
@@ -46,10 +54,17 @@ class RecordFolder(Generic[T]):
             del self._unsaved[key]
         return key not in self._unsaved
 
-    def retry_saves(self) -> None:
+    def is_unsaved(self, key: str) -> bool:
+        return key in self._unsaved
+
+    def retry_saves(self) -> list[str]:
+        """Return the keys that are now saved."""
+        saved = []
         for key, record in list(self._unsaved.items()):
             if not self.save_eventually(key, record):
                 break
+            saved.append(key)
+        return saved
 
     def delete(self, key: str, *, sync: bool = False) -> None:
         self._unsaved.pop(key, None)

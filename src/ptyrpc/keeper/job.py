@@ -12,6 +12,7 @@ from ptyrpc.keeper.child import start_child
 from ptyrpc.keeper.display import replay
 from ptyrpc.keeper.keeper import Keeper
 from ptyrpc.keeper.state import CRASH_FILE, STATE_FILE, State, save_state
+from ptyrpc.keeper.tree import descendants, kill_all, reap
 
 
 def run_job(server: socket.socket, descriptors: list[int]) -> None:
@@ -53,6 +54,9 @@ def _keep(
         os.close(workdir)
         keeper = Keeper(start, child, socket.socket(fileno=listener), signals)
     except (Refusal, OSError) as error:
+        with suppress(OSError):
+            if reap()[1]:  # The shortage came just after the command had begun.
+                kill_all(descendants())
         # Without its state file the next server, too, knows that nothing ran.
         with suppress(OSError):
             os.unlink(f"{start.directory}/{STATE_FILE}")

@@ -9,6 +9,8 @@ from ptyrpc.keeper import wire
 from ptyrpc.keeper.loop import READ, WRITE, Loop
 from ptyrpc.output.log import Extent
 
+_RETRY_SECONDS = 0.01
+
 
 class Link:
     def __init__(
@@ -26,6 +28,7 @@ class Link:
         self._incoming = bytearray()
         self._outgoing = bytearray()
         self._untold_extent: Extent | None = None
+        self._unanswered_writes = 0
         listener.setblocking(False)
         loop.watch(listener.fileno(), READ, self._accept)
 
@@ -59,15 +62,22 @@ class Link:
                 self._server.sendall(self._outgoing)
 
     def _accept(self) -> None:
-        try:
-            server, _ = self._listener.accept()
-        except BlockingIOError:
-            return
-        # What the last server asked before it died comes first, so that Hello covers it.
+        # What the last server asked before it died comes first, so that Hello covers it. That
+        # includes a write that still waits for the emulator, or its retry would be typed too.
         while self._server and self._receive():
             pass
-        self._drop()
-        self.adopt(server)
+        server = None
+        if not self._unanswered_writes:
+            with suppress(OSError):
+                server, _ = self._listener.accept()
+        if server:
+            self._loop.cancel(self._accept)
+            self._loop.watch(self._listener.fileno(), READ, self._accept)
+            self._drop()
+            self.adopt(server)
+        else:
+            self._loop.unwatch(self._listener.fileno())
+            self._loop.after(_RETRY_SECONDS, self._accept)
 
     def _on_ready(self) -> None:
         self._receive()
@@ -94,9 +104,14 @@ class Link:
     def _dispatch(self) -> None:
         for body in wire.take_frames(self._incoming):
             call, request = wire.REQUESTS.decode(body)
-            self._on_request(request, partial(self._reply, self._server, call))
+            is_write = isinstance(request, wire.Write)
+            self._unanswered_writes += is_write
+            self._on_request(request, partial(self._reply, self._server, call, is_write))
 
-    def _reply(self, asker: socket.socket | None, call: int, report: wire.Report) -> None:
+    def _reply(
+        self, asker: socket.socket | None, call: int, is_write: bool, report: wire.Report
+    ) -> None:
+        self._unanswered_writes -= is_write
         if asker is self._server:
             self.tell(report, call)
 

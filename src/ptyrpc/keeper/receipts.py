@@ -1,17 +1,19 @@
 """A session's last writes by request id, so that a retry types nothing.
 
-The file is a ring of fixed slots. It holds hashes, and never input.
+The file is a ring of fixed slots, each with a checksum. It holds hashes, and never input.
 """
 
 import os
 import struct
+from binascii import crc32
 from contextlib import suppress
 from typing import NamedTuple
 
-from ptyrpc.keeper.state import RECEIPTS_FILE
+from ptyrpc.keeper.state import RECEIPTS_FILE, read_or_empty
 from ptyrpc.limits import REMEMBERED_WRITES
 
-_SLOT = struct.Struct("<16s16sQI?Q11x")
+_BODY = struct.Struct("<16s16sQI?Q7x")  # A receipt and its serial number
+_SLOT = struct.Struct(f"<{_BODY.size}sI")
 
 
 class WriteReceipt(NamedTuple):
@@ -32,7 +34,8 @@ class ReceiptRing:
     def add(self, receipt: WriteReceipt) -> None:
         start = self._added % REMEMBERED_WRITES * _SLOT.size
         self._added += 1
-        self.packed[start : start + _SLOT.size] = slot = _SLOT.pack(*receipt, self._added)
+        body = _BODY.pack(*receipt, self._added)
+        self.packed[start : start + _SLOT.size] = slot = _SLOT.pack(body, crc32(body))
         # A full disk must not stop input. The next server then learns the ring from Hello.
         with suppress(OSError):
             if self._descriptor < 0:
@@ -41,14 +44,12 @@ class ReceiptRing:
 
 
 def unpack_receipts(packed: bytes) -> list[WriteReceipt]:
-    """A ring's receipts, oldest first."""
+    """A ring's undamaged receipts, oldest first."""
     slots = _SLOT.iter_unpack(packed[: len(packed) - len(packed) % _SLOT.size])
-    return [WriteReceipt(*slot[:-1]) for slot in sorted(slots, key=lambda s: s[-1]) if slot[-1]]
+    bodies = [_BODY.unpack(body) for body, checksum in slots if crc32(body) == checksum]
+    return [WriteReceipt(*body[:-1]) for body in sorted(bodies, key=lambda body: body[-1])]
 
 
 def load_receipts(directory: str) -> list[WriteReceipt]:
-    try:
-        with open(f"{directory}/{RECEIPTS_FILE}", "rb") as file:
-            return unpack_receipts(file.read(REMEMBERED_WRITES * _SLOT.size))
-    except FileNotFoundError:
-        return []
+    size = REMEMBERED_WRITES * _SLOT.size
+    return unpack_receipts(read_or_empty(f"{directory}/{RECEIPTS_FILE}", size))

@@ -2,10 +2,13 @@
 
 import os
 from enum import StrEnum
+from glob import glob
 
 import msgspec
 from msgspec import Struct
 
+from ptyrpc.errors import shortage
+from ptyrpc.limits import SCREEN_SIDE
 from ptyrpc.output.log import Extent
 
 SOCKET_FILE = "keeper.sock"
@@ -47,6 +50,19 @@ class State(Struct):
     killing: bool = False
     exit: Exit | None = None
 
+    def is_sound(self) -> bool:
+        """False for values that no keeper writes, which would spoil each reply that held them."""
+        small, large = [self.pid, self.keeper_pid], []
+        if end := self.exit:
+            first, total, lines, _ = end.extent
+            small += [end.code + 1, *end.survivors]
+            large += [end.time_ns, end.unsaved_bytes, first, total, total - first, lines]
+        return (
+            all(0 < side <= SCREEN_SIDE for side in (self.rows, self.columns))
+            and all(0 <= number < 2**31 for number in small)
+            and all(0 <= number < 2**63 - 1 for number in large)
+        )
+
 
 class Screen(Struct):
     rows: int
@@ -72,13 +88,25 @@ def save_state(directory: str, state: State) -> None:
 
 def load_state(directory: str) -> State | None:
     """The saved state, or None if it is absent or damaged."""
+    page = read_or_empty(f"{directory}/{STATE_FILE}", _STATE_BYTES)
     try:
-        with open(f"{directory}/{STATE_FILE}", "rb") as file:
-            return msgspec.json.decode(file.read(), type=State)
-    except (FileNotFoundError, ValueError, msgspec.DecodeError):
+        state = msgspec.json.decode(page, type=State)
+    except (ValueError, msgspec.DecodeError):
         return None
+    return state if state.is_sound() else None
+
+
+def read_or_empty(path: str, size: int) -> bytes:
+    """The start of a file. Only a shortage raises, as that says nothing about the file."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(size)
+    except OSError as error:
+        if shortage(error):
+            raise
+        return b""
 
 
 def may_have_started(directory: str) -> bool:
-    """The state file is made just before the command, so without it nothing ever ran."""
-    return os.path.exists(f"{directory}/{STATE_FILE}")
+    """The state file is made just before the command. Should it be lost, output tells too."""
+    return os.path.exists(f"{directory}/{STATE_FILE}") or bool(glob("*.log", root_dir=directory))

@@ -34,7 +34,8 @@ class Closures:
         self._closed: dict[str, dict[str, int]] = defaultdict(dict)
         # `default` reopens at once, but not to the calls that began before it was closed.
         self._default_closed_at: dict[str, float] = {}
-        for closure in sorted((found for _, found in self._folder.load()), key=lambda c: c.time_ns):
+        stored = self._folder.load(lambda key, c: key == _key(Scope(c.principal, c.owner)))
+        for closure in sorted((found for _, found in stored), key=lambda c: c.time_ns):
             self._closed[closure.principal][closure.owner] = closure.time_ns
 
     def close(self, scope: Scope) -> None:

@@ -6,6 +6,7 @@ import resource
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 from ptyrpc.errors import exhausted
 
@@ -24,7 +25,8 @@ class Launcher:
 
     def start(self) -> socket.socket:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
+        with theirs, ExitStack() as on_failure:
+            on_failure.enter_context(ours)
             arguments = [str(theirs.fileno()), str(self._descriptor_limit[0])]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "ptyrpc.keeper.launcher", *arguments],
@@ -33,6 +35,7 @@ class Launcher:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+            on_failure.pop_all()
         ours.setblocking(False)
         self._socket = ours
         return ours
@@ -72,8 +75,10 @@ class Launcher:
     async def _send(self, descriptors: list[int]) -> None:
         failures = 0
         while failures < _ATTEMPTS:
+            # Not within the `try`, since a refused fork is a BlockingIOError too.
+            connection = self._socket or self.start()
             try:
-                socket.send_fds(self._socket or self.start(), [b"k"], descriptors)
+                socket.send_fds(connection, [b"k"], descriptors)
             except BlockingIOError:
                 await asyncio.sleep(_BUSY_SECONDS)
             except ConnectionError:

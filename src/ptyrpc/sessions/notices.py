@@ -3,22 +3,28 @@
 A session that owes a notice has a marker in its directory from before its command starts. The
 marker goes once the notice is on disk, so a crash at any point neither loses a notice nor brings
 back an acknowledged one.
+
+If a session is removed while a full disk still refuses its notice, its record and state are moved
+here in the notice's place. That takes no space, and only the last lines are then at risk.
 """
 
 import itertools
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
+import msgspec
 from msgspec import Struct
 
-from ptyrpc.keeper.state import Cause, Exit, State
+from ptyrpc.keeper.state import STATE_FILE, Cause, Exit, State
 from ptyrpc.limits import KEPT_PER_PRINCIPAL
 from ptyrpc.names import Scope
 from ptyrpc.output.summary import Summary
 from ptyrpc.records import RecordFolder
-from ptyrpc.sessions.record import SessionRecord, Snapshot
+from ptyrpc.sessions.record import RECORD_FILE, SessionRecord, Snapshot
+from ptyrpc.sessions.remains import is_sound
 from ptyrpc.sessions.state_dir import StateDir
 from ptyrpc.tasks import Bell
 
@@ -43,11 +49,14 @@ class Notices:
         self._held: dict[str, dict[str, tuple[int, Notice]]] = defaultdict(dict)
         self._serials = itertools.count(1)
         self._posted = Bell()
-        stored = [(notice.state.exit, notice) for _, notice in self._folder.load()]
-        for _, notice in sorted(stored, key=lambda pair: pair[0].time_ns if pair[0] else 0):
-            if notice.state.exit:
-                self._hold(notice)
-                self._marker(notice.record.id).unlink(missing_ok=True)
+        self._path = state_dir.notices
+        stored = self._load_stand_ins() | dict(self._folder.load(_is_sound))
+        for notice in sorted(stored.values(), key=_end_time):
+            if not (self._path / f"{notice.record.id}.json").exists():
+                self._folder.save_eventually(notice.record.id, notice)
+            if not self._folder.is_unsaved(notice.record.id):
+                self._forget_sources(notice.record.id)
+            self._hold(notice)
 
     def __contains__(self, session_id: str) -> bool:
         return any(session_id in held for held in self._held.values())
@@ -57,13 +66,23 @@ class Notices:
 
     def is_owed(self, record: SessionRecord, end: Exit) -> bool:
         wanted = record.notify_on_exit and end.cause not in (Cause.KILL, Cause.OWNER_CLOSED)
-        return wanted and self._marker(record.id).exists()
+        return wanted and self._marker(record.id).is_file()
 
     def post(self, notice: Notice) -> None:
         if self._folder.save_eventually(notice.record.id, notice):
-            self._marker(notice.record.id).unlink(missing_ok=True)
+            self._forget_sources(notice.record.id)
         self._hold(notice)
         self._posted.ring()
+
+    def outlive(self, session_id: str) -> None:
+        """Call this before a session's files are removed."""
+        if self._folder.is_unsaved(session_id):
+            record, state = self._stand_ins(session_id)
+            with suppress(OSError):
+                # Linked, so that the session is whole until its record has moved.
+                state.hardlink_to(self._sessions / session_id / STATE_FILE)
+            with suppress(OSError):
+                (self._sessions / session_id / RECORD_FILE).replace(record)
 
     def acknowledge(self, scope: Scope, session_id: str) -> None:
         held = self._held[scope.principal].get(session_id)
@@ -94,7 +113,25 @@ class Notices:
                 sent_at = monotonic()
 
     def retry_saves(self) -> None:
-        self._folder.retry_saves()
+        for session_id in self._folder.retry_saves():
+            self._forget_sources(session_id)
+
+    def _load_stand_ins(self) -> dict[str, Notice]:
+        found = {}
+        paths = [*self._path.glob("*.record"), *self._path.glob("*.state")]
+        for key in {path.stem for path in paths}:
+            record, state = self._stand_ins(key)
+            with suppress(OSError, ValueError, msgspec.DecodeError):
+                notice = Notice(
+                    msgspec.json.decode(record.read_bytes(), type=SessionRecord),
+                    msgspec.json.decode(state.read_bytes(), type=State),
+                    Summary(),
+                )
+                if _is_sound(key, notice):
+                    found[key] = notice
+            if key not in found:
+                _unlink(record, state)
+        return found
 
     def _hold(self, notice: Notice) -> None:
         held = self._held[notice.record.principal]
@@ -103,9 +140,32 @@ class Notices:
             self._discard(notice.record.principal, next(iter(held)))
 
     def _discard(self, principal: str, session_id: str) -> None:
-        self._marker(session_id).unlink(missing_ok=True)
+        self._forget_sources(session_id)
         self._folder.delete(session_id)
         del self._held[principal][session_id]
 
+    def _forget_sources(self, session_id: str) -> None:
+        """Remove all that a later server would make the notice from afresh."""
+        _unlink(self._marker(session_id), *self._stand_ins(session_id))
+
     def _marker(self, session_id: str) -> Path:
         return self._sessions / session_id / _MARKER_FILE
+
+    def _stand_ins(self, session_id: str) -> tuple[Path, Path]:
+        return self._path / f"{session_id}.record", self._path / f"{session_id}.state"
+
+
+def _is_sound(key: str, notice: Notice) -> bool:
+    record, state = notice.record, notice.state
+    return key == record.id and is_sound(record) and bool(state.exit) and state.is_sound()
+
+
+def _end_time(notice: Notice) -> int:
+    assert notice.state.exit
+    return notice.state.exit.time_ns
+
+
+def _unlink(*paths: Path) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            path.unlink()

@@ -5,13 +5,13 @@ import logging
 import time
 from pathlib import Path
 
+from ptyrpc.errors import shortage
 from ptyrpc.keeper import wire
 from ptyrpc.keeper.state import Cause, load_state, may_have_started
-from ptyrpc.output.view import measure
 from ptyrpc.sessions.link import KeeperLink, connect_to_keeper
 from ptyrpc.sessions.record import load_record
 from ptyrpc.sessions.registry import Registry
-from ptyrpc.sessions.remains import remove_directory
+from ptyrpc.sessions.remains import discard_directory, is_sound, measure_remains
 from ptyrpc.sessions.session import Session
 
 log = logging.getLogger(__name__)
@@ -37,28 +37,37 @@ async def _recover(path: Path, registry: Registry, retention: float) -> None:
     directory = str(path)
     try:
         session = Session(load_record(directory), directory)
-    except (FileNotFoundError, ValueError) as error:
+        if not is_sound(session.record):
+            raise ValueError("it holds values that no server writes")
+    except (OSError, ValueError) as error:
+        if shortage(error):
+            raise
         await _end_unknown(directory)
-        expired = time.time() - path.stat().st_mtime > retention
-        if isinstance(error, FileNotFoundError) or not may_have_started(directory) or expired:
-            remove_directory(directory)
+        if isinstance(error, FileNotFoundError) or not may_have_started(directory):
+            discard_directory(directory)
         else:
+            # Its output stays for an operator to look at, as long as any other session's.
             log.error("damaged session record", extra={"path": directory, "error": str(error)})
+            left = path.stat().st_mtime + retention - time.time()
+            asyncio.get_running_loop().call_later(left, discard_directory, directory)
         return
 
     if connection := connect_to_keeper(directory):
         link = await session.attach(connection, registry)
         await asyncio.wait([link.greeting], timeout=_GREETING_SECONDS)
         if not link.greeting.done():
-            # The keeper is stopped or busy. Its files will do until it speaks.
+            # The keeper is stopped or busy. Its files will do until it speaks, but only it
+            # knows the unfinished line and the last writes, so new ones wait.
+            await session.write_lock.acquire()
+            link.greeting.add_done_callback(lambda _: session.write_lock.release())
             session.state = load_state(directory) or session.state
             session.state.exit = None
-            session.extent = measure(directory, session.record.segment_bytes)
+            session.extent = measure_remains(directory, session.record)
             registry.add(session)
     else:
         registry.keeper_gone(session)
     if not registry.get(session.id):
-        remove_directory(directory)
+        discard_directory(directory)
 
 
 async def _end_unknown(directory: str) -> None:

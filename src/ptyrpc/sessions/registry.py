@@ -7,16 +7,23 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ptyrpc.errors import Reason, Refusal
+from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper import wire
 from ptyrpc.keeper.receipts import WriteReceipt, load_receipts
 from ptyrpc.keeper.state import SOCKET_FILE, State, may_have_started
 from ptyrpc.limits import MIB
 from ptyrpc.names import Scope, new_id
+from ptyrpc.output.summary import Summary
 from ptyrpc.sessions.notices import Notice, Notices
 from ptyrpc.sessions.record import RECORD_FILE
-from ptyrpc.sessions.remains import declare_lost, recorded_end, remove_directory
-from ptyrpc.sessions.retries import Retries
+from ptyrpc.sessions.remains import (
+    SHORTAGE_RETRY_SECONDS,
+    declare_lost,
+    discard_directory,
+    recorded_end,
+    remove_directory,
+)
+from ptyrpc.sessions.retries import Fingerprint, Retries
 from ptyrpc.sessions.session import Session, expect
 from ptyrpc.sessions.state_dir import StateDir
 from ptyrpc.tasks import in_background, uninterrupted
@@ -77,6 +84,10 @@ class Registry:
                 callback(session)
 
     async def write(self, session: Session, request: wire.Write) -> wire.Written:
+        # A keeper that was slow to greet this server has only now told what it had done.
+        earlier = self.retries.find(Fingerprint(request.request_key, request.request_digest))
+        if earlier and (done := earlier.write):
+            return wire.Written(done.position, done.written, done.secret, session.line)
         answer = session.call(request)
         try:
             return expect(await uninterrupted(answer), wire.Written)
@@ -96,6 +107,7 @@ class Registry:
             if not siblings:
                 del self._by_scope[session.scope]
             self.retries.forget(session.record)
+            self.notices.outlive(session.id)
             # Without its record, the rest is rubbish to any later server too.
             with suppress(FileNotFoundError):
                 os.unlink(f"{session.directory}/{RECORD_FILE}")
@@ -126,22 +138,40 @@ class Registry:
 
     def keeper_gone(self, session: Session) -> None:
         session.link = None
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             os.unlink(f"{session.directory}/{SOCKET_FILE}")
         if session.exiting or not (
             session.id in self._sessions or may_have_started(session.directory)
         ):
             return
-        state = recorded_end(session.directory, session.record)
-        if state is None:
-            log.warning("session lost: its keeper has died", extra={"session": session.id})
-            state = declare_lost(session.directory, session.record)
-        self.greeted(session, load_receipts(session.directory))
-        self.exited(session, state)
+        session.exiting = True
+        self.add(session)
+        self._read_end(session)
+
+    def _read_end(self, session: Session) -> None:
+        try:
+            receipts = load_receipts(session.directory)
+            state = recorded_end(session.directory, session.record)
+            if state is None:
+                state = declare_lost(session.directory, session.record)
+                log.warning("session lost: its keeper has died", extra={"session": session.id})
+        except OSError as error:
+            if not shortage(error):
+                raise
+            asyncio.get_running_loop().call_later(SHORTAGE_RETRY_SECONDS, self._read_end, session)
+        else:
+            self.greeted(session, receipts)
+            self.exited(session, state)
 
     async def _conclude_with_notice(self, session: Session, state: State) -> None:
         try:
-            self.notices.post(Notice(session.record, state, await session.summary()))
+            summary = await session.summary()
+        except Exception as error:
+            # The end is still worth telling without its last lines.
+            log.error("unreadable output", extra={"session": session.id, "error": repr(error)})
+            summary = Summary()
+        try:
+            self.notices.post(Notice(session.record, state, summary))
         finally:
             self._conclude(session, state)
 
@@ -155,10 +185,10 @@ class Registry:
             large = session.kept_bytes > MIB
             await session.give_up_output(_READERS_PATIENCE)
             if large:
-                await asyncio.to_thread(remove_directory, session.directory)
-            else:
-                remove_directory(session.directory)
+                with suppress(RuntimeError):  # There may be no thread to be had.
+                    await asyncio.to_thread(remove_directory, session.directory)
         finally:
+            discard_directory(session.directory)
             del self._removals[session.id]
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from ptyrpc.limits import KEPT_PER_PRINCIPAL, Limits
+from ptyrpc.names import Scope
 from ptyrpc.sessions.session import Session
 
 
@@ -17,12 +18,21 @@ def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) ->
 
 
 def overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]:
-    """Sessions past their retention, past the count, or past the total size."""
+    """Sessions past their retention, past a count, or past the total size."""
+    # A server that dies just after a Spawn has not yet removed the session that it replaces.
+    by_owner: dict[Scope, list[Session]] = defaultdict(list)
+    for session in sessions:
+        by_owner[session.scope].append(session)
+    replaced = {
+        session
+        for owned in by_owner.values()
+        for session in over_owner_limit(owned, limits.sessions_per_owner, sparing="")
+    }
     cutoff_ns = time.time_ns() - limits.retention * 1e9
     held: Counter[str] = Counter()
     ended: dict[str, list[Session]] = defaultdict(list)
     for session in _oldest_first(sessions):
-        if session.state.exit and session.state.exit.time_ns < cutoff_ns:
+        if session in replaced or (session.state.exit and session.state.exit.time_ns < cutoff_ns):
             yield session
             continue
         held[session.scope.principal] += session.kept_bytes

@@ -40,10 +40,14 @@ class Retries:
         """The receipt of an earlier try. With None, this try is the first, and must `release`."""
         while earlier := self._in_flight.get(request.key):
             await earlier.wait()
-        receipt = self._receipts.get(request.key)
+        receipt = self.find(request)
         if receipt is None:
             self._in_flight[request.key] = Bell()
-        elif receipt.digest != request.digest:
+        return receipt
+
+    def find(self, request: Fingerprint) -> Receipt | None:
+        receipt = self._receipts.get(request.key)
+        if receipt and receipt.digest != request.digest:
             raise Refusal(
                 Reason.REQUEST_ID_REUSED,
                 "this request_id was used for a request with other content; use a new one",

@@ -5,7 +5,7 @@ import logging
 import os
 import time
 
-from ptyrpc.errors import Reason, Refusal
+from ptyrpc.errors import Reason, Refusal, exhausted
 from ptyrpc.keeper import wire
 from ptyrpc.keeper.state import Cause
 from ptyrpc.names import Scope
@@ -15,7 +15,7 @@ from ptyrpc.sessions.launching import Launcher
 from ptyrpc.sessions.link import listen_for_servers, refusal_of
 from ptyrpc.sessions.record import SessionRecord, save_record
 from ptyrpc.sessions.registry import Registry
-from ptyrpc.sessions.remains import remove_directory
+from ptyrpc.sessions.remains import discard_directory
 from ptyrpc.sessions.session import Session
 from ptyrpc.tasks import uninterrupted
 
@@ -112,9 +112,9 @@ class Spawner:
                 if await self._try_keeper(session, start, workdir):
                     return
                 log.warning("a keeper went before it began", extra={"session": session.id})
-            raise RuntimeError("no keeper would start")
+            raise exhausted("the processes, descriptors or memory that a keeper needs")
         except BaseException:
-            remove_directory(session.directory)
+            discard_directory(session.directory)
             raise
 
     async def _try_keeper(self, session: Session, start: wire.Start, workdir: int) -> bool:

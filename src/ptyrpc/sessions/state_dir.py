@@ -9,6 +9,7 @@ from ptyrpc.records import write_atomically
 from ptyrpc.text import quoted
 
 FORMAT = 1
+_LONGEST_FORMAT = 100
 
 
 class StateDir:
@@ -26,7 +27,8 @@ class StateDir:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock()
             self._check_format()
-            self.sessions.mkdir(mode=0o700, exist_ok=True)
+            for folder in (self.sessions, self.notices, self.closed_owners, self.approvals):
+                folder.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise StartupError(
                 f"cannot use the state directory {self.path}: {error.strerror}"
@@ -46,7 +48,7 @@ class StateDir:
         file = self.path / "FORMAT"
         if not file.exists():
             write_atomically(file, b"%d\n" % FORMAT, sync=True)
-        found = file.read_text(errors="replace").strip()
+        found = file.read_text(errors="replace").strip()[:_LONGEST_FORMAT]
         if not found.isdecimal() or int(found) < 1:
             raise StartupError(f"{file} should hold a format number, but holds {quoted(found)}")
         if int(found) > FORMAT:
