@@ -1,12 +1,22 @@
-"""Envoy's `x-forwarded-client-cert` header, in its text form.
+"""Envoy's `x-forwarded-client-cert` header, which has an element for each proxy passed.
 
-Commas part elements, one for each proxy, and semicolons part an element's `key=value` pairs.
-Keys ignore case. A value that holds a separator is in double quotes, with `\\"` for a quote.
+In the text form, commas part elements and semicolons part an element's `key=value` pairs. Keys
+ignore case. A value that holds a separator is in double quotes, with `\\"` for a quote. The JSON
+form is an array of objects. Both must be accepted: a proxy that appends follows the form that
+it was sent.
 """
 
 import re
 
-_PAIR = re.compile(r'\s*([A-Za-z]+)=(?:"((?:[^"\\]|\\.)*)"|([^",;]*))\s*([,;]|\Z)')
+import msgspec
+
+# Possessive, so that the time taken is linear in whatever a client sent.
+_PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?:[^"\\]|\\.)*+)"|([^",;]*+))\s*+([,;]|\Z)')
+
+
+class _Element(msgspec.Struct):
+    uri: list[str] = []
+    dns: list[str] = []
 
 
 def last_client_names(header: str) -> list[str]:
@@ -15,6 +25,19 @@ def last_client_names(header: str) -> list[str]:
     Raises ValueError unless the whole header is well formed, because an earlier element comes
     from the client, and an open quote in it could swallow the start of the last.
     """
+    parse = _names_in_json if header.lstrip().startswith("[") else _names_in_text
+    return [name for name in parse(header) if name]
+
+
+def _names_in_json(header: str) -> list[str]:
+    try:
+        last = msgspec.json.decode(header, type=list[_Element])[-1]
+    except (msgspec.DecodeError, UnicodeError, RecursionError, IndexError):
+        raise ValueError("not a JSON array of certificates") from None
+    return last.uri + last.dns
+
+
+def _names_in_text(header: str) -> list[str]:
     names: list[str] = []
     position, separator = 0, ","
     while separator:
@@ -27,4 +50,4 @@ def last_client_names(header: str) -> list[str]:
         if key.lower() in ("uri", "dns"):
             names.append(bare.strip() if in_quotes is None else in_quotes.replace('\\"', '"'))
         position = pair.end()
-    return [name for name in names if name]
+    return names
