@@ -3,7 +3,6 @@
 import platform
 import resource
 import signal
-import sys
 from contextlib import suppress
 
 from ptyrpc.errors import StartupError
@@ -15,7 +14,7 @@ _LAUNCHER_EXIT_SECONDS = 2.0
 
 def serve(settings: Settings) -> None:
     """Run a server until it is told to stop. Raises StartupError if it cannot start."""
-    if sys.platform != "linux" or platform.machine() not in ("x86_64", "aarch64"):
+    if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise StartupError(
             f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
             f"{platform.machine()}; run it in a container or virtual machine, and connect from here"

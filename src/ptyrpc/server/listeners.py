@@ -1,11 +1,10 @@
 """Binding the server's addresses. gRPC alone would take over a live socket, or share a port."""
 
 import errno
-import fcntl
+import hashlib
 import os
 import shlex
 import socket
-from contextlib import ExitStack
 from pathlib import Path
 
 import grpc
@@ -57,21 +56,21 @@ def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
             f"the socket path {path} is longer than the {UNIX_PATH_BYTES} bytes that Linux allows"
         )
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
-        stack.callback(os.close, folder)
-        if f"unix:{path}" == default_address() and os.fstat(folder).st_uid != os.getuid():
-            raise StartupError(f"{path.parent} belongs to another user; choose a --listen address")
-        fcntl.flock(folder, fcntl.LOCK_EX)  # Two servers may be starting at once.
-        if os.path.lexists(path) and not path.is_socket():
-            raise StartupError(
-                f"{path} exists and is not a socket; choose another --listen address"
-            )
-        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
-            if probe.connect_ex(str(path)) in (0, errno.EAGAIN):
-                raise StartupError(f"another server is listening on {path}; stop it first")
-        stack.callback(os.umask, os.umask(0o177))
-        server.add_insecure_port(grpc_target(f"unix:{path}"))
+    if f"unix:{path}" == default_address() and path.parent.stat().st_uid != os.getuid():
+        raise StartupError(f"{path.parent} belongs to another user; choose a --listen address")
+    if os.path.lexists(path) and not path.is_socket():
+        raise StartupError(f"{path} exists and is not a socket; choose another --listen address")
+    with socket.socket(socket.AF_UNIX) as turn, socket.socket(socket.AF_UNIX) as probe:
+        # Two servers may be starting at once. An abstract address is a lock that leaves no file.
+        turn.bind(b"\0ptyrpc-" + hashlib.sha256(bytes(path.resolve())).digest())
+        probe.setblocking(False)
+        if probe.connect_ex(str(path)) in (0, errno.EAGAIN):
+            raise StartupError(f"another server is listening on {path}; stop it first")
+        umask = os.umask(0o177)
+        try:
+            server.add_insecure_port(grpc_target(f"unix:{path}"))
+        finally:
+            os.umask(umask)
 
 
 def _require_free(host: str, port: int) -> None:
