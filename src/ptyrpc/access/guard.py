@@ -17,7 +17,6 @@ from ptyrpc.hooks import Evaluation
 from ptyrpc.text import head_bytes, quoted
 
 _HOOK_MESSAGE_BYTES = 1000
-BY_DEFAULT = "default"
 
 
 class Verdict(NamedTuple):
@@ -43,9 +42,12 @@ class Guard:
         self._evaluate = evaluate
         self._audit = audit
 
-    @property
-    def allows_everything(self) -> bool:
-        return self._evaluate is None and not self.policy.has_rules
+    def allowed_outright(self, check: Check) -> str | None:
+        """What allows a check, if no hook or approver need see it. This is not audited."""
+        if self._evaluate:
+            return None
+        verdict = self._by_rules(check)
+        return verdict.by if verdict.effect == "allow" else None
 
     async def authorize(
         self,
@@ -53,7 +55,7 @@ class Guard:
         while_asking: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         """Return if every check is allowed. Nobody is asked about a call that is denied anyway."""
-        verdicts = [self._by_rules(check) for check in checks]
+        verdicts = [self._unless_denied(check) for check in checks]
         if self._evaluate:
             verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
         asked = False
@@ -66,16 +68,22 @@ class Guard:
                 asked = True
         if asked:
             for check in checks:
-                self._by_rules(check)  # A reload may have brought a deny meanwhile.
+                self._unless_denied(check)  # A reload may have brought a deny meanwhile.
+
+    def _unless_denied(self, check: Check) -> Verdict:
+        verdict = self._by_rules(check)
+        if verdict.effect == "deny":
+            raise self._deny(check, verdict.by, Refusal(Reason.BLOCKED, verdict.message))
+        return verdict
 
     def _by_rules(self, check: Check) -> Verdict:
         rules = self.policy.rules_for(check.scope.principal)
         rulings = [decide(rules, check.action, text, check.command) for text in check.resources]
         effect, resource, rule = strictest(rulings)
-        by = f"rule:{rule.source}" if rule else BY_DEFAULT
+        by = f"rule:{rule.source}" if rule else "default"
         if rule and effect == "deny":
             why = f"{check.action} {quoted(check.redact(resource))} is denied by {rule.source}"
-            raise self._deny(check, by, Refusal(Reason.BLOCKED, f"{why}; do something else"))
+            return Verdict(check, effect, by, [], f"{why}; do something else")
         undecided = [ruling.resource for ruling in rulings if ruling.effect == "ask"]
         if undecided and (ids := self._approvals.covering(check, undecided)):
             return Verdict(check, "allow", f"approval:{','.join(ids)}", [])

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from ptyrpc.access.checks import Check
-from ptyrpc.access.guard import BY_DEFAULT
 from ptyrpc.access.rules import Action, input_resource
 from ptyrpc.keeper import wire
 from ptyrpc.server.call import Call, SpawnPlan
@@ -44,17 +43,17 @@ class PermissionInterceptor(Interceptor):
             return
         check = _check(call, session.record, "input", [*map(input_resource, dict.fromkeys(lines))])
         check.secret = session.line.secret
-        if self.core.guard.allows_everything:
+        if by := self.core.guard.allowed_outright(check):
             # Nothing hangs on a password prompt but the audit entry, and the write's own
             # answer tells of that, which saves a round trip to the keeper.
-            call.until_acted.callback(self._audit_write, call, check)
+            call.until_acted.callback(self._audit_write, call, check, by)
         else:
             check.secret |= (await session.ask(wire.Probe(deep=False), wire.Probed)).secret
             await self.core.guard.authorize([check])
 
-    def _audit_write(self, call: Call, check: Check) -> None:
+    def _audit_write(self, call: Call, check: Check, by: str) -> None:
         check.secret |= call.written is None or call.written.secret
-        self.core.audit.check(check, "allow", BY_DEFAULT)
+        self.core.audit.check(check, "allow", by)
 
 
 def _check(call: Call, record: SessionRecord, action: Action, resources: list[str]) -> Check:
