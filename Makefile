@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: serve test lint stubs python-stubs
+.PHONY: serve test lint stubs python-stubs tools faults bench
 
 serve: .venv/.runtime
 	@exec $(BIN)/ptyrpc serve $(ARGS)
@@ -27,6 +27,20 @@ python-stubs: .venv/.dev
 		proto/ptyrpc/v1/*.proto
 	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=src --mypy_grpc_out=quiet:src \
 		proto/ptyrpc/v1/*_service.proto
+
+tools: .tools/bin/grpcurl deploy-tools
+
+faults: .venv/.dev
+	$(BIN)/python -m tests.durability.faults --faults 1000 $(ARGS)
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.tools/bin/grpcurl:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/conda --channel conda-forge \
+		grpcurl kustomize
+	mkdir -p .tools/bin
+	ln -sf ../conda/bin/grpcurl ../conda/bin/kustomize .tools/bin/
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
