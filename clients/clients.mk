@@ -1,0 +1,32 @@
+# The TypeScript and Go clients. Each target installs the tools that it needs.
+
+.PHONY: client-stubs lint-clients lint-typescript lint-go
+
+NODE_MODULES := clients/typescript/node_modules/.package-lock.json
+GO_TOOLS := \
+	google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 \
+	google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2 \
+	honnef.co/go/tools/cmd/staticcheck@v0.8.2
+
+stubs: client-stubs
+
+client-stubs: .venv/.dev $(NODE_MODULES) .tools/.go
+	$(BIN)/buf generate
+
+lint-clients: lint-typescript lint-go
+
+lint-typescript: $(NODE_MODULES)
+	cd clients/typescript && npm run --silent lint
+
+lint-go: .tools/.go
+	@unformatted=$$(gofmt -l clients/go tests/clients) && test -z "$$unformatted" \
+		|| { echo "gofmt would change: $$unformatted"; exit 1; }
+	cd clients/go && go mod tidy -diff && go vet ./... && $(CURDIR)/.tools/bin/staticcheck ./...
+
+$(NODE_MODULES): clients/typescript/package-lock.json
+	cd clients/typescript && npm ci
+	@touch $@
+
+.tools/.go: clients/clients.mk
+	for tool in $(GO_TOOLS); do GOBIN=$(CURDIR)/.tools/bin go install $$tool || exit; done
+	@touch $@

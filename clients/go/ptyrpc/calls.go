@@ -1,0 +1,176 @@
+package ptyrpc
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"regexp"
+	"strings"
+
+	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+)
+
+const descriptionCharacters = 2000
+
+// Spawn starts a command, with no shell involved. Description defaults to the command line, and
+// RequestId to a random one.
+func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*ptyrpcv1.SpawnResponse, error) {
+	request = copyOf(request)
+	request.RequestId = cmp.Or(request.RequestId, rand.Text())
+	if request.Description == "" {
+		request.Description = describe(append([]string{request.Command}, request.Args...))
+	}
+	if err := c.pinNode(ctx); err != nil {
+		return nil, err
+	}
+	response, err := call(ctx, c, c.stub.Spawn, request)
+	if err != nil {
+		return nil, err
+	}
+	c.learnNode(nodeOf(response.GetSession().GetId()))
+	// Without Wait the caller expects no end here, however quick the command, so its notice stays.
+	c.handOver(ctx, response.GetResult().GetSession())
+	return response, nil
+}
+
+// Write types into a session's terminal. No newline is added. RequestId defaults to a random one.
+func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*ptyrpcv1.WriteResponse, error) {
+	request = copyOf(request)
+	request.RequestId = cmp.Or(request.RequestId, rand.Text())
+	response, err := call(ctx, c, c.stub.Write, request)
+	c.handOver(ctx, response.GetResult().GetSession())
+	return response, err
+}
+
+// Read returns a page of output as lines of clean text, or searches it with Pattern.
+func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyrpcv1.ReadResponse, error) {
+	response, err := call(ctx, c, c.stub.Read, request)
+	c.handOver(ctx, response.GetSession())
+	return response, err
+}
+
+// Wait waits for a line, a prompt, silence or the end. Running out of time is a result, too.
+func (c *Client) Wait(ctx context.Context, request *ptyrpcv1.WaitRequest) (*ptyrpcv1.WaitResult, error) {
+	request = copyOf(request)
+	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
+	response, err := call(ctx, c, c.stub.Wait, request)
+	c.handOver(ctx, response.GetResult().GetSession())
+	return response.GetResult(), err
+}
+
+// List returns the owner's sessions from every page, oldest first. The request may be nil.
+func (c *Client) List(ctx context.Context, request *ptyrpcv1.ListRequest) ([]*ptyrpcv1.Session, error) {
+	if err := c.pinNode(ctx); err != nil {
+		return nil, err
+	}
+	request = copyOf(request)
+	var sessions []*ptyrpcv1.Session
+	for {
+		page, err := call(ctx, c, c.stub.List, request)
+		if err != nil {
+			return nil, err
+		}
+		sessions = append(sessions, page.GetSessions()...)
+		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			c.handOver(ctx, sessions...)
+			return sessions, nil
+		}
+	}
+}
+
+// Get returns one session.
+func (c *Client) Get(ctx context.Context, id string) (*ptyrpcv1.Session, error) {
+	response, err := call(ctx, c, c.stub.Get, &ptyrpcv1.GetRequest{Id: id})
+	c.handOver(ctx, response.GetSession())
+	return response.GetSession(), err
+}
+
+// Kill ends the command and its descendants. If a reply to Cleanup is lost, the retry may find the
+// session gone: the outcome is then OUTCOME_ALREADY_ENDED, and Session has only its Id.
+func (c *Client) Kill(ctx context.Context, request *ptyrpcv1.KillRequest) (*ptyrpcv1.KillResponse, error) {
+	// So that an id that never existed is not taken for one that an earlier attempt removed
+	if request.GetCleanup() {
+		if err := c.reach(ctx, request.GetId()); err != nil {
+			return nil, err
+		}
+	}
+	attempts := 0
+	attempt := func(ctx context.Context, request *ptyrpcv1.KillRequest, _ ...grpc.CallOption) (*ptyrpcv1.KillResponse, error) {
+		attempts++
+		return c.stub.Kill(ctx, request)
+	}
+	response, err := call(ctx, c, attempt, request)
+	if request.GetCleanup() && attempts > 1 && ReasonOf(err) == "SESSION_NOT_FOUND" {
+		gone := &ptyrpcv1.Session{Id: request.GetId()}
+		return &ptyrpcv1.KillResponse{Session: gone, Outcome: ptyrpcv1.Outcome_OUTCOME_ALREADY_ENDED}, nil
+	}
+	c.handOver(ctx, response.GetSession())
+	return response, err
+}
+
+// Resize changes the terminal's size. The program gets SIGWINCH.
+func (c *Client) Resize(ctx context.Context, id string, size *ptyrpcv1.Size) (*ptyrpcv1.Session, error) {
+	response, err := call(ctx, c, c.stub.Resize, &ptyrpcv1.ResizeRequest{Id: id, Size: size})
+	c.handOver(ctx, response.GetSession())
+	return response.GetSession(), err
+}
+
+// Signal sends a signal, such as "INT", to the foreground process group. It is never sent twice.
+func (c *Client) Signal(ctx context.Context, id, name string) error {
+	if err := c.reach(ctx, id); err != nil {
+		return err
+	}
+	_, err := c.stub.Signal(ctx, &ptyrpcv1.SignalRequest{Id: id, Signal: name})
+	return err
+}
+
+// Screen returns what the terminal shows now, or showed at the end.
+func (c *Client) Screen(ctx context.Context, id string) (*ptyrpcv1.GetScreenResponse, error) {
+	return call(ctx, c, c.stub.GetScreen, &ptyrpcv1.GetScreenRequest{Id: id})
+}
+
+// CloseOwner ends and removes the owner's sessions, notices and asks, and refuses its later spawns.
+func (c *Client) CloseOwner(ctx context.Context) error {
+	if err := c.pinNode(ctx); err != nil {
+		return err
+	}
+	_, err := call(ctx, c, c.stub.CloseOwner, &ptyrpcv1.CloseOwnerRequest{})
+	return err
+}
+
+// ServerInfo describes the owner's node, its limits and the caller.
+func (c *Client) ServerInfo(ctx context.Context) (*ptyrpcv1.GetServerInfoResponse, error) {
+	info, err := call(ctx, c, c.stub.GetServerInfo, &ptyrpcv1.GetServerInfoRequest{})
+	if err == nil {
+		c.learnNode(info.GetNode())
+	}
+	return info, err
+}
+
+// copyOf returns a deep copy of a message, or an empty one for nil.
+func copyOf[Message any, Pointer interface {
+	*Message
+	proto.Message
+}](message Pointer) Pointer {
+	if message == nil {
+		return new(Message)
+	}
+	return proto.CloneOf(message)
+}
+
+var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// describe is the command line, quoted as the server quotes it, and cut to fit a description.
+func describe(argv []string) string {
+	words := make([]string, len(argv))
+	for i, word := range argv {
+		if !needsNoQuotes.MatchString(word) {
+			word = "'" + strings.ReplaceAll(word, "'", `'"'"'`) + "'"
+		}
+		words[i] = word
+	}
+	line := []rune(strings.Join(words, " "))
+	return string(line[:min(len(line), descriptionCharacters)])
+}

@@ -1,0 +1,112 @@
+package ptyrpc
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
+)
+
+const (
+	idsPerCall = 1000
+	// Well over the 1,000 notices that a server keeps for one principal.
+	remembered = 10_000
+	// The longest that a result, already in hand, is held up for its acknowledgement.
+	settleTime = 5 * time.Second
+)
+
+// ends knows which sessions' ends the caller has been told of, and which of those the server has
+// yet to hear of.
+type ends struct {
+	mutex sync.Mutex
+	told  map[string]bool
+	order []string
+	owed  map[string]bool
+}
+
+// tell notes an end, whose acknowledgement is then owed, and reports whether it is news.
+func (e *ends) tell(id string) bool {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.owed[id] = true
+	if e.told[id] {
+		return false
+	}
+	e.told[id], e.order = true, append(e.order, id)
+	if len(e.order) > remembered {
+		delete(e.told, e.order[0])
+		delete(e.owed, e.order[0])
+		e.order = e.order[1:]
+	}
+	return true
+}
+
+func (e *ends) unacknowledged() []string {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return slices.Collect(maps.Keys(e.owed))
+}
+
+func (e *ends) acknowledged(ids []string) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	for _, id := range ids {
+		delete(e.owed, id)
+	}
+}
+
+// Acknowledge discards these sessions' notices unseen.
+func (c *Client) Acknowledge(ctx context.Context, ids ...string) error {
+	byNode := map[string][]string{}
+	for _, id := range ids {
+		byNode[nodeOf(id)] = append(byNode[nodeOf(id)], id)
+	}
+	// Side by side, so that a node that is down does not use up the others' time.
+	var nodes sync.WaitGroup
+	failures := make([]error, len(byNode))
+	for i, ids := range slices.Collect(maps.Values(byNode)) {
+		nodes.Go(func() { failures[i] = c.acknowledgeOnNode(ctx, ids) })
+	}
+	nodes.Wait()
+	return errors.Join(failures...)
+}
+
+func (c *Client) acknowledgeOnNode(ctx context.Context, ids []string) error {
+	for batch := range slices.Chunk(ids, idsPerCall) {
+		if _, err := call(ctx, c, c.stub.Acknowledge, &ptyrpcv1.AcknowledgeRequest{Ids: batch}); err != nil {
+			return err
+		}
+		c.ends.acknowledged(batch)
+	}
+	return nil
+}
+
+// handOver acknowledges the ends among sessions that the caller is being given.
+func (c *Client) handOver(ctx context.Context, sessions ...*ptyrpcv1.Session) {
+	found := false
+	for _, session := range sessions {
+		if c.canHaveNotice(session) {
+			c.ends.tell(session.GetId())
+			found = true
+		}
+	}
+	if found {
+		c.settle(ctx)
+	}
+}
+
+func (c *Client) canHaveNotice(session *ptyrpcv1.Session) bool {
+	return session.GetExit() != nil && session.GetNotifyOnExit() && session.GetOwner() == c.Owner()
+}
+
+// settle sends the acknowledgements that are owed, even if ctx has ended, as a caller often
+// cancels once it has what it waited for.
+func (c *Client) settle(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTime)
+	defer cancel()
+	_ = c.Acknowledge(ctx, c.ends.unacknowledged()...) // What fails is kept for the next time.
+}

@@ -1,0 +1,115 @@
+package ptyrpc
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+)
+
+const nodeKey = "ptyrpc-node"
+
+// Node is the node that the client stays on. It is "" until known, and if the node has no name.
+func (c *Client) Node() string {
+	c.nodeMutex.Lock()
+	defer c.nodeMutex.Unlock()
+	return c.node
+}
+
+// learnNode keeps the first name that it is given.
+func (c *Client) learnNode(node string) {
+	c.nodeMutex.Lock()
+	defer c.nodeMutex.Unlock()
+	c.node, c.nodeKnown = cmp.Or(c.node, node), true
+}
+
+// pinNode goes before each call of the owner's that has no id. A proxy's hash can move between
+// two calls, and a retried Spawn must not move with it.
+func (c *Client) pinNode(ctx context.Context) error {
+	c.nodeMutex.Lock()
+	known := c.nodeKnown
+	c.nodeMutex.Unlock()
+	if known {
+		return nil
+	}
+	_, err := c.ServerInfo(ctx)
+	return err
+}
+
+// nodeOf is the node that an id names, or "". One that metadata cannot carry is left to the server.
+func nodeOf(id string) string {
+	if _, node, _ := strings.Cut(id, "."); fitsMetadata(node) {
+		return node
+	}
+	return ""
+}
+
+// outgoing adds identity and routing to ctx. It replaces what ctx has under the same keys, which
+// may have been forwarded from another caller.
+func (c *Client) outgoing(ctx context.Context, request any) context.Context {
+	md, _ := metadata.FromOutgoingContext(ctx)
+	md = md.Copy()
+	md.Set("ptyrpc-owner", c.options.Owner)
+	if c.options.Token != "" {
+		md.Set("authorization", "Bearer "+c.options.Token)
+	}
+	if node := cmp.Or(nodeOf(idOf(request)), c.Node()); node != "" {
+		md.Set(nodeKey, node)
+	}
+	return metadata.NewOutgoingContext(ctx, md)
+}
+
+func idOf(request any) string {
+	switch request := request.(type) {
+	case interface{ GetId() string }:
+		return request.GetId()
+	case interface{ GetIds() []string }:
+		return cmp.Or(request.GetIds()...)
+	}
+	return ""
+}
+
+func (c *Client) interceptUnary(ctx context.Context, method string, request, reply any,
+	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	return c.typed(ctx, invoke(c.outgoing(ctx, request), method, request, reply, conn, options...))
+}
+
+func (c *Client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
+	method string, streamer grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	stream := &routedStream{client: c, ctx: ctx}
+	stream.open = func(request any) (grpc.ClientStream, error) {
+		return streamer(c.outgoing(ctx, request), desc, conn, method, options...)
+	}
+	if desc.ClientStreams { // None of ptyrpc's, but reflection is one.
+		return stream, stream.start(nil)
+	}
+	return stream, nil
+}
+
+// routedStream opens at its request, since the id in that decides the metadata.
+type routedStream struct {
+	grpc.ClientStream
+	client *Client
+	ctx    context.Context
+	open   func(request any) (grpc.ClientStream, error)
+}
+
+func (s *routedStream) start(request any) (err error) {
+	if s.ClientStream == nil {
+		s.ClientStream, err = s.open(request)
+	}
+	return s.client.typed(s.ctx, err)
+}
+
+func (s *routedStream) SendMsg(request any) error {
+	if err := s.start(request); err != nil {
+		return err
+	}
+	return s.client.typed(s.ctx, s.ClientStream.SendMsg(request))
+}
+
+func (s *routedStream) RecvMsg(response any) error {
+	return s.client.typed(s.ctx, s.ClientStream.RecvMsg(response))
+}

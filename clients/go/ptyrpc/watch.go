@@ -1,0 +1,139 @@
+package ptyrpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"strconv"
+
+	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
+	"google.golang.org/grpc/codes"
+)
+
+// Watch yields a session's output, and last its end; nothing twice, across server restarts too.
+// Heartbeats are left out, and an error is the last thing yielded. The call begins with the
+// iteration, which is the "now" of FromNow.
+func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter.Seq2[*ptyrpcv1.WatchResponse, error] {
+	request = copyOf(request)
+	return func(yield func(*ptyrpcv1.WatchResponse, error) bool) {
+		deliver := func(event *ptyrpcv1.WatchResponse) bool {
+			ended := event.GetExit().GetSession()
+			if !c.canHaveNotice(ended) {
+				return yield(event, nil)
+			}
+			// Acknowledged after the loop's body, so that a process that dies in it is told again.
+			more := true
+			if isNews := c.ends.tell(ended.GetId()); isNews || !request.Notices {
+				more = yield(event, nil)
+			}
+			c.settle(ctx)
+			return more
+		}
+		if err := c.follow(ctx, request, deliver); err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// Notices yields the ends of NotifyOnExit sessions that have not been told yet, then new ones,
+// until the loop is left or ctx ends. An error is the last thing yielded.
+func (c *Client) Notices(ctx context.Context) iter.Seq2[*ptyrpcv1.ExitEvent, error] {
+	return func(yield func(*ptyrpcv1.ExitEvent, error) bool) {
+		for event, err := range c.Watch(ctx, &ptyrpcv1.WatchRequest{Notices: true}) {
+			if (err != nil || event.GetExit() != nil) && !yield(event.GetExit(), err) {
+				return
+			}
+		}
+	}
+}
+
+// follow delivers events, over as many connections as it takes, until the last or a false.
+func (c *Client) follow(ctx context.Context, request *ptyrpcv1.WatchRequest, deliver func(*ptyrpcv1.WatchResponse) bool) error {
+	if request.Notices {
+		if err := c.pinNode(ctx); err != nil {
+			return err
+		}
+	}
+	w := watcher{retries: retries{client: c}, request: copyOf(request), delivered: request.Position}
+	for {
+		err := w.attempt(ctx, deliver)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, io.EOF) {
+			err = &Error{Code: codes.Unavailable, Message: "the stream ended early"}
+		}
+		if err := w.pauseAfter(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// watcher knows how far a Watch has got.
+type watcher struct {
+	retries
+	request   *ptyrpcv1.WatchRequest
+	delivered int64
+}
+
+func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchResponse) bool) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// The matching line may straddle a break, so a search starts over, and advance drops repeats.
+	if w.request.Pattern == "" && len(w.request.Literals) == 0 {
+		w.request.Position = w.delivered
+	}
+	stream, err := w.client.stub.Watch(ctx, copyOf(w.request))
+	if err != nil {
+		return err
+	}
+	if header, _ := stream.Header(); header != nil { // Recv reports any error.
+		w.reset()
+		w.startedAt(header.Get("ptyrpc-position"))
+	}
+	for ctx.Err() == nil {
+		event, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		isLast := event.GetExit() != nil && !w.request.Notices
+		if w.advance(event) && (!deliver(event) || isLast) {
+			return nil
+		}
+	}
+	return abandoned(ctx, nil)
+}
+
+func (w *watcher) startedAt(header []string) {
+	if !w.request.FromNow || len(header) == 0 {
+		return
+	}
+	if position, err := strconv.ParseInt(header[0], 10, 64); err == nil {
+		w.request.FromNow, w.request.Position, w.delivered = false, position, position
+	}
+}
+
+// advance cuts an event down to what is new to the caller, and reports whether anything is.
+func (w *watcher) advance(event *ptyrpcv1.WatchResponse) bool {
+	from := w.delivered
+	if output := event.GetOutput(); output != nil {
+		end := output.Position + int64(len(output.Data))
+		if end <= from {
+			return false
+		}
+		repeated := max(from-output.Position, 0)
+		output.Position, output.Data = output.Position+repeated, output.Data[repeated:]
+		w.delivered = end
+		return true
+	}
+	if gap := event.GetGap(); gap != nil {
+		gap.Start, w.delivered = max(gap.Start, from), max(gap.End, from)
+		return gap.End > from
+	}
+	if event.GetMatch() != nil {
+		w.request.Pattern, w.request.Literals = "", nil
+		return true
+	}
+	return event.GetExit() != nil
+}

@@ -1,0 +1,35 @@
+import { createHash } from "node:crypto";
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+
+const UNIX_PATH_BYTES = 107;
+
+/** Where `ptyrpc serve` listens when it is given no address. */
+export function defaultAddress(): string {
+  const base = xdg("XDG_RUNTIME_DIR") ?? xdg("XDG_STATE_HOME") ?? join(homedir(), ".local/state");
+  const path = join(base, "ptyrpc/ptyrpc.sock");
+  if (Buffer.byteLength(path) <= UNIX_PATH_BYTES) return `unix:${path}`;
+  const name = createHash("sha256").update(path).digest("hex").slice(0, 16);
+  return `unix:/tmp/ptyrpc-${process.getuid?.() ?? 0}/${name}.sock`;
+}
+
+/** An address as grpc-js reads it. */
+export function grpcTarget(address: string): string {
+  const path = /^unix:(?:\/\/)?(.+)$/.exec(address)?.[1];
+  if (path) {
+    const absolute = resolve(path.replace(/^~(?=\/)/, homedir));
+    if (Buffer.byteLength(absolute) <= UNIX_PATH_BYTES) return `unix:${absolute}`;
+    throw new RangeError(`the socket path ${absolute} is longer than ${UNIX_PATH_BYTES} bytes`);
+  }
+  const port = /^(?!https?:\/\/).+:(\d+)$/.exec(address)?.[1];
+  if (port && Number(port) < 65_536) return address;
+  throw new TypeError(
+    `${JSON.stringify(address)} is not an address; use unix:PATH, or HOST:PORT as in 127.0.0.1:7777`,
+  );
+}
+
+function xdg(variable: string): string | undefined {
+  // The XDG specification has a relative path ignored.
+  const path = process.env[variable];
+  return path && isAbsolute(path) ? path : undefined;
+}

@@ -1,0 +1,164 @@
+import * as grpc from "@grpc/grpc-js";
+import { fromServiceError, PtyrpcError } from "./errors.js";
+import { fitsMetadata, type Settings } from "./settings.js";
+
+/** One entry of a generated service definition. */
+export interface Method<Request, Response> {
+  path: string;
+  requestSerialize: (request: Request) => Buffer;
+  responseDeserialize: (bytes: Buffer) => Response;
+}
+
+export interface CallOptions {
+  /** Abandons the call, which then throws the signal's reason. `AbortSignal.timeout` bounds it. */
+  signal?: AbortSignal;
+}
+
+const CHANNEL_OPTIONS: grpc.ChannelOptions = {
+  // gRPC's own back-off would notice a restarted server up to two minutes late.
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 1000,
+  "grpc.use_local_subchannel_pool": 1,
+  // A peer that vanishes without a reset would otherwise hang a Watch for good.
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 20_000,
+};
+
+/** The node that an id names, or "". One that metadata cannot carry is left to the server. */
+export function nodeOf(id: string): string {
+  const node = id.split(".").slice(1).join(".");
+  return fitsMetadata(node) ? node : "";
+}
+
+/** Makes single attempts at calls, with the caller's identity and routing metadata. */
+export class Connection {
+  /** The owner's node: "" if it has no name, and undefined until it is known. */
+  node: string | undefined;
+  readonly #settings: Settings;
+  readonly #client: grpc.Client;
+  readonly #cancellers = new Set<() => void>();
+  #closed = false;
+
+  constructor(settings: Settings) {
+    this.node = settings.node || undefined;
+    this.#settings = settings;
+    this.#client = new grpc.Client(settings.target, settings.credentials, CHANNEL_OPTIONS);
+  }
+
+  /** `id` routes the call; without one it goes to the owner's node. */
+  async unary<Request, Response>(
+    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
+    request: Request,
+    id = "",
+    signal?: AbortSignal,
+  ): Promise<Response> {
+    this.throwIfStopped(signal);
+    // Encoded here, so that a value of the wrong type is not reported as a gRPC failure.
+    const bytes = requestSerialize(request);
+    let release = () => {};
+    try {
+      return await new Promise<Response>((resolve, reject) => {
+        const call = this.#client.makeUnaryRequest(
+          path,
+          () => bytes,
+          responseDeserialize,
+          request,
+          this.#metadata(id),
+          (error, response) => {
+            if (error) reject(error);
+            else resolve(response as Response);
+          },
+        );
+        release = this.#whenStopped(signal, call.cancel.bind(call));
+      });
+    } catch (error) {
+      throw this.#failure(error, signal);
+    } finally {
+      release();
+    }
+  }
+
+  async *stream<Request, Response>(
+    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
+    request: Request,
+    id = "",
+    signal?: AbortSignal,
+    onHeader: (header: grpc.Metadata) => void = () => {},
+  ): AsyncGenerator<Response, void> {
+    this.throwIfStopped(signal);
+    const bytes = requestSerialize(request);
+    const call = this.#client.makeServerStreamRequest(
+      path,
+      () => bytes,
+      responseDeserialize,
+      request,
+      this.#metadata(id),
+    );
+    call.on("metadata", onHeader);
+    call.on("error", () => {}); // Cancelling emits one more, which would crash the process.
+    const release = this.#whenStopped(signal, call.cancel.bind(call));
+    try {
+      for await (const response of call) {
+        this.throwIfStopped(signal);
+        yield response as Response;
+      }
+    } catch (error) {
+      throw this.#failure(error, signal);
+    } finally {
+      release();
+      call.cancel();
+    }
+  }
+
+  /** Resolves after `ms`, unless the call is abandoned or the client closed first. */
+  async pause(ms: number, signal?: AbortSignal): Promise<void> {
+    this.throwIfStopped(signal);
+    await new Promise<void>((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        release();
+        resolve();
+      };
+      const timer = setTimeout(wake, ms);
+      const release = this.#whenStopped(signal, wake);
+    });
+    this.throwIfStopped(signal);
+  }
+
+  throwIfStopped(signal?: AbortSignal): void {
+    signal?.throwIfAborted();
+    if (this.#closed) throw new PtyrpcError("the client is closed", grpc.status.CANCELLED);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const cancel of this.#cancellers) cancel();
+    this.#client.close();
+  }
+
+  #metadata(id: string): grpc.Metadata {
+    const { owner, token } = this.#settings;
+    const node = nodeOf(id) || this.node;
+    const metadata = new grpc.Metadata();
+    metadata.set("ptyrpc-owner", owner);
+    if (node) metadata.set("ptyrpc-node", node);
+    if (token) metadata.set("authorization", `Bearer ${token}`);
+    return metadata;
+  }
+
+  /** Calls `cancel` on an abort or a close, until the returned function is called. */
+  #whenStopped(signal: AbortSignal | undefined, cancel: () => void): () => void {
+    this.#cancellers.add(cancel);
+    signal?.addEventListener("abort", cancel);
+    return () => {
+      this.#cancellers.delete(cancel);
+      signal?.removeEventListener("abort", cancel);
+    };
+  }
+
+  #failure(error: unknown, signal?: AbortSignal): unknown {
+    this.throwIfStopped(signal);
+    const isStatus = error instanceof Error && "details" in error;
+    return isStatus ? fromServiceError(error as grpc.ServiceError, this.#settings.address) : error;
+  }
+}

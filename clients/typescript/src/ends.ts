@@ -1,0 +1,68 @@
+import { nodeOf, type Connection } from "./connection.js";
+import { PtyServiceService } from "./gen/ptyrpc/v1/pty_service.js";
+import type { Session } from "./gen/ptyrpc/v1/session.js";
+import { Retries } from "./retries.js";
+import type { Settings } from "./settings.js";
+
+const IDS_PER_CALL = 1000;
+// Well over the 1,000 notices that a server keeps for one principal.
+const REMEMBERED = 10_000;
+// The longest that a result, already in hand, is held up for its acknowledgement.
+const SETTLE_MS = 5000;
+
+/** Which sessions' ends the caller has been told of, and which the server has yet to hear of. */
+export class Ends {
+  readonly #told = new Set<string>();
+  readonly #unacknowledged = new Set<string>();
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly settings: Settings,
+  ) {}
+
+  wasTold(id: string): boolean {
+    return this.#told.has(id);
+  }
+
+  /** Notes the ends among these sessions, and says whether any can have a notice. */
+  record(sessions: readonly (Session | undefined)[]): boolean {
+    let any = false;
+    for (const session of sessions) {
+      if (!session?.exit || !session.notifyOnExit || session.owner !== this.settings.owner)
+        continue;
+      remember(this.#told, session.id);
+      remember(this.#unacknowledged, session.id);
+      any = true;
+    }
+    return any;
+  }
+
+  /** Acknowledges what has been recorded. What fails is kept for the next time. */
+  async settle(): Promise<void> {
+    if (this.#unacknowledged.size === 0) return;
+    await this.acknowledge([...this.#unacknowledged], AbortSignal.timeout(SETTLE_MS)).catch(
+      () => {},
+    );
+  }
+
+  async acknowledge(ids: readonly string[], signal?: AbortSignal): Promise<void> {
+    const byNode = [...new Set(ids.map(nodeOf))].map(async (node) => {
+      const rest = ids.filter((id) => nodeOf(id) === node);
+      while (rest.length > 0) {
+        const batch = rest.splice(0, IDS_PER_CALL);
+        const retries = new Retries(this.connection, this.settings.retryMs, signal);
+        await retries.call(PtyServiceService.acknowledge, { ids: batch }, batch[0]);
+        for (const id of batch) this.#unacknowledged.delete(id);
+      }
+    });
+    await Promise.all(byNode);
+  }
+}
+
+function remember(ids: Set<string>, id: string): void {
+  ids.add(id);
+  for (const oldest of ids) {
+    if (ids.size <= REMEMBERED) break;
+    ids.delete(oldest);
+  }
+}

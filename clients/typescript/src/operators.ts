@@ -1,0 +1,92 @@
+/** The services for approvers and admins. Their calls are made once, with no retries. */
+
+import type { CallOptions, Connection } from "./connection.js";
+import { AdminServiceService, type DrainResponse } from "./gen/ptyrpc/v1/admin_service.js";
+import * as pb from "./gen/ptyrpc/v1/permission_service.js";
+import { optionalDuration } from "./requests.js";
+
+const service = pb.PermissionServiceService;
+
+export type AskEvent = { type: "ask"; ask: pb.Ask } | { type: "ended"; id: string };
+export type AnswerOptions = CallOptions & Partial<Omit<pb.AnswerAskRequest, "id" | "decision">>;
+
+export interface DrainOptions extends CallOptions {
+  /** How long sessions may run on. The server's `drain_timeout` by default. */
+  timeoutMs?: number;
+}
+
+/** Answers the calls that are held for approval. It needs the role `approver`. */
+export class Permissions {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Returns the node's pending asks, oldest first. */
+  async listAsks({ signal }: CallOptions = {}): Promise<pb.Ask[]> {
+    const pages = await everyPage((request) =>
+      this.#connection.unary(service.listAsks, request, "", signal),
+    );
+    return pages.flatMap((page) => page.asks);
+  }
+
+  /** Yields the pending asks, then each new one and each one's end. */
+  async *watchAsks({ signal }: CallOptions = {}): AsyncGenerator<AskEvent, void> {
+    for await (const event of this.#connection.stream(service.watchAsks, {}, "", signal)) {
+      if (event.ask) yield { type: "ask", ask: event.ask };
+      else if (event.endedId) yield { type: "ended", id: event.endedId };
+    }
+  }
+
+  /** Lets a held call go on, or refuses it. */
+  answerAsk(
+    id: string,
+    decision: pb.Decision,
+    options: AnswerOptions = {},
+  ): Promise<pb.AnswerAskResponse> {
+    const request = pb.AnswerAskRequest.fromPartial({ ...options, id, decision });
+    return this.#connection.unary(service.answerAsk, request, id, options.signal);
+  }
+
+  /** Returns the node's stored approvals, oldest first. */
+  async listApprovals({ signal }: CallOptions = {}): Promise<pb.Approval[]> {
+    const pages = await everyPage((request) =>
+      this.#connection.unary(service.listApprovals, request, "", signal),
+    );
+    return pages.flatMap((page) => page.approvals);
+  }
+
+  /** Deletes a stored approval. `revoked` is false if there was none. */
+  revokeApproval(id: string, { signal }: CallOptions = {}): Promise<pb.RevokeApprovalResponse> {
+    return this.#connection.unary(service.revokeApproval, { id }, id, signal);
+  }
+}
+
+/** Operates the client's node. It needs the role `admin`. */
+export class Admin {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** Takes the node out of service. It stops when its sessions have ended, or the time is up. */
+  async drain({ timeoutMs, signal }: DrainOptions = {}): Promise<DrainResponse> {
+    const request = { timeout: optionalDuration("timeoutMs", timeoutMs) };
+    return this.#connection.unary(AdminServiceService.drain, request, "", signal);
+  }
+}
+
+async function everyPage<Page extends { nextPageToken: string }>(
+  fetch: (request: { pageToken: string }) => Promise<Page>,
+): Promise<Page[]> {
+  const pages = [];
+  let pageToken = "";
+  do {
+    const page = await fetch({ pageToken });
+    pages.push(page);
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+  return pages;
+}

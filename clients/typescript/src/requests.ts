@@ -1,0 +1,121 @@
+/** What callers pass, and how it becomes request messages. The .proto files give each limit. */
+
+import { randomUUID } from "node:crypto";
+import type { CallOptions } from "./connection.js";
+import type { Duration } from "./gen/google/protobuf/duration.js";
+import {
+  SpawnRequest,
+  WriteRequest,
+  type KillRequest,
+  type ListRequest,
+  type ReadRequest,
+  type WatchRequest,
+} from "./gen/ptyrpc/v1/pty_service.js";
+import type { Size } from "./gen/ptyrpc/v1/session.js";
+import { WaitCondition } from "./gen/ptyrpc/v1/wait.js";
+
+const DESCRIPTION_CHARACTERS = 2000;
+
+type Fields<Request, Except extends keyof Request> = Partial<Omit<Request, Except>>;
+
+/** What to wait for; the first that holds ends the wait, and the session's end always does. */
+export interface WaitFor extends Fields<WaitCondition, "idle" | "timeout"> {
+  /** Stop once there has been no output for this long. */
+  idleMs?: number;
+  /** Stop with `Reason.WAIT_EXPIRED` after this long: 30 s by default, at most 1 h. */
+  timeoutMs?: number;
+}
+
+export interface SpawnOptions
+  extends CallOptions, Fields<SpawnRequest, "command" | "args" | "size" | "timeout" | "wait"> {
+  /** What the session is for, shown to approvers. The command line by default. */
+  description?: string;
+  /** 40 rows by 120 columns by default. */
+  size?: Partial<Size>;
+  /** End the session after this long. */
+  timeoutMs?: number;
+  /** Also wait, from the start of the output. */
+  wait?: WaitFor;
+}
+
+export interface WriteOptions extends CallOptions, Fields<WriteRequest, "id" | "wait"> {
+  /** Also wait, from where the output stood before this input. */
+  wait?: WaitFor;
+}
+
+export interface WaitOptions extends CallOptions, WaitFor {
+  /** Where in the output to start: 0 by default, or the last result's `position`. */
+  position?: number;
+}
+
+export type ReadOptions = CallOptions & Fields<ReadRequest, "id">;
+export type WatchOptions = CallOptions & Fields<WatchRequest, "id" | "notices">;
+export type ListOptions = CallOptions & Fields<ListRequest, "pageToken">;
+export type KillOptions = CallOptions & Fields<KillRequest, "id">;
+
+export function spawnRequest(command: string, args: readonly string[], options: SpawnOptions) {
+  requireStrings("args", args);
+  return SpawnRequest.fromPartial({
+    ...options,
+    command,
+    args: [...args],
+    description: options.description || describe([command, ...args]),
+    requestId: options.requestId || randomUUID(),
+    timeout: optionalDuration("timeoutMs", options.timeoutMs),
+    wait: options.wait && waitCondition(options.wait),
+  });
+}
+
+export function writeRequest(id: string, input: string | WriteOptions) {
+  const options = typeof input === "string" ? { text: input } : input;
+  return WriteRequest.fromPartial({
+    ...options,
+    id,
+    requestId: options.requestId || randomUUID(),
+    wait: options.wait && waitCondition(options.wait),
+  });
+}
+
+export function waitCondition(wait: WaitFor): WaitCondition {
+  requirePattern(wait.pattern);
+  return WaitCondition.fromPartial({
+    ...wait,
+    idle: optionalDuration("idleMs", wait.idleMs),
+    timeout: optionalDuration("timeoutMs", wait.timeoutMs),
+  });
+}
+
+/** From plain JavaScript, a RegExp would be sent with its slashes and quietly never match. */
+export function requirePattern(pattern: unknown): void {
+  if (pattern instanceof RegExp) throw new TypeError("pattern must be a string in RE2 syntax");
+}
+
+export function requireStrings(name: string, values: unknown): void {
+  if (!Array.isArray(values) || values.some((value) => typeof value !== "string")) {
+    throw new TypeError(`${name} must be an array of strings`);
+  }
+}
+
+export function optionalDuration(name: string, ms: number | undefined): Duration | undefined {
+  if (ms === undefined) return undefined;
+  if (!Number.isFinite(ms) || ms < 0) {
+    throw new RangeError(`${name} must be a finite number, 0 or more, not ${ms}`);
+  }
+  return toDuration(ms);
+}
+
+export function toDuration(ms: number): Duration {
+  return { seconds: Math.trunc(ms / 1000), nanos: Math.trunc((ms % 1000) * 1e6) };
+}
+
+export function toMilliseconds(duration: Duration | undefined): number {
+  return duration ? duration.seconds * 1000 + duration.nanos / 1e6 : 0;
+}
+
+/** The command line, quoted as the server quotes it, and cut to fit a description. */
+function describe(argv: string[]): string {
+  const words = argv.map((word) =>
+    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`,
+  );
+  return Array.from(words.join(" ")).slice(0, DESCRIPTION_CHARACTERS).join("");
+}

@@ -1,0 +1,92 @@
+import { status, type Metadata } from "@grpc/grpc-js";
+import type { Connection } from "./connection.js";
+import { PtyrpcError } from "./errors.js";
+import {
+  PtyServiceService,
+  type ExitEvent,
+  type GapEvent,
+  type MatchEvent,
+  type OutputEvent,
+  type WatchRequest,
+  type WatchResponse,
+} from "./gen/ptyrpc/v1/pty_service.js";
+import type { Retries } from "./retries.js";
+
+export type WatchEvent =
+  | ({ type: "output" } & OutputEvent)
+  | ({ type: "gap" } & GapEvent)
+  | ({ type: "match" } & MatchEvent)
+  | ({ type: "exit" } & ExitEvent);
+
+/** A Watch that outlives its connections. Heartbeats and unknown events are left out. */
+export async function* follow(
+  connection: Connection,
+  request: WatchRequest,
+  retries: Retries,
+  signal?: AbortSignal,
+): AsyncGenerator<WatchEvent, void> {
+  const progress = new Progress(request);
+  const onHeader = (header: Metadata) => {
+    retries.reset();
+    const [start] = header.get("ptyrpc-position");
+    if (start) progress.startedAt(Number(start));
+  };
+  for (;;) {
+    try {
+      const rest = progress.rest();
+      const stream = connection.stream(PtyServiceService.watch, rest, rest.id, signal, onHeader);
+      for await (const response of stream) {
+        const event = progress.advance(response);
+        if (event) yield event;
+        if (event?.type === "exit" && !request.notices) return;
+      }
+      throw new PtyrpcError("the stream ended early", status.UNAVAILABLE);
+    } catch (error) {
+      await retries.pauseAfter(error);
+    }
+  }
+}
+
+/** How far a Watch has got. */
+class Progress {
+  #request: WatchRequest;
+  #delivered: number;
+
+  constructor(request: WatchRequest) {
+    this.#request = request;
+    this.#delivered = request.position;
+  }
+
+  startedAt(position: number): void {
+    if (!this.#request.fromNow) return;
+    this.#request = { ...this.#request, fromNow: false, position };
+    this.#delivered = position;
+  }
+
+  /** The request for what has not been delivered yet. */
+  rest(): WatchRequest {
+    // The matching line may straddle the break, so a search starts over; `advance` drops repeats.
+    const searching = this.#request.pattern || this.#request.literals.length > 0;
+    return searching ? this.#request : { ...this.#request, position: this.#delivered };
+  }
+
+  /** The part of a response that is new to the caller, if any. */
+  advance({ output, gap, match, exit }: WatchResponse): WatchEvent | undefined {
+    const from = this.#delivered;
+    if (output && output.position + output.data.length > from) {
+      this.#delivered = output.position + output.data.length;
+      const position = Math.max(output.position, from);
+      const data = output.data.subarray(position - output.position);
+      return { type: "output", ...output, position, data };
+    }
+    if (gap && gap.end > from) {
+      this.#delivered = gap.end;
+      return { type: "gap", ...gap, start: Math.max(gap.start, from) };
+    }
+    if (match) {
+      this.#request = { ...this.#request, pattern: "", literals: [] };
+      return { type: "match", ...match };
+    }
+    return exit && { type: "exit", ...exit };
+  }
+}
