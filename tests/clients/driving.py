@@ -1,0 +1,148 @@
+"""Calls the server through an SDK in another language, so that all of them meet the same tests.
+
+A driver (see drivers/) takes the client's options as a JSON argument, and lines of JSON:
+`{call, method, request}` begins a call, and `{call, action}` aborts it, or tells its loop to
+`continue` or `break`. It answers `{call, message | error | done}`; messages are base64 protobuf.
+After each event of a stream the driver stays in the loop's body until it is told what to do.
+"""
+
+import base64
+import itertools
+import json
+import os
+import subprocess
+from collections import defaultdict, deque
+from contextlib import contextmanager
+
+import grpc
+import pytest
+from google.protobuf.message_factory import GetMessageClass
+
+from tests.harness import METHODS, ROOT
+
+DRIVERS = ROOT / "tests/clients/drivers"
+_CODES = {code.value[0]: code.name for code in grpc.StatusCode}
+
+
+def environment(**variables):
+    """Ours, without any setting of the person who runs the tests."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PTYRPC_")}
+    return kept | {name: str(value) for name, value in variables.items()}
+
+
+def run(*command, cwd=None, **variables):
+    """Run a program that has to succeed, and return its output."""
+    done = subprocess.run(
+        command, cwd=cwd, env=environment(**variables), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+class SdkError(Exception):
+    def __init__(self, code, reason="", message="", metadata=None, aborted=False):
+        super().__init__(message)
+        self.code, self.reason, self.metadata, self.aborted = (
+            _CODES[code],
+            reason,
+            metadata,
+            aborted,
+        )
+
+
+@contextmanager
+def fails(code, reason=""):
+    with pytest.raises(SdkError) as caught:
+        yield caught
+    assert (caught.value.code, caught.value.reason) == (code, reason), caught.value
+
+
+class Call:
+    """A call under way. Iterate over a stream; take `result()` of any other."""
+
+    def __init__(self, driver, number, method):
+        self._driver, self._number, self._in_body = driver, number, False
+        self._type = GetMessageClass(METHODS[method].output_type)
+
+    def result(self):
+        reply = self._driver.receive(self._number)
+        if "error" in reply:
+            raise SdkError(**reply["error"])
+        return (
+            None if "done" in reply else self._type.FromString(base64.b64decode(reply["message"]))
+        )
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.proceed()
+        if (event := self.result()) is None:
+            raise StopIteration
+        self._in_body = True
+        return event
+
+    def proceed(self):
+        """Let the loop go on to await its next event."""
+        if self._in_body:
+            self._driver.send(call=self._number, action="continue")
+        self._in_body = False
+
+    def leave(self):
+        self._driver.send(call=self._number, action="break")
+        assert self.result() is None
+
+    def abort(self):
+        self._driver.send(call=self._number, action="abort")
+
+
+class Driver:
+    """One client. Each method goes by its gRPC name, as in `sdk.Get(id=...)`."""
+
+    def __init__(self, command, options, variables):
+        self.process = subprocess.Popen(
+            [*command, json.dumps(options, default=str)],
+            env=environment(**variables),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self._numbers, self._replies = itertools.count(), defaultdict(deque)
+
+    def __getattr__(self, method):
+        if METHODS[method].server_streaming:
+            return lambda **fields: self.begin(method, **fields)
+        return lambda **fields: self.begin(method, **fields).result()
+
+    def begin(self, method, **fields):
+        request = GetMessageClass(METHODS[method].input_type)(**fields).SerializeToString()
+        number = next(self._numbers)
+        self.send(call=number, method=method, request=base64.b64encode(request).decode())
+        return Call(self, number, method)
+
+    def sh(self, script, **fields):
+        return self.Spawn(command="sh", args=["-c", script], **fields).session.id
+
+    def send(self, **order):
+        print(json.dumps(order), file=self.process.stdin, flush=True)
+
+    def receive(self, number):
+        while not self._replies[number]:
+            line = self.process.stdout.readline()
+            assert line, "the driver has died"
+            reply = json.loads(line)
+            self._replies[reply["call"]].append(reply)
+        return self._replies[number].popleft()
+
+    def close(self):
+        """Close the client, after which nothing of it may keep its process alive."""
+        if self.process.returncode is None:
+            try:
+                self.process.communicate(timeout=30)
+                assert self.process.returncode == 0
+            finally:
+                self.process.kill()
+
+    def crash(self):
+        self.process.kill()
+        self.process.communicate()

@@ -1,0 +1,16 @@
+"""What the TypeScript and Go clients both promise. Each language's test file subclasses `Suite`."""
+
+import pytest
+
+_MODULES = "calls", "notices", "outages", "routing", "settings"
+pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in _MODULES))
+
+from tests.clients.sdk_suite.calls import Calls  # noqa: E402
+from tests.clients.sdk_suite.notices import Notices  # noqa: E402
+from tests.clients.sdk_suite.outages import Outages  # noqa: E402
+from tests.clients.sdk_suite.routing import Routing  # noqa: E402
+from tests.clients.sdk_suite.settings import Settings  # noqa: E402
+
+
+class Suite(Calls, Notices, Outages, Routing, Settings):
+    """It needs two fixtures, `driver` and `example`: the commands that run those programs."""

@@ -1,0 +1,43 @@
+"""The Go client, used from a module outside the checkout as its README says."""
+
+import shutil
+
+import pytest
+
+from tests.clients.driving import DRIVERS, run
+from tests.clients.sdk_suite import Suite
+from tests.harness import ROOT, need
+
+MODULE = "github.com/ptyrpc/ptyrpc/clients/go"
+
+# The first test may have to download and compile gRPC.
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    go, root = need("go"), tmp_path_factory.mktemp("go")
+    copy = shutil.copytree(ROOT / "clients/go", root / "copy")
+    project = shutil.copytree(copy / "examples", root / "project")
+    (project / "driver").mkdir()
+    shutil.copy(DRIVERS / "driver.go", project / "driver")
+    shutil.copy(copy / "go.sum", project)  # Spares asking a checksum database.
+    run(go, "mod", "init", "example.com/project", cwd=project)
+    run(go, "mod", "edit", f"-require={MODULE}@v0.0.0", f"-replace={MODULE}={copy}", cwd=project)
+    run(go, "mod", "tidy", cwd=project)
+    run(go, "build", "-o", f"{root}/bin/", "./...", cwd=project)
+    return root / "bin"
+
+
+@pytest.fixture
+def driver(programs):
+    return [programs / "driver"]
+
+
+@pytest.fixture
+def example(programs):
+    return [programs / "prompt"]
+
+
+class TestGo(Suite):
+    pass

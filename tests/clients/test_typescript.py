@@ -1,0 +1,104 @@
+"""The TypeScript client, installed from its `npm pack` tarball outside the checkout."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.clients.driving import DRIVERS, run
+from tests.clients.sdk_suite import Suite
+from tests.harness import ROOT, need
+
+PACKAGE = ROOT / "clients/typescript"
+
+# The first test may have to download the packages.
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    need("node")
+    npm, project = need("npm"), tmp_path_factory.mktemp("typescript")
+    run(need("make"), "clients/typescript/node_modules/.package-lock.json", cwd=ROOT)
+    run(npm, "pack", "--pack-destination", project, cwd=PACKAGE)
+    [tarball] = project.iterdir()
+    (project / "package.json").write_text('{"type": "module"}')
+    run(npm, "install", "--prefer-offline", "--no-audit", tarball, cwd=project)
+    shutil.copy(DRIVERS / "driver.mjs", project)
+    return project
+
+
+@pytest.fixture
+def driver(project):
+    return [need("node"), project / "driver.mjs"]
+
+
+@pytest.fixture
+def example(project):
+    """Compiled against the tarball's declarations, as a user's code would be."""
+    shutil.copy(PACKAGE / "examples/prompt.ts", project)
+    options = "--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"
+    run(PACKAGE / "node_modules/.bin/tsc", *options, "prompt.ts", cwd=project)
+    return [need("node"), project / "prompt.js"]
+
+
+@pytest.fixture
+def script(project, server, api):
+    """Runs a module's text, and returns the JSON that it prints."""
+
+    def script(text):
+        command = need("node"), "--input-type=module", "--eval", text
+        variables = {"PTYRPC_ADDRESS": server.address, "PTYRPC_OWNER": api.owner}
+        return json.loads(run(*command, cwd=project, **variables))
+
+    return script
+
+
+class TestTypeScript(Suite):
+    pass
+
+
+def test_mistakes_of_plain_javascript_are_named(script, api):
+    errors = script("""
+        import { Client } from "ptyrpc";
+        const client = new Client();
+        const results = await Promise.allSettled([
+          client.spawn("ls", { title: "no args" }),
+          client.spawn("ls", [], { timeoutMs: NaN }),
+          client.wait("pty_00000000", { pattern: /ready/ }),
+          client.acknowledge("pty_00000000"),
+        ]);
+        console.log(JSON.stringify(results.map((result) => String(result.reason))));
+    """)
+    assert errors == [
+        "TypeError: args must be an array of strings",
+        "RangeError: timeoutMs must be a finite number, 0 or more, not NaN",
+        "TypeError: pattern must be a string in RE2 syntax",
+        "TypeError: ids must be an array of strings",
+    ]
+    assert api.ids() == []
+
+
+def test_a_client_that_is_never_closed_lets_its_process_end(script):
+    assert script("""
+        import { Client } from "ptyrpc";
+        const client = new Client();
+        const { session } = await client.spawn("head", ["-n1"], { notifyOnExit: true });
+        await client.write(session.id, "hi\\n");
+        for await (const notice of client.notices()) {
+          console.log(JSON.stringify([notice.lastLine, notice.session.totalBytes]));
+          break;
+        }
+    """) == ["hi", 8]
+
+
+def test_bare_stubs(script):
+    assert (
+        script("""
+        import { credentials } from "@grpc/grpc-js";
+        import { PtyServiceClient } from "ptyrpc/v1/pty_service";
+        const stub = new PtyServiceClient(process.env.PTYRPC_ADDRESS, credentials.createInsecure());
+        stub.getServerInfo({}, (_, info) => console.log(JSON.stringify(info.limits.outputBytes)));
+    """)
+        == 128 * 1024 * 1024
+    )
