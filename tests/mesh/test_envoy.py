@@ -4,6 +4,7 @@ import signal
 import struct
 from contextlib import closing
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -16,12 +17,34 @@ from tests.mesh.envoy import NODES, Mesh, replace_once
 
 FIRST, SECOND, ABSENT = NODES
 ENVOYS_DEFAULT_ROUTE_TIMEOUT = 15
+HEARTBEAT = 0.25
 
 
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     with Mesh(tmp_path_factory.mktemp("envoy")) as shared:
         yield shared.start(FIRST, SECOND)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quiet(tmp_path_factory):
+    """Silent calls on every route. They are opened first, to age while the other tests run."""
+    with Mesh(tmp_path_factory.mktemp("quiet"), f'server.heartbeat = "{HEARTBEAT}s"') as mesh:
+        mesh.config = replace_once(mesh.config, "idle_timeout: 300s", "idle_timeout: 3s")
+        mesh.nodes[SECOND].config_file.write_text('server.heartbeat = "1h"')
+        mesh.start(FIRST, SECOND)
+        owner = next(o for o in map(str, range(50)) if mesh.api(o).GetServerInfo().node == FIRST)
+        apis = [mesh.api(owner), mesh.api(owner, FIRST)]
+        session_id = apis[0].spawn("head", "-n1")
+        call = {"id": session_id, "deadline": 600}
+        yield SimpleNamespace(
+            mesh=mesh,
+            api=apis[0],
+            session_id=session_id,
+            watches=[api.Watch(**call) for api in apis],
+            waits=[api.Wait.future(**call, wait={"timeout": seconds(600)}) for api in apis],
+            without_heartbeat=mesh.api(owner, SECOND).Watch(notices=True),
+        )
 
 
 def unavailable():
@@ -120,31 +143,6 @@ def test_grpc_web_carries_calls_streams_and_errors(mesh):
     assert (replies, trailers["grpc-status"]) == ([], "3")
 
 
-def test_quiet_calls_outlive_envoys_time_outs(make_mesh):
-    heartbeat = 0.25
-    mesh = make_mesh(f'[server]\nheartbeat = "{heartbeat}s"')
-    mesh.config = replace_once(mesh.config, "stream_idle_timeout: 300s", "stream_idle_timeout: 3s")
-    mesh.nodes[SECOND].config_file.write_text('[server]\nheartbeat = "1h"')
-    mesh.start(FIRST, SECOND)
-    owner = next(o for o in map(str, range(50)) if mesh.api(o).GetServerInfo().node == FIRST)
-    routes = [mesh.api(owner), mesh.api(owner, FIRST)]
-    session_id = routes[0].spawn("head", "-n1")
-    watches = [api.Watch(id=session_id) for api in routes]
-    waits = [api.Wait.future(id=session_id, wait={"timeout": seconds(90)}) for api in routes]
-    without_heartbeat = mesh.api(owner, SECOND).Watch(notices=True)
-
-    for _ in range(int((ENVOYS_DEFAULT_ROUTE_TIMEOUT + 1) / heartbeat)):
-        assert [next(watch).WhichOneof("event") for watch in watches] == ["heartbeat"] * 2
-    routes[0].Write(id=session_id, text="done\n")
-
-    for watch in watches:
-        assert b"".join(event.output.data for event in watch) == b"done\r\n" * 2
-    assert [wait.result().result.reason for wait in waits] == [wait_pb2.REASON_EXIT] * 2
-    # The time-out was in force, and it is the heartbeat that kept the others open.
-    assert without_heartbeat.done()
-    assert mesh.stat("http.ptyrpc.downstream_rq_idle_timeout") == 1
-
-
 def test_a_draining_node_keeps_its_callers_and_gets_no_new_owners(make_mesh):
     mesh = make_mesh().start(FIRST, SECOND)
     owners = [f"owner-{number}" for number in range(20)]
@@ -164,3 +162,16 @@ def test_a_draining_node_keeps_its_callers_and_gets_no_new_owners(make_mesh):
     api.Write(id=session_id, text="bye\n")
     assert b"".join(event.output.data for event in watch) == b"bye\r\n" * 2
     assert mesh.nodes[FIRST].process.wait(30) == 0
+
+
+def test_quiet_calls_outlive_envoys_time_outs(quiet):
+    for _ in range(int((ENVOYS_DEFAULT_ROUTE_TIMEOUT + 1) / HEARTBEAT)):
+        assert [next(watch).WhichOneof("event") for watch in quiet.watches] == ["heartbeat"] * 2
+    quiet.api.Write(id=quiet.session_id, text="done\n")
+
+    for watch in quiet.watches:
+        assert b"".join(event.output.data for event in watch) == b"done\r\n" * 2
+    assert [wait.result().result.reason for wait in quiet.waits] == [wait_pb2.REASON_EXIT] * 2
+    # The time-out was in force, and it is the heartbeat that kept the others open.
+    assert quiet.without_heartbeat.done()
+    assert quiet.mesh.stat("http.ptyrpc.downstream_rq_idle_timeout") == 1

@@ -104,7 +104,7 @@ def test_gaps_and_pending_asks_are_counted(serve):
     assert_shows(server, {"pending_asks": 0, "refusals_total DECLINED": 1})
 
 
-def test_no_caller_can_add_a_series(serve):
+def test_the_series_are_the_manuals_and_no_caller_can_add_one(serve):
     server = serve(METRICS)
 
     def use(name):
@@ -119,13 +119,10 @@ def test_no_caller_can_add_a_series(serve):
         return scrape(server).keys()
 
     assert use("first-caller") == use("second-caller")
-
-
-def test_the_manual_lists_every_metric(serve):
     manual = (ROOT / "docs/operations.md").read_text()
     assert set(re.findall(r"^\| `(ptyrpc_\w+)`", manual, re.MULTILINE)) == {
         family.name + ("_total" if family.type == "counter" else "")
-        for family in families(serve(METRICS))
+        for family in families(server)
         if family.name.startswith("ptyrpc_") and not family.name.endswith("_created")
     }
 
