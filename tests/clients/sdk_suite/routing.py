@@ -3,7 +3,9 @@
 import pytest
 
 from ptyrpc.v1 import permission_service_pb2
-from tests.clients.sdk_suite.fixtures import Fixtures
+from tests.clients.sdk_suite.fixtures import Fixtures, await_streams, output_until
+from tests.harness import seconds
+from tests.mesh.envoy import NODES, Mesh
 
 ASK_FOR_ECHO = """
 [permissions]
@@ -66,3 +68,18 @@ class Routing(Fixtures):
         assert [listed.id for listed in sdk.ListApprovals().approvals] == [approval.id]
         assert approver.RevokeApproval(id=approval.id).revoked
         assert {call.owner for call in proxy.calls} == {"default"}
+
+    def test_calls_behind_envoy_outlive_their_nodes_crash(self, tmp_path, cleanups, connect):
+        name = NODES[0]
+        mesh = cleanups.enter_context(Mesh(tmp_path)).start(name)
+        node, sdk = mesh.nodes[name], connect(mesh.address)
+        session_id = sdk.sh("stty -echo; echo before; read x; echo after")
+        watch = sdk.Watch(id=session_id)
+        seen = output_until(watch, b"before\r\n")
+        watch.proceed()
+        waiting = sdk.begin("Wait", id=session_id, wait={"timeout": seconds(90)})
+        await_streams(node.api(), 2)
+        node.restart()
+        sdk.Write(id=session_id, text="\n")
+        assert seen + b"".join(event.output.data for event in watch) == b"before\r\nafter\r\n"
+        assert waiting.result().result.text.split() == ["before", "after"]
