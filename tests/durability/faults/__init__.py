@@ -1,0 +1,1 @@
+"""The fault test: clients work while processes are killed, and the history is then checked."""
