@@ -15,7 +15,8 @@ from ptyrpc.limits import CANONICAL_LINE_BYTES, UNREAD_INPUT_BYTES
 KEY_PAUSE_SECONDS = 0.05
 _FOREVER = float("inf")
 _ESCAPE = b"\x1b"
-_PIECE_BYTES = 4000
+# Two must fit a line: the mode can change while one is still on its way through the kernel.
+_PIECE_BYTES = CANONICAL_LINE_BYTES // 2
 
 
 class _Chunk(NamedTuple):
