@@ -1,9 +1,9 @@
 """Keeping a session's screen, at as little cost to its output as can be.
 
-The emulator is fed from the log, and lazily. Plain output (text, colours, line erasures) asks
-nothing and sets no mode, so it waits until somebody wants the screen, and a long stretch of it
-is skipped up to the lines that are still in view. Anything else is emulated at once, in slices,
-so that queries are answered and a costly sequence never keeps the keeper from a Kill.
+The emulator is fed from the log, and lazily: when the output may hold a query, when somebody
+wants the screen, or when it lags too far to answer in time. A long stretch of plain output (text,
+colours, line erasures) is skipped up to the lines that are still in view. The feeding is done in
+slices, so that a costly sequence never keeps the keeper from a Kill.
 """
 
 import time
@@ -35,6 +35,8 @@ _REPLAY_SECONDS = 10.0
 _options = re2.Options()
 _options.encoding = re2.Options.Encoding.LATIN1
 _NOT_PLAIN = re2.compile(rb"\x1b(?:[^\[]|\[[0-9;:]*[^0-9;:mK])", _options)
+# Every sequence that the emulator may reply to, and some more
+_QUERY = re2.compile(rb"\x1b(?:[Z\]P_]|\[[0-?]*[ -/]*[cnpqtux]|\[[0-?]*2048)", _options)
 
 
 class Display:
@@ -57,7 +59,8 @@ class Display:
         self._most_lag = min(_MOST_LAG, segment_bytes * SEGMENTS_KEPT // 2)
         self._emulator: Emulator | None = None
         self._extent = Extent()
-        self._fed = self._due = 0
+        # Positions: how far the emulator is, how far it must get, and where plain output began
+        self._fed = self._due = self._plain_from = 0
         self._carried = b""
         self._waiters: deque[tuple[int, Callable[[Emulator], None]]] = deque()
 
@@ -72,13 +75,15 @@ class Display:
         self._carried = split_unfinished(data)[1]
         if b"\x1b" in data and _NOT_PLAIN.search(data):
             self._skip_plain()
-            self._extent, self._due = extent, extent.total_bytes
-        else:
-            self._extent = extent
-            if self._lagging():
-                self._skip_plain()
-            if self._lagging():
+            self._plain_from = extent.total_bytes
+            if _QUERY.search(data):
                 self._due = extent.total_bytes
+        self._extent = extent
+        if self._lagging():
+            self._skip_plain()
+        if self._lagging():
+            before_plain = self._fed < self._plain_from
+            self._due = max(self._due, self._plain_from if before_plain else extent.total_bytes)
         if self.busy:
             self._loop.after(0, self._work)
             self._on_lag(self._lagging())
@@ -119,7 +124,7 @@ class Display:
     def _skip_plain(self) -> None:
         end = self._extent.total_bytes
         start = end - max(_SKIP_MARGIN, 4 * self._rows * self._columns)
-        if not self.busy and start > self._fed:
+        if max(self._due, self._plain_from) <= self._fed < start:
             with suppress(Dropped):
                 # So many lines scroll away whatever the skipped ones would have drawn.
                 if self._view().read(start, end).count(b"\r\n") > 2 * self._rows:
