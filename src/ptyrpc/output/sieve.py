@@ -18,8 +18,12 @@ _DELETED = (
 )
 _MOVE_OR_STRING = r"\x08|\r[^\r\n]|\x1b(?:\[[0-9]*[CDG]|\[0*[12]K|[\]PX^_])"
 # Under case folding these also match the Kelvin sign and the long s.
-_ODD_FOLDS = {"k": r"\xe2\x84\xaa", "s": r"\xc5\xbf"}
+_ODD_FOLDS = {"k": "\u212a", "s": "\u017f"}
 _LONGEST_NEEDLE = 16
+_SAMPLE_BYTES = 8192
+# Picking out a line costs about as much as searching this many bytes.
+_BYTES_PER_SUSPECT = 1024
+_FEW_LINES = 16
 
 _TOKEN = re.compile(
     r"""(?P<repeat>[*+?]|\{[0-9]+(?:,[0-9]*)?\})
@@ -44,22 +48,43 @@ class Sieve:
     def __init__(self, needles: list[str], *, ignore_case: bool) -> None:
         self._needles = needles
         self._ignore_case = ignore_case
+        self._rare_bytes: set[int] | None = None
 
     def may_match(self, raw: bytes) -> bool:
-        # A missing byte is found at memory speed, and no move can make up for it.
-        if not any(self._has_every_byte(raw, needle) for needle in self._needles):
-            return False
-        return self._search.search(raw) is not None
+        suspects = self._suspects(raw)
+        return bool(suspects) and self._search.search(suspects) is not None
 
-    def _has_every_byte(self, raw: bytes, needle: str) -> bool:
-        letters = set(needle) - {" "}
+    def _suspects(self, raw: bytes) -> bytes:
+        """The lines that hold a needle's rarest byte or, if those are many, all of them.
+
+        A byte is found at memory speed, and no move can make up for a missing one.
+        """
+        if self._rare_bytes is None:
+            sample = raw[:_SAMPLE_BYTES]
+            self._rare_bytes = {byte for n in self._needles for byte in self._rarest(n, sample)}
+        lines: list[bytes] = []
+        for byte in self._rare_bytes:
+            end = 0
+            while (found := raw.find(byte, end)) >= 0:
+                if len(lines) > _FEW_LINES + found // _BYTES_PER_SUSPECT:
+                    return raw
+                end = raw.find(b"\n", found) + 1 or len(raw)
+                lines.append(raw[raw.rfind(b"\n", 0, found) + 1 : end])
+        return b"\n".join(lines)
+
+    def _rarest(self, needle: str, sample: bytes) -> set[int]:
+        # A space can also come of a move, which a line must then hold.
+        choices = [self._first_bytes(char) for char in set(needle[:_LONGEST_NEEDLE]) - {" "}]
+        choices = choices or [set(b" \t\r\b\x1b")]
+        return min(choices, key=lambda choice: sum(map(sample.count, choice)))
+
+    def _first_bytes(self, char: str) -> set[int]:
+        return {form.encode()[0] for form in self._forms(char)}
+
+    def _forms(self, char: str) -> list[str]:
         if not self._ignore_case:
-            return all(ord(char) in raw for char in letters)
-        return all(
-            ord(char.lower()) in raw or ord(char.upper()) in raw
-            for char in letters
-            if char.lower() not in _ODD_FOLDS
-        )
+            return [char]
+        return [char.lower(), char.upper(), *_ODD_FOLDS.get(char.lower(), "")]
 
     @cached_property
     def _search(self) -> Any:
@@ -72,10 +97,8 @@ class Sieve:
         return re2.compile("|".join([_MOVE_OR_STRING, *spaced]).encode(), options)
 
     def _spell(self, char: str) -> str:
-        if not (self._ignore_case and char.isalpha()):
-            return rf"\x{ord(char):02x}"
-        forms = (char.lower(), char.upper(), _ODD_FOLDS.get(char.lower()))
-        return f"(?:{'|'.join(filter(None, forms))})"
+        forms = ("".join(rf"\x{byte:02x}" for byte in form.encode()) for form in self._forms(char))
+        return f"(?:{'|'.join(forms)})"
 
 
 def make_sieve(pattern: str, literals: list[str], *, ignore_case: bool) -> Sieve | None:
