@@ -28,7 +28,12 @@ READINESS = ("", "readiness", "ptyrpc.v1.PtyService")
 _LAST_CALLS_SECONDS = 2.0
 _READERS_SECONDS = 1.0
 
-_STOPPING = Refusal(Reason.DRAINING, "the server is stopping; try again when it is back")
+_STOPPING = Refusal(
+    Reason.DRAINING,
+    "the server is stopping, and may have acted on this call; try again when it is back, "
+    "with the same request_id",
+    interrupted="true",
+)
 
 
 class Lifecycle:

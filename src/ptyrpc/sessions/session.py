@@ -19,7 +19,7 @@ from ptyrpc.output.summary import Summary, summarize
 from ptyrpc.output.view import LogView
 from ptyrpc.sessions.link import KeeperLink, refusal_of
 from ptyrpc.sessions.record import SessionRecord, Snapshot
-from ptyrpc.tasks import Bell, in_background
+from ptyrpc.tasks import Bell
 
 R = TypeVar("R", bound=wire.Report)
 
@@ -73,8 +73,11 @@ class Session:
         """The last lines of a session whose command has exited."""
         if not self.extent.total_bytes:
             return Summary()
-        if self._summary is None:
-            self._summary = in_background(summarize(self._view(final=True), self.record.pipes))
+        # A failure, as for want of a descriptor, is not kept.
+        if self._summary is None or (self._summary.done() and self._summary.exception()):
+            self._summary = asyncio.create_task(
+                summarize(self._view(final=True), self.record.pipes)
+            )
         return await asyncio.shield(self._summary)
 
     async def attach(self, connection: socket.socket, observer: Observer) -> KeeperLink:
