@@ -1,0 +1,1 @@
+"""Each figure is a ratio to its floor, the two taken in turn in one run."""

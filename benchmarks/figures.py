@@ -1,0 +1,72 @@
+"""Measuring in turn, and what comes of it."""
+
+import statistics
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+Trial = Callable[[], Awaitable[float]]
+
+
+@dataclass
+class Figure:
+    work: str
+    subject: str
+    samples: list[float]
+    unit: str = "x"
+    # The most that the median may be
+    must: float | None = None
+    detail: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    @property
+    def missed(self) -> bool:
+        return self.must is not None and self.median > self.must
+
+    def row(self) -> str:
+        spread = ""
+        if len(self.samples) > 2:
+            low, _, high = statistics.quantiles(self.samples, method="inclusive")
+            spread = f"{low:.2f} to {high:.2f}"
+        must = "" if self.must is None else f"{self.must:.3g}{', MISSED' if self.missed else ''}"
+        cells = (
+            self.work,
+            self.subject,
+            f"{self.median:.2f} {self.unit}",
+            spread,
+            must,
+            self.detail,
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+HEADER = "| Work | Of | Median | Middle half | Must not exceed | Medians |\n" + "| --- " * 6 + "|"
+
+
+async def in_turn(rounds: int, trials: dict[str, Trial]) -> dict[str, list[float]]:
+    """Each trial's results. The order rotates, and a first round is run only to warm up."""
+    results: dict[str, list[float]] = {name: [] for name in trials}
+    names = list(trials)
+    for turn in range(rounds + 1):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            results[name].append(await trials[name]())
+    return {name: seconds[1:] for name, seconds in results.items()}
+
+
+def ratio(
+    work: str, times: dict[str, list[float]], subject: str, floor: str, must: float | None = None
+) -> Figure:
+    samples = [ours / theirs for ours, theirs in zip(times[subject], times[floor], strict=True)]
+    ours, theirs = (1000 * statistics.median(times[name]) for name in (subject, floor))
+    return Figure(
+        work, subject, samples, must=must, detail=f"{ours:.4g} ms; {floor} {theirs:.4g} ms"
+    )
+
+
+def median_of(count: int, trial: Trial) -> Trial:
+    async def repeated() -> float:
+        return statistics.median([await trial() for _ in range(count)])
+
+    return repeated
