@@ -67,6 +67,9 @@ def test_mistakes_of_plain_javascript_are_named(script, api):
           client.spawn("ls", [], { timeoutMs: NaN }),
           client.wait("pty_00000000", { pattern: /ready/ }),
           client.acknowledge("pty_00000000"),
+          client.write("pty_00000000", { keys: "Enter" }),
+          client.watch("pty_00000000", { literals: "ready" }).next(),
+          client.get({ id: "pty_00000000" }),
         ]);
         console.log(JSON.stringify(results.map((result) => String(result.reason))));
     """)
@@ -75,6 +78,9 @@ def test_mistakes_of_plain_javascript_are_named(script, api):
         "RangeError: timeoutMs must be a finite number, 0 or more, not NaN",
         "TypeError: pattern must be a string in RE2 syntax",
         "TypeError: ids must be an array of strings",
+        "TypeError: keys must be an array of strings",
+        "TypeError: literals must be an array of strings",
+        "TypeError: id must be a string, such as session.id",
     ]
     assert api.ids() == []
 
@@ -84,7 +90,8 @@ def test_a_client_that_is_never_closed_lets_its_process_end(script):
         import { Client } from "ptyrpc";
         const client = new Client();
         const { session } = await client.spawn("head", ["-n1"], { notifyOnExit: true });
-        await client.write(session.id, "hi\\n");
+        await client.write(session.id, "h");
+        await client.write(session.id, Buffer.from("i\\n"));
         for await (const notice of client.notices()) {
           console.log(JSON.stringify([notice.lastLine, notice.session.totalBytes]));
           break;

@@ -75,22 +75,23 @@ export class Client {
     return response;
   }
 
-  /** Types text, or `text`, `rawBytes` or `escaped` and then `keys`. No newline is added. */
+  /** Types text or bytes, or `text`, `rawBytes` or `escaped` and then `keys`. No newline is added. */
   write(
     id: string,
     input: requests.WriteOptions & { wait: requests.WaitFor },
   ): Promise<pb.WriteResponse & { result: Waited }>;
-  write(id: string, input: string | requests.WriteOptions): Promise<pb.WriteResponse>;
-  async write(id: string, input: string | requests.WriteOptions) {
-    const retries = this.#retries(typeof input === "string" ? {} : input);
-    const response = await retries.call(service.write, requests.writeRequest(id, input), id);
+  write(id: string, input: string | Uint8Array | requests.WriteOptions): Promise<pb.WriteResponse>;
+  async write(id: string, input: string | Uint8Array | requests.WriteOptions) {
+    const options = requests.writeOptions(input);
+    const request = requests.writeRequest(id, options);
+    const response = await this.#retries(options).call(service.write, request, id);
     await this.#handOver(response.result?.session);
     return response;
   }
 
   /** Returns a page of output as lines of clean text, or searches it with `pattern`. */
   async read(id: string, options: requests.ReadOptions = {}) {
-    requests.requirePattern(options.pattern);
+    requests.requireSearch(options);
     const request = pb.ReadRequest.fromPartial({ ...options, id });
     const response = await this.#retries(options).call(service.read, request, id);
     await this.#handOver(response.session);
@@ -110,7 +111,7 @@ export class Client {
    * The call begins with the iteration, which is the "now" of `fromNow`.
    */
   async *watch(id: string, options: requests.WatchOptions = {}): AsyncGenerator<WatchEvent, void> {
-    requests.requirePattern(options.pattern);
+    requests.requireSearch(options);
     const request = pb.WatchRequest.fromPartial({ ...options, id });
     for await (const event of this.#follow(request, options)) {
       if (event.type === "exit") yield* this.#tell(event);

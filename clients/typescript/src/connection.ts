@@ -25,7 +25,8 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
 };
 
 /** The node that an id names, or "". One that metadata cannot carry is left to the server. */
-export function nodeOf(id: string): string {
+export function nodeOf(id: unknown): string {
+  if (typeof id !== "string") throw new TypeError("id must be a string, such as session.id");
   const node = id.split(".").slice(1).join(".");
   return fitsMetadata(node) ? node : "";
 }

@@ -66,8 +66,13 @@ export function spawnRequest(command: string, args: readonly string[], options: 
   });
 }
 
-export function writeRequest(id: string, input: string | WriteOptions) {
-  const options = typeof input === "string" ? { text: input } : input;
+export function writeOptions(input: string | Uint8Array | WriteOptions): WriteOptions {
+  if (typeof input === "string") return { text: input };
+  return input instanceof Uint8Array ? { rawBytes: Buffer.from(input) } : input;
+}
+
+export function writeRequest(id: string, options: WriteOptions) {
+  requireStrings("keys", options.keys ?? []);
   return WriteRequest.fromPartial({
     ...options,
     id,
@@ -77,7 +82,7 @@ export function writeRequest(id: string, input: string | WriteOptions) {
 }
 
 export function waitCondition(wait: WaitFor): WaitCondition {
-  requirePattern(wait.pattern);
+  requireSearch(wait);
   return WaitCondition.fromPartial({
     ...wait,
     idle: optionalDuration("idleMs", wait.idleMs),
@@ -86,7 +91,8 @@ export function waitCondition(wait: WaitFor): WaitCondition {
 }
 
 /** From plain JavaScript, a RegExp would be sent with its slashes and quietly never match. */
-export function requirePattern(pattern: unknown): void {
+export function requireSearch({ pattern, literals }: { pattern?: unknown; literals?: unknown }) {
+  requireStrings("literals", literals ?? []);
   if (pattern instanceof RegExp) throw new TypeError("pattern must be a string in RE2 syntax");
 }
 
