@@ -1,0 +1,114 @@
+"""The approver's commands: answering asks, and keeping the approvals that they store."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import Failure, say
+from ptyrpc.text import visible
+
+if TYPE_CHECKING:
+    from ptyrpc.client import AsyncClient
+
+approvals = typer.Typer(help="List and revoke stored approvals.", no_args_is_help=True)
+
+
+def approve(
+    ask_id: Annotated[
+        str | None, typer.Argument(metavar="ASK", help="Answer this ask: allow it once.")
+    ] = None,
+    always: Annotated[bool, typer.Option("--always", help="Also store an approval.")] = False,
+    save: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Store this pattern, not the exact resources."),
+    ] = None,
+    reject: Annotated[bool, typer.Option("--reject", help="Refuse it.")] = False,
+    message: Annotated[str, typer.Option(help="With --reject: what to do instead.")] = "",
+    only_list: Annotated[bool, typer.Option("--list", help="Print the pending asks.")] = False,
+    as_json: opt.Json = False,
+    address: opt.Address = None,
+    node: opt.Node = None,
+) -> None:
+    """Show asks as they come and take your answers, or answer one by its id."""
+    always = always or bool(save)
+    if (always and reject) or (message and not reject):
+        raise Failure("give --always or --save, or else --reject with any --message", 2)
+    if ask_id and only_list:
+        raise Failure("give an ask's id or --list, not both", 2)
+    if (always or reject) and not ask_id:
+        raise Failure("name the ask to answer; `ptyrpc approve --list` shows them", 2)
+    target = Target(address, None, node)
+    if not (ask_id or only_list or as_json):
+        target.run(_converse)
+        return
+    with target.connect() as client:
+        from ptyrpc.cli.showing import describe_ask, print_json
+        from ptyrpc.client import Decision
+
+        if ask_id:
+            name = "REJECT" if reject else "ALWAYS" if always else "ONCE"
+            decision = Decision.Value(f"DECISION_{name}")
+            stored = client.answer_ask(ask_id, decision, message=message, save=save or ())
+            if as_json:
+                print_json({"approval": stored})
+            elif stored:
+                print(stored.id)
+        elif as_json:
+            print_json(client.list_asks())
+        else:
+            for ask in client.list_asks():
+                print(*describe_ask(ask), sep="\n")
+
+
+async def _converse(client: "AsyncClient") -> None:
+    from ptyrpc.cli.approver import Approver
+
+    await Approver(client).run()
+
+
+@approvals.command("list")
+def list_approvals(
+    as_json: opt.Json = False, address: opt.Address = None, node: opt.Node = None
+) -> None:
+    """List the project's stored approvals, oldest first."""
+    with Target(address, None, node).connect() as client:
+        from ptyrpc.cli.showing import print_json, print_table
+
+        stored = client.list_approvals()
+        if as_json:
+            print_json(stored)
+            return
+        print_table(
+            ["ID", "PRINCIPAL", "ACTION", "KIND", "RESOURCE"],
+            (
+                [
+                    approval.id,
+                    approval.principal,
+                    approval.action,
+                    "pattern" if approval.patterns else "exact",
+                    resource + (f" (in {approval.command})" if approval.command else ""),
+                ]
+                for approval in stored
+                for resource in approval.resources
+            ),
+        )
+
+
+@approvals.command()
+def revoke(
+    approval_ids: Annotated[list[str], typer.Argument(metavar="ID")],
+    address: opt.Address = None,
+    node: opt.Node = None,
+) -> None:
+    """Delete stored approvals, so that what they covered asks again."""
+    status = 0
+    with Target(address, None, node).connect() as client:
+        for approval_id in dict.fromkeys(approval_ids):
+            if client.revoke_approval(approval_id):
+                print(visible(f"{approval_id}: revoked"), flush=True)
+            else:
+                say(f"{approval_id}: there is no such approval")
+                status = 1
+    raise typer.Exit(status)

@@ -1,0 +1,107 @@
+"""Starting the default server on demand, and finding the process behind a Unix socket."""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ptyrpc.addresses import default_address, default_state_dir, unix_path
+from ptyrpc.cli.messages import Failure, say
+
+# A server that is stopping holds its state directory for a moment after its socket has closed,
+# and one that is starting holds it before its socket is there.
+_HANDOVER_SECONDS = 5.0
+_STATE_DIR_IN_USE = "another server is using"
+_ADDRESS_FILE = "started-on"
+_CONNECT_SECONDS = 5.0
+_UCRED = struct.Struct("iII")
+
+
+class Listener(NamedTuple):
+    pid: int
+    uid: int
+
+
+def listener_on(path: Path) -> Listener | None:
+    """The process that listens on a socket, if any does. Its pid is 0 where it cannot be known."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(_CONNECT_SECONDS)
+        try:
+            probe.connect(str(path))
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except OSError as error:
+            raise Failure(f"cannot connect to {path}: {error.strerror or error}") from None
+        if sys.platform != "linux":
+            return Listener(0, path.stat().st_uid)
+        credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
+        return Listener(*_UCRED.unpack(credentials)[:2])
+
+
+def find() -> str | None:
+    """The address of the default server, if it is running.
+
+    Agent hosts and cron drop XDG_RUNTIME_DIR, which changes the default address but not the state
+    directory. So where a server was started is noted there, for commands of either kind.
+    """
+    addresses = [default_address()]
+    with suppress(OSError, ValueError):
+        addresses.append(os.fsdecode((default_state_dir() / _ADDRESS_FILE).read_bytes()))
+    for address in addresses:
+        if (path := unix_path(address)) and (listener := listener_on(path)):
+            if listener.uid != os.getuid():
+                raise Failure(f"another user is listening on {path}; name a server with --address")
+            return address
+    return None
+
+
+def ensure() -> str:
+    """The address of the default server, which is started if need be."""
+    if address := find():
+        return address
+    state_dir = default_state_dir()
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (state_dir / "start.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Of several commands at once, one starts it.
+            give_up_at = time.monotonic() + _HANDOVER_SECONDS
+            while not (address := find()):
+                if (problem := _start(state_dir / "server.log")) is None:
+                    (state_dir / _ADDRESS_FILE).write_bytes(os.fsencode(default_address()))
+                    say(f"started a server on {default_address()}; `ptyrpc stop` ends it")
+                    return default_address()
+                if _STATE_DIR_IN_USE in problem and time.monotonic() < give_up_at:
+                    time.sleep(0.2)
+                elif not find():
+                    raise Failure(f"cannot start a server: {problem}")
+            return address
+    except OSError as error:
+        raise Failure(f"cannot start a server: {error}") from None
+
+
+def _start(log_file: Path) -> str | None:
+    """Start a server that outlives us. Return when it listens, or with the reason it did not."""
+    with open(log_file, "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
+        logged_before = log.tell()
+        server = subprocess.Popen(
+            # -P, or a grpc.py in the current directory would be imported.
+            [sys.executable, "-P", "-m", "ptyrpc", "serve", "--listen", default_address()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+        )
+        assert server.stdout
+        with server.stdout as banner:
+            if any(b"is listening on" in line for line in banner):
+                return None
+        status = server.wait()
+        log.seek(logged_before)
+        last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return last_words.removeprefix("ptyrpc: ") or f"it exited with {status}; see {log_file}"

@@ -1,0 +1,1 @@
+"""`ptyrpc mcp`: sessions as tools for coding agents."""

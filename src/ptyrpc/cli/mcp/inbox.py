@@ -1,0 +1,74 @@
+"""Exit notices, which wait here until a tool's result can carry them to the agent."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import wraps
+from typing import ParamSpec
+
+from mcp.server.mcpserver.exceptions import ToolError
+
+from ptyrpc.cli.mcp import wording
+from ptyrpc.client import AsyncClient, ExitEvent, PtyrpcError, Session, UnavailableError
+
+P = ParamSpec("P")
+
+_NOTICES_PER_RESULT = 3
+_RETRY_SECONDS = 1.0
+_ACKNOWLEDGE_SECONDS = 2.0
+
+
+class Inbox:
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+        self._waiting: dict[str, ExitEvent] = {}
+        self._told: set[str] = set()
+        self._unacknowledged: set[str] = set()
+
+    async def collect(self) -> None:
+        """Follow the owner's notices for as long as the connection lasts, whatever the outage."""
+        while True:
+            with suppress(PtyrpcError):
+                async for notice in self._client.notices():
+                    if notice.session.id not in self._told:
+                        self._waiting[notice.session.id] = notice
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def showing(self, *sessions: Session) -> None:
+        """A result says how these sessions stand, so any end among them needs no notice."""
+        for session in sessions:
+            if session.HasField("exit") and session.id not in self._told:
+                self._told.add(session.id)
+                self._unacknowledged.add(session.id)
+                self._waiting.pop(session.id, None)
+
+    def riding_on(self, tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+        """The tool, with notices added to its results and its errors."""
+
+        @wraps(tool)
+        async def with_notices(*args: P.args, **kwargs: P.kwargs) -> str:
+            try:
+                text = await tool(*args, **kwargs)
+            except UnavailableError as error:
+                raise ToolError(wording.refusal(error)) from None
+            except PtyrpcError as error:
+                raise ToolError(await self._append_notices(wording.refusal(error))) from None
+            return await self._append_notices(text)
+
+        return with_notices
+
+    async def _append_notices(self, text: str) -> str:
+        notices = list(self._waiting.values())[:_NOTICES_PER_RESULT]
+        self.showing(*(notice.session for notice in notices))
+        ids = set(self._unacknowledged)
+        try:
+            with suppress(PtyrpcError, TimeoutError):
+                async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
+                    await self._client.acknowledge(*ids)
+                self._unacknowledged -= ids
+        except asyncio.CancelledError:  # This result will never arrive, so the next one has them.
+            for notice in notices:
+                self._told.discard(notice.session.id)
+                self._waiting[notice.session.id] = notice
+            raise
+        return "\n\n".join([text, *map(wording.notice, notices)])

@@ -1,0 +1,60 @@
+"""One MCP connection's life, which is also its owner's."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Awaitable, Callable
+
+from mcp.server import MCPServer
+from mcp.types import ToolAnnotations
+
+from ptyrpc import __version__
+from ptyrpc.cli.mcp.inbox import Inbox
+from ptyrpc.cli.mcp.tools import INSTRUCTIONS, Tools
+from ptyrpc.cli.messages import say
+from ptyrpc.client import AsyncClient, PtyrpcError
+
+_Tool = Callable[..., Awaitable[str]]
+
+_CLOSING_RETRY_SECONDS = 3.0
+
+
+async def serve_stdio(client: AsyncClient, close_owner: bool) -> None:
+    inbox = Inbox(client)
+    tools = Tools(client, inbox)
+    server: MCPServer[None] = MCPServer(
+        "ptyrpc", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
+    )
+    acting: list[_Tool] = [tools.pty_spawn, tools.pty_write, tools.pty_kill]
+    looking: list[_Tool] = [tools.pty_wait, tools.pty_read, tools.pty_screen, tools.pty_list]
+    for tool in acting + looking:
+        server.add_tool(
+            inbox.riding_on(tool),
+            description=" ".join((tool.__doc__ or "").split()),
+            annotations=ToolAnnotations(read_only_hint=tool in looking),
+            structured_output=False,
+        )
+
+    loop = asyncio.get_running_loop()
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop.add_signal_handler(number, signals.put_nowait, number)
+    serving = asyncio.create_task(server.run_stdio_async())
+    signalled = asyncio.create_task(signals.get())
+    collecting = asyncio.create_task(inbox.collect())
+    await asyncio.wait([serving, signalled], return_when=asyncio.FIRST_COMPLETED)
+    collecting.cancel()
+    if close_owner:
+        await _close_owner(client)
+    if not serving.done():
+        # The thread that reads stdin cannot be cancelled, and an orderly exit would wait for it.
+        os._exit(128 + signalled.result())
+    serving.result()
+
+
+async def _close_owner(client: AsyncClient) -> None:
+    client.retry_for = _CLOSING_RETRY_SECONDS
+    try:
+        await client.close_owner()
+    except PtyrpcError as error:
+        say(f"the sessions of owner {client.owner} could not be ended: {error}")

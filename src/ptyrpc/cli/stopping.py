@@ -1,0 +1,65 @@
+"""The commands that take a server out of service."""
+
+import os
+import select
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from ptyrpc.addresses import default_address, unix_path
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import Failure, say
+from ptyrpc.cli.options import Address, Json, Node, span_option
+
+_QUICK_STOP_SECONDS = 5.0
+
+
+def stop(address: Address = None) -> None:
+    """Stop a local server as SIGTERM does, and wait until it has gone."""
+    from ptyrpc.cli.local_server import find, listener_on
+
+    address = address or find() or default_address()
+    if not (path := unix_path(address)):
+        raise Failure(f"only a server on a Unix socket can be stopped; for {address}, use drain")
+    if not (listener := listener_on(path)):
+        say(f"no server is listening on {address}")
+        return
+    if not listener.pid:
+        raise Failure(f"the server on {address} is in another container; stop it there")
+    try:
+        with suppress(ProcessLookupError, FileNotFoundError):
+            _terminate(listener.pid, address)
+    except OSError as error:
+        raise Failure(f"cannot stop process {listener.pid}: {error.strerror}") from None
+    say(f"stopped the server on {address}")
+
+
+def _terminate(pid: int, address: str) -> None:
+    process = os.pidfd_open(pid)
+    try:
+        if b"serve" not in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+            raise Failure(f"process {pid} listens on {address}, and it is not `ptyrpc serve`")
+        signal.pidfd_send_signal(process, signal.SIGTERM)
+        if not select.select([process], [], [], _QUICK_STOP_SECONDS)[0]:
+            say(f"waiting for process {pid}; if it is draining, a second stop ends it now")
+            select.select([process], [], [])
+    finally:
+        os.close(process)
+
+
+def drain(
+    timeout: Annotated[float | None, span_option("Default: the server's drain_timeout.")] = None,
+    as_json: Json = False,
+    address: Address = None,
+    node: Node = None,
+) -> None:
+    """Have a server refuse new sessions, and stop once its own have ended. Needs the admin role."""
+    with Target(address, None, node, may_start=False).connect() as client:
+        from ptyrpc.cli.showing import counted, print_json
+
+        running = client.drain(timeout=timeout)
+        if as_json:
+            print_json({"running_sessions": running})
+        else:
+            print(f"draining; waiting for {counted(running, 'session')}")

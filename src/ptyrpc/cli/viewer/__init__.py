@@ -1,0 +1,1 @@
+"""`ptyrpc ps`: a live, full-screen view of a server."""

@@ -1,0 +1,67 @@
+"""The viewer's questions."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Footer, Input, Static
+
+from ptyrpc.cli.showing import describe_ask
+from ptyrpc.client import Ask, Decision, Session
+from ptyrpc.text import visible
+
+Answer = tuple[Decision.ValueType, str]
+
+
+class ConfirmKill(ModalScreen[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("y", "dismiss(True)", "Kill it"),
+        ("n,escape", "dismiss(False)", "Leave it"),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._question = visible(f"Kill {session.id} ({session.title})?")
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text(self._question), classes="dialog")
+        yield Footer()
+
+
+class AnswerAsk(ModalScreen[Answer | None]):
+    """Shows one ask in full. It stays on that ask, whatever comes and goes behind it."""
+
+    AUTO_FOCUS = "VerticalScroll"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        ("o", "allow(False)", "Allow once"),
+        ("A", "allow(True)", "Always allow"),
+        # With priority it acts before the next key is routed, which could be a message's "o".
+        Binding("r", "reject", "Reject", priority=True),
+        ("escape", "dismiss", "Later"),
+    ]
+
+    def __init__(self, ask: Ask) -> None:
+        super().__init__()
+        self._ask = ask
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            with VerticalScroll():
+                yield Static(Text("\n".join(describe_ask(self._ask))))
+            yield Input(placeholder="What to do instead, if anything; Enter rejects")
+        yield Footer()
+
+    def action_allow(self, always: bool) -> None:
+        self.dismiss((Decision.DECISION_ALWAYS if always else Decision.DECISION_ONCE, ""))
+
+    def action_reject(self) -> None:
+        message = self.query_one(Input)
+        message.display = True
+        self.set_focus(message)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        self.dismiss((Decision.DECISION_REJECT, event.value.strip()))

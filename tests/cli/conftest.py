@@ -1,0 +1,102 @@
+import json
+import os
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from tests.harness import PTYRPC, eventually
+
+ASK_ALWAYS = '[permissions]\nrules = [{ action = "spawn", resource = "*", effect = "ask" }]'
+# Markup, a colour, and a new window title
+HOSTILE = "[red]a[/] \x1b[31mb \x1b]0;c\x07"
+HOSTILE_AS_TEXT = r"[red]a[/] \x1b[31mb \x1b]0;c\x07"
+
+
+class Cli:
+    """The real command, in a process of its own."""
+
+    def __init__(self, stack, **variables):
+        self._stack = stack
+        self.variables = variables
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PTYRPC_", "GRPC_"))}
+        self.env = inherited | variables
+
+    def __call__(self, *args, status=0, stdin=b"", **options):
+        """Run it to the end, and return its stdout and stderr as text, newlines untouched."""
+        process = self.start(*args, **options)
+        out, err = process.communicate(stdin, timeout=90)
+        assert process.returncode == status, (out, err)
+        return (out or b"").decode(), err.decode()
+
+    def json(self, *args, **options):
+        return json.loads(self(args[0], "--json", *args[1:], **options)[0])
+
+    def fails(self, *args, status=1, **options):
+        """Its error, which must be one plain line."""
+        out, err = self(*args, status=status, **options)
+        assert (out, err[:8]) == ("", "ptyrpc: "), err
+        assert err.removesuffix("\n").isprintable(), err
+        return err
+
+    def start(self, *args, env=None, **options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        env = self.env | (env or {})
+        process = subprocess.Popen([*PTYRPC, *args], env=env, **(pipes | options))
+        self._stack.enter_context(process)
+        self._stack.callback(process.kill)
+        return process
+
+
+class Terminal:
+    """A real terminal with a real emulator behind it: a session of the shared server."""
+
+    def __init__(self, api, argv, env, rows, columns):
+        self.api = api
+        self.id = api.spawn(*argv, env=env, size={"rows": rows, "columns": columns})
+
+    def screen(self):
+        return self.api.GetScreen(id=self.id)
+
+    def text(self):
+        return "\n".join(self.screen().lines)
+
+    def shows(self, *words, without=None):
+        def showing():
+            text = self.text()
+            return all(word in text for word in words) and not (without and without in text)
+
+        try:
+            eventually(showing, timeout=40)
+        except AssertionError:
+            pytest.fail(f"expected {words} without {without!r} on this screen:\n{self.text()}")
+
+    def type(self, text="", *keys):
+        self.api.Write(id=self.id, text=text, keys=keys)
+
+    def exit_code(self):
+        return self.api.finish(self.id).session.exit.code
+
+
+@pytest.fixture
+def make_cli():
+    with ExitStack() as stack:
+        yield lambda **variables: Cli(stack, **variables)
+
+
+@pytest.fixture
+def cli(make_cli, server, api):
+    return make_cli(PTYRPC_ADDRESS=server.address, PTYRPC_OWNER=api.owner)
+
+
+@pytest.fixture
+def terminal(server, api, cli):
+    """Runs the command in a terminal, or a shell script in which `"$@"` stands for it."""
+    outer = server.api(owner=f"{api.owner}-terminal")
+
+    def open_terminal(*args, script=None, rows=24, columns=100, env=cli.variables):
+        shell = ["sh", "-c", script, "sh"] if script else []
+        return Terminal(outer, [*shell, *PTYRPC, *args], env, rows, columns)
+
+    yield open_terminal
+    outer.CloseOwner()

@@ -1,0 +1,79 @@
+"""`ptyrpc approve` and `ptyrpc approvals`."""
+
+import json
+
+import pytest
+
+from tests.cli.conftest import ASK_ALWAYS, HOSTILE, HOSTILE_AS_TEXT
+from tests.harness import eventually, refused
+
+
+@pytest.fixture
+def strict(serve):
+    return serve(ASK_ALWAYS)
+
+
+@pytest.fixture
+def approver(make_cli, strict):
+    return make_cli(PTYRPC_ADDRESS=strict.address)
+
+
+def hold(api, *args):
+    """A Spawn of echo, once it is waiting for an answer."""
+    before = {ask.id for ask in api.ListAsks().asks}
+    held = api.Spawn.future(command="echo", args=args, description="a test")
+    eventually(lambda: {ask.id for ask in api.ListAsks().asks} - before)
+    return held
+
+
+def test_a_conversation_in_a_terminal(strict, approver, terminal):
+    api = strict.api()
+    window = terminal("approve", env=approver.variables, rows=60)
+    window.shows("waiting for asks")
+    window.type("o", "Enter")  # No ask is showing, so this must answer none.
+    window.shows("\no\n")
+    window.api.wait(window.id, input_wanted=True)
+
+    held = hold(api, HOSTILE)
+    window.shows(f"spawn: echo '{HOSTILE_AS_TEXT}'", "[o]nce")
+    window.type("what", "Enter")
+    window.type("r use printf", "Enter")
+    with refused("CORRECTED", "use printf"):
+        held.result()
+
+    held = hold(api, "withdrawn")
+    window.shows("echo withdrawn")
+    held.cancel()
+    window.shows("no longer pending")
+
+    held = hold(api, "fine")
+    window.shows("echo fine")
+    window.type("a echo *", "Enter")
+    assert held.result().session.args == ["fine"]
+    window.shows("allowed, and stored as")
+    assert api.ListApprovals().approvals[0].resources == ["echo *"]
+    window.type("", "C-c")
+    assert window.exit_code() == 130
+
+
+def test_answers_from_a_pipe_go_in_order(strict, approver):
+    first, second = hold(strict.api("a"), "1"), hold(strict.api("b"), "2")
+    approver("approve", stdin=b"once\nreject\n")
+    assert first.result().session.args == ["1"]
+    with refused("DECLINED"):
+        second.result()
+
+
+def test_answering_by_id_then_listing_and_revoking(strict, approver):
+    api = strict.api()
+    held = hold(api, "[red]a")
+    (ask,) = approver.json("approve", "--list")
+    approval_id = approver("approve", ask["id"], "--always")[0].strip()
+    assert held.result().session.args == ["[red]a"]
+    assert "ASK_NOT_FOUND" in approver.fails("approve", ask["id"])
+
+    row = approver("approvals", "list")[0].splitlines()[1]
+    assert row.split() == [approval_id, "local", "spawn", "exact", "echo", "'[red]a'"]
+    assert approver("approvals", "revoke", approval_id)[0] == f"{approval_id}: revoked\n"
+    assert json.loads(approver("approvals", "list", "--json")[0]) == []
+    assert "no such approval" in approver.fails("approvals", "revoke", approval_id)
