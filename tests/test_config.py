@@ -48,6 +48,11 @@ def test_however_it_is_saved(file, monkeypatch, encoding, newline):
     assert (ci.token_sha256, ci.rules[0].resource) == (hash_token("token"), "/home/someone/data/*")
 
 
+def test_a_count_may_be_in_quotes(file):
+    file.write_text('[limits]\nsearches = "7"')
+    assert load_config(file).limits.searches == 7
+
+
 def test_spans_and_sizes():
     assert set(map(parse_seconds, (90, 90.0, "90", "90s", " 90 S ", "1.5 min", "1m30s"))) == {90}
     assert set(map(parse_bytes, (2**27, "134217728", "128MiB", "128 mib", "0.125Gi"))) == {2**27}

@@ -143,7 +143,7 @@ def test_a_reload_revokes_a_token_and_its_open_streams(serve):
         with refused("BAD_CREDENTIALS"):
             attempt()
     assert server.api(token="carol").GetServerInfo().principal == "carol"
-    assert "no principals" in reload(server, "")["error"]
+    assert "no principals" in reload(server, "[server]")["error"]
     with refused("BAD_CREDENTIALS"):
         server.api().List()
 

@@ -293,6 +293,7 @@ def test_sighup_reloads_rules_and_a_bad_file_leaves_the_old(serve):
     with refused("BLOCKED"):
         call.result()
     assert "permissions.rules[0].effect" in reload(server, permissions("permit spawn ls"))["error"]
+    assert "is empty" in reload(server, "")["error"]
     api.spawn("pwd")
     with refused("BLOCKED"):
         api.spawn("ls")

@@ -40,7 +40,8 @@ def load_config(path: Path | None) -> Config:
         return Config()
     try:
         document = tomllib.loads(_decode(path.read_bytes()))
-        config = msgspec.convert(document, Config, dec_hook=partial(_convert, path.parent))
+        convert = partial(_convert, path.parent)
+        config = msgspec.convert(document, Config, strict=False, dec_hook=convert)
         if problem := next(_problems(config), None):
             raise ValueError(problem)
     except OSError as error:

@@ -10,7 +10,7 @@ from time import monotonic
 from grpc_health.v1 import health, health_pb2
 from msgspec.structs import replace
 
-from ptyrpc.config.loading import load_config
+from ptyrpc.config.loading import find_config, load_config
 from ptyrpc.errors import Reason, Refusal, StartupError
 from ptyrpc.keeper.state import Cause
 from ptyrpc.server.call import Call
@@ -98,7 +98,10 @@ class Lifecycle:
         core = self._core
         try:
             core.audit.reopen()
-            config = load_config(core.settings.config_file)
+            config = load_config(file := find_config(core.settings.config_file))
+            # An editor may be halfway through saving, and an empty config allows everything.
+            if file and not file.read_bytes().strip():
+                raise StartupError(f"{file} is empty; restart the server to run without rules")
             core.settings.require_safe(policy := config.policy())
         except (StartupError, OSError) as error:
             log.error(

@@ -1,5 +1,6 @@
 """Turning a call into checks, and holding it until they are allowed."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,18 @@ class PermissionInterceptor(Interceptor):
 
     async def _authorize_spawn(self, call: Call, plan: SpawnPlan) -> None:
         record, checks = plan.record, []
-        self.core.spawner.require_accepting(call.scope, call.began)
         if not Path(record.workdir).is_relative_to(self.core.settings.project):
             checks.append(_check(call, record, "external_directory", [record.workdir]))
         if entries := [f"{name}={value}" for name, value in sorted(plan.callers_env.items())]:
             checks.append(_check(call, record, "env", entries))
         checks.append(_check(call, record, "spawn", [record.command_line]))
-        await self.core.guard.authorize(checks, lambda: self.core.quotas.asking(record.id))
+
+        def while_asking() -> AbstractContextManager[None]:
+            # The owner may have been closed while a hook ran, and then nobody need be asked.
+            self.core.spawner.require_accepting(call.scope, call.began)
+            return self.core.quotas.asking(record.id)
+
+        await self.core.guard.authorize(checks, while_asking)
 
     async def _authorize_write(self, call: Call, session: Session) -> None:
         # One write at a time, or two could each pass with half of a forbidden line.
