@@ -19,6 +19,7 @@ from ptyrpc.sessions.record import SessionRecord
 from ptyrpc.sessions.retries import Fingerprint, Receipt
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.waiting import Condition
+from ptyrpc.tasks import uninterrupted
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -75,6 +76,11 @@ class Call:
     def target(self) -> Session:
         assert self.session, f"{self.method} names no session"
         return self.session
+
+    async def open_stream(self, *headers: tuple[str, str]) -> None:
+        """Tell the caller that its stream is open, though there may be nothing to send yet."""
+        # If this were interrupted, gRPC would send headers again with the error, and fail.
+        await uninterrupted(self.context.send_initial_metadata(headers))
 
     def interrupt(self, refusal: Refusal) -> None:
         """End the call from outside, with this error."""

@@ -24,7 +24,7 @@ class PermissionServicer(permission_service_pb2_grpc.PermissionServiceServicer):
     async def WatchAsks(
         self, request: pb2.WatchAsksRequest, context: Context
     ) -> AsyncIterator[pb2.WatchAsksResponse]:
-        await context.send_initial_metadata(())
+        await current_call.get().open_stream()
         async for event in self._core.asks.follow(self._core.heartbeat):
             if isinstance(event, Ask):
                 yield pb2.WatchAsksResponse(ask=messages.ask(event))

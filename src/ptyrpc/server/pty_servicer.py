@@ -75,7 +75,7 @@ class PtyServicer(pty_service_pb2_grpc.PtyServiceServicer):
     ) -> AsyncIterator[pb2.WatchResponse]:
         call, heartbeat = current_call.get(), self._core.heartbeat
         if request.notices:
-            await context.send_initial_metadata(())
+            await call.open_stream()
             async for notice in self._registry.notices.follow(call.scope, heartbeat):
                 yield (
                     messages.exit_event(notice.snapshot(), notice.summary) if notice else _HEARTBEAT
@@ -85,7 +85,7 @@ class PtyServicer(pty_service_pb2_grpc.PtyServiceServicer):
         position = session.extent.total_bytes if request.from_now else request.position
         with session.being_read():
             if request.from_now or not session.exiting:
-                await context.send_initial_metadata((("ptyrpc-position", str(position)),))
+                await call.open_stream(("ptyrpc-position", str(position)))
             async for event in follow(
                 session, position, call.pattern, not request.skip_output, heartbeat
             ):

@@ -72,7 +72,10 @@ class ErrorsInterceptor(Interceptor):
             self.calls.remove(call)
             for observe in self._observers:
                 observe(call, code, reason)
-        return await call.context.abort_with_status(_status(refusal))
+        try:
+            return await call.context.abort_with_status(_status(refusal))
+        except grpc.aio.InternalError:
+            raise asyncio.CancelledError from None  # The caller has gone.
 
 
 def _as_refusal(call: Call, error: BaseException) -> Refusal | None:
