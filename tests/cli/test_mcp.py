@@ -1,6 +1,7 @@
 """`ptyrpc mcp`, through the official MCP client."""
 
 import asyncio
+import json
 import os
 import signal
 from contextlib import asynccontextmanager
@@ -128,3 +129,26 @@ async def test_connections_are_apart_and_a_signal_closes_the_owner(connect, api)
         os.kill(pid, signal.SIGTERM)
         eventually(lambda: not is_alive(pid))
         assert not session_named(api, session_id)
+
+
+def test_a_host_that_dies_in_mid_call_leaves_nothing(cli, api):
+    host = cli.start("mcp", env={"PTYRPC_OWNER": ""})
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    arguments = {"command": "cat", "title": api.owner, "pattern": "never", "wait_seconds": 3600}
+    for message in (
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": {"name": "pty_spawn", "arguments": arguments}},
+    ):
+        host.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    host.stdin.flush()
+
+    def its_sessions():
+        return [s for s in api.List(all_owners=True).sessions if s.title == api.owner]
+
+    eventually(its_sessions, timeout=60)
+    host.stdout.close()
+    host.stdin.close()
+    host.wait(30)
+    assert (its_sessions(), host.stderr.read()) == ([], b"")

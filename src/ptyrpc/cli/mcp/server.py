@@ -49,7 +49,10 @@ async def serve_stdio(client: AsyncClient, close_owner: bool) -> None:
     if not serving.done():
         # The thread that reads stdin cannot be cancelled, and an orderly exit would wait for it.
         os._exit(128 + signalled.result())
-    serving.result()
+    try:
+        serving.result()
+    except* BrokenPipeError:
+        pass  # The host went away with a call unanswered.
 
 
 async def _close_owner(client: AsyncClient) -> None:

@@ -84,7 +84,7 @@ class Viewer(App[None]):
         self._stale.set()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "search" or not self.screen.is_modal
+        return action != "search" or not (self.screen.is_modal or self.focused is self._search)
 
     def action_search(self) -> None:
         self._search.display = True
