@@ -9,8 +9,18 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 
-from ptyrpc.output.log import MARK, MARK_SPACING, TERMINAL, Extent, Mark, data_path, index_path
+from ptyrpc.output.log import (
+    MARK,
+    MARK_SPACING,
+    STDERR,
+    TERMINAL,
+    Extent,
+    Mark,
+    data_path,
+    index_path,
+)
 
 _MARKS_PER_READ = 64
 
@@ -99,7 +109,11 @@ class LogView:
         """The last mark at or before `position`, and some of those that follow it."""
         segment = self._segment_of(position)
         if not (self._nearby and self._nearby[0].position <= position < self._nearby[-1].position):
-            self._nearby = self._search_index(segment, position, _position)
+            marks = self._search_index(segment, position, _position)
+            # A damaged index misleads the bisection. Readers must then move on, not go round.
+            if marks[0].position > position or (marks[1:] and marks[1].position <= position):
+                raise self._lost(segment)
+            self._nearby = marks
         return self._nearby[bisect_right(self._nearby, position, key=_position) - 1 :]
 
     def _first_mark(self, segment: int) -> Mark:
@@ -127,6 +141,8 @@ class LogView:
         end = min(segment + self._segment_bytes, self.total_bytes)
         if not marks or not segment <= marks[0].position < end:
             raise self._lost(segment)
+        if marks[-1].position >= segment + self._segment_bytes or not _are_sound(marks):
+            raise self._lost(segment)
         return marks
 
 
@@ -153,6 +169,12 @@ def after_newlines(data: bytes, count: int) -> int:
 
 def _advance(mark: Mark, data: bytes) -> tuple[int, bool]:
     return mark.offset + data.count(b"\n"), not data.endswith(b"\n") if data else mark.mid_line
+
+
+def _are_sound(marks: list[Mark]) -> bool:
+    return all(mark.stream <= STDERR and mark.offset <= mark.position for mark in marks) and all(
+        a.position <= b.position and a.offset <= b.offset for a, b in pairwise(marks)
+    )
 
 
 def _position(mark: Mark) -> int:
