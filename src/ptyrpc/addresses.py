@@ -9,6 +9,8 @@ from ptyrpc.errors import StartupError
 from ptyrpc.text import quoted
 
 UNIX_PATH_BYTES = 107
+# In a state directory: the Unix address that its server last listened on
+ADDRESS_FILE = "started-on"
 
 
 def default_state_dir() -> Path:

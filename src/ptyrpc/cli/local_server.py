@@ -11,14 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from ptyrpc.addresses import default_address, default_state_dir, unix_path
+from ptyrpc.addresses import ADDRESS_FILE, default_address, default_state_dir, unix_path
 from ptyrpc.cli.messages import Failure, say
 
 # A server that is stopping holds its state directory for a moment after its socket has closed,
 # and one that is starting holds it before its socket is there.
 _HANDOVER_SECONDS = 5.0
 _STATE_DIR_IN_USE = "another server is using"
-_ADDRESS_FILE = "started-on"
 _CONNECT_SECONDS = 5.0
 _UCRED = struct.Struct("iII")
 
@@ -48,11 +47,11 @@ def find() -> str | None:
     """The address of the default server, if it is running.
 
     Agent hosts and cron drop XDG_RUNTIME_DIR, which changes the default address but not the state
-    directory. So where a server was started is noted there, for commands of either kind.
+    directory. So a server notes its address there, for commands of either kind.
     """
     addresses = [default_address()]
     with suppress(OSError, ValueError):
-        addresses.append(os.fsdecode((default_state_dir() / _ADDRESS_FILE).read_bytes()))
+        addresses.append(os.fsdecode((default_state_dir() / ADDRESS_FILE).read_bytes()))
     for address in addresses:
         if (path := unix_path(address)) and (listener := listener_on(path)):
             if listener.uid != os.getuid():
@@ -73,7 +72,6 @@ def ensure() -> str:
             give_up_at = time.monotonic() + _HANDOVER_SECONDS
             while not (address := find()):
                 if (problem := _start(state_dir / "server.log")) is None:
-                    (state_dir / _ADDRESS_FILE).write_bytes(os.fsencode(default_address()))
                     say(f"started a server on {default_address()}; `ptyrpc stop` ends it")
                     return default_address()
                 if _STATE_DIR_IN_USE in problem and time.monotonic() < give_up_at:

@@ -213,4 +213,5 @@ def screen(caller: Caller, session_id: str) -> Steps[pb2.GetScreenResponse]:
 
 def close_owner(caller: Caller) -> Steps[None]:
     """End and remove all that the owner has. Only the owner "default" can spawn again soon."""
+    yield from pin_node(caller)
     yield from retried(caller, "CloseOwner", pb2.CloseOwnerRequest())

@@ -113,6 +113,7 @@ def retried(caller: Caller, method: str, request: Any, about: str = "") -> Steps
 
 def paged(caller: Caller, method: str, request: Any, field: str) -> Steps[list[Any]]:
     items: list[Any] = []
+    yield from pin_node(caller)
     while True:
         page = yield from retried(caller, method, request)
         items += getattr(page, field)

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -13,6 +14,7 @@ from grpc_reflection.v1alpha import reflection
 
 from ptyrpc import __version__
 from ptyrpc.access.hook_runner import Hook
+from ptyrpc.addresses import ADDRESS_FILE, unix_path
 from ptyrpc.errors import StartupError
 from ptyrpc.hooks import CallOutcome
 from ptyrpc.limits import MIB
@@ -150,6 +152,9 @@ def _announce(core: Core, addresses: list[str]) -> None:
         log.warning("anyone who can reach this server can run commands as its user")
     elif settings.tcp and not settings.certificates:
         log.warning("TCP without TLS: tokens are only as safe as the network or mesh around it")
+    if local := next(filter(unix_path, addresses), None):
+        with suppress(OSError):
+            (settings.state_dir / ADDRESS_FILE).write_bytes(os.fsencode(local))
     lines = [f"ptyrpc is listening on {address}" for address in addresses]
     with suppress(OSError):
         print(*lines, f"Try: {grpcurl_line(addresses[0], settings)}", sep="\n", flush=True)
