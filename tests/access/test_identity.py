@@ -249,7 +249,7 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
 
     async def serve_in_this_process(place):
         (state_dir := StateDir(place.state_dir)).claim()
-        core = Core(Settings(place.config_file), state_dir, launcher := Launcher())
+        core = Core(Settings(place.config_file), state_dir, launcher := Launcher(state_dir.scratch))
         errors = ErrorsInterceptor(core, [])
         server = app.assemble(core, errors, Lifecycle(core, errors.calls))
         server.add_insecure_port(place.address)

@@ -151,7 +151,7 @@ class Display:
             Path(self._directory, SCREEN_FILE).write_bytes(checkpoint)
 
 
-def replay(job: Replay) -> Screen:
+def replay(job: Replay, is_wanted: Callable[[], bool]) -> Screen:
     """An ended session's screen, from its last checkpoint and the output after that."""
     end = job.extent.total_bytes
     try:
@@ -167,7 +167,9 @@ def replay(job: Replay) -> Screen:
     # A keeper that ended in order would have emulated anything older that still shows.
     position = max(saved.position, end - 4 * _MOST_LAG)
     deadline = time.monotonic() + _REPLAY_SECONDS
-    return emulator.screen(_feed(emulator, view, position, end, deadline))
+    while position < end and time.monotonic() < deadline and is_wanted():
+        position = _feed(emulator, view, position, end, time.monotonic() + _TURN_SECONDS)
+    return emulator.screen(position)
 
 
 def _feed(emulator: Emulator, view: LogView, position: int, end: int, deadline: float) -> int:

@@ -1,6 +1,7 @@
 """What a process that the launcher has just forked does: keep a session, or replay a screen."""
 
 import os
+import select
 import socket
 import traceback
 from contextlib import suppress
@@ -23,7 +24,9 @@ def run_job(server: socket.socket, descriptors: list[int]) -> None:
         received += data
     _, job = wire.REQUESTS.decode(body)
     if isinstance(job, wire.Replay):
-        server.sendall(wire.frame(0, wire.Shown(replay(job))))
+        screen = replay(job, is_wanted=lambda: not select.select([server], [], [], 0)[0])
+        with suppress(ConnectionError):
+            server.sendall(wire.frame(0, wire.Shown(screen)))
     elif isinstance(job, wire.Start):
         try:
             _keep(job, server, bytes(received), *descriptors)

@@ -12,12 +12,13 @@ import resource
 import signal
 import socket
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from ptyrpc.keeper import linux
-from ptyrpc.keeper.emulator import Emulator
 from ptyrpc.keeper.job import refuse, run_job
 from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.keeper.rehearsal import rehearse
 from ptyrpc.keeper.tree import descendants, kill_all, reap
 
 _MOST_DESCRIPTORS = 3
@@ -35,6 +36,8 @@ class Launcher:
         self._signals = linux.signal_pipe()
 
     def run(self) -> None:
+        with suppress(ConnectionError):
+            self._server.send(b"ready")
         self._loop.watch(self._server.fileno(), READ, self._on_request)
         self._loop.watch(self._signals[0], READ, self._on_signal)
         self._loop.run()
@@ -99,25 +102,15 @@ class Launcher:
             self._loop.stop()
 
 
-def main() -> None:
-    server, descriptor_limit = map(int, sys.argv[1:])
-    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
+def main(server: int, descriptor_limit: int, scratch: str) -> None:
     linux.reset_signals()
     linux.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
     linux.become_subreaper()
     linux.set_name(b"ptyrpc-launcher")
-    # Once used, cffi has parsed its types, which each keeper would otherwise do for itself.
-    emulator = Emulator(2, 2, lambda reply: None)
-    emulator.feed(b"\x1b[6n")
-    _ = emulator.screen(0), emulator.bracketed_paste
-    del emulator
+    rehearse(scratch, keeping=server)
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
     # Whoever reads the server's stderr should see it end with the server.
     os.dup2(sys.stdin.fileno(), sys.stderr.fileno())
-    gc.collect()
     gc.freeze()  # A collection in a keeper would otherwise copy every page of the heap.
     Launcher(socket.socket(fileno=server)).run()
-
-
-if __name__ == "__main__":
-    main()

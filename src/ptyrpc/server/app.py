@@ -59,6 +59,7 @@ async def run(settings: Settings, state_dir: StateDir, launcher: Launcher) -> No
         addresses = [bind(server, address, settings.certificates) for address in settings.listen]
         await lifecycle.begin()
         await core.recover()
+        await launcher.ready()
         await server.start()
         tidying = asyncio.create_task(core.keep_tidy())
         gc.freeze()  # What has been loaded stays, and need not be walked by every collection.

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+from collections import deque
 from pathlib import Path
+from time import monotonic
 
 from ptyrpc.access.approvals import Approvals
 from ptyrpc.access.asks import Asks
@@ -30,6 +32,8 @@ from ptyrpc.tasks import in_background
 log = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 0.5
+# How long after its end a session is forced to disk. Many are removed before that.
+_FLUSH_SECONDS = 2.0
 
 
 class Core:
@@ -43,7 +47,7 @@ class Core:
         self.base_env = _base_env() | config.spawn.env
         self._state_dir = state_dir
         self._launcher = launcher
-        self._unflushed: list[str] = []
+        self._unflushed: deque[tuple[float, str]] = deque()
 
         self.registry = Registry(state_dir, self.node)
         self.closures = Closures(state_dir.closed_owners, limits.retention)
@@ -71,7 +75,8 @@ class Core:
     async def recover(self) -> None:
         await recover(self._state_dir.sessions, self.registry, self.limits.retention)
         # An earlier server may have died in the middle of a CloseOwner.
-        for scope in {session.scope for session in self.registry.all()}:
+        scopes = {session.scope for session in self.registry.all()}
+        for scope in scopes | self.registry.notices.scopes():
             if self.closures.is_closed(scope):
                 in_background(self.spawner.clear_owner(scope))
         self._tidy()
@@ -84,9 +89,15 @@ class Core:
                 self._tidy()
             except OSError as error:
                 log.error("cannot tidy up", extra={"error": str(error)})
-            if self._unflushed and (flush is None or flush.done()):
-                directories, self._unflushed = self._unflushed, []
+            if (flush is None or flush.done()) and (directories := self._due_for_flush()):
                 flush = in_background(asyncio.to_thread(flush_directories, directories))
+
+    def _due_for_flush(self) -> list[str]:
+        directories = []
+        while self._unflushed and self._unflushed[0][0] < monotonic():
+            if session := self.registry.get(self._unflushed.popleft()[1]):
+                directories.append(session.directory)
+        return directories
 
     def _tidy(self) -> None:
         for session in list(overdue(self.registry.all(), self.limits)):
@@ -97,7 +108,7 @@ class Core:
 
     def _on_ended(self, session: Session) -> None:
         self.quotas.release(session.id)
-        self._unflushed.append(session.directory)
+        self._unflushed.append((monotonic() + _FLUSH_SECONDS, session.id))
         self.asks.withdraw(
             lambda check: check.session_id == session.id and check.action == "input",
             refusal_of(wire.ENDED),

@@ -27,7 +27,7 @@ def serve(settings: Settings) -> None:
     state_dir = StateDir(settings.state_dir)
     state_dir.claim()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    launcher = Launcher()
+    launcher = Launcher(state_dir.scratch)
     launcher.start()  # It loads while the server does.
     with suppress(ValueError, OSError):
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

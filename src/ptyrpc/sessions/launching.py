@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 from ptyrpc.errors import exhausted
 
@@ -17,7 +18,8 @@ _BUSY_SECONDS = 0.005
 
 
 class Launcher:
-    def __init__(self) -> None:
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
         # Commands get the limit that the server was given, not the one it raises for itself.
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._process: subprocess.Popen[bytes] | None = None
@@ -27,9 +29,9 @@ class Launcher:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs, ExitStack() as on_failure:
             on_failure.enter_context(ours)
-            arguments = [str(theirs.fileno()), str(self._descriptor_limit[0])]
+            arguments = [str(theirs.fileno()), str(self._descriptor_limit[0]), str(self._scratch)]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "ptyrpc.keeper.launcher", *arguments],
+                [sys.executable, "-P", "-m", "ptyrpc.keeper", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -39,6 +41,11 @@ class Launcher:
         ours.setblocking(False)
         self._socket = ours
         return ours
+
+    async def ready(self) -> None:
+        """Wait for the first launcher to have loaded."""
+        if not await asyncio.get_running_loop().sock_recv(self._socket or self.start(), 16):
+            log.error("the launcher has died while loading")
 
     async def fork(self, *descriptors: int) -> socket.socket:
         """Have a process forked that gets these descriptors, and return a connection to it.

@@ -61,6 +61,9 @@ class Notices:
     def __contains__(self, session_id: str) -> bool:
         return any(session_id in held for held in self._held.values())
 
+    def scopes(self) -> set[Scope]:
+        return {notice.record.scope for held in self._held.values() for _, notice in held.values()}
+
     def promise(self, session_id: str) -> None:
         self._marker(session_id).touch()
 

@@ -7,7 +7,6 @@ from ptyrpc.keeper.state import Screen
 from ptyrpc.sessions.launching import Launcher
 from ptyrpc.sessions.link import KeeperLink
 from ptyrpc.sessions.session import Session, expect
-from ptyrpc.tasks import uninterrupted
 
 _REPLAYS_AT_ONCE = 8
 _ATTEMPTS = 3
@@ -24,7 +23,7 @@ class Screens:
         while not session.ended:
             await session.changed.wait()
         async with self._replays:
-            return await uninterrupted(self._replay(session))
+            return await self._replay(session)
 
     async def _replay(self, session: Session) -> Screen:
         """In a process of its own, since output can be made as costly to emulate as one likes."""
@@ -38,9 +37,12 @@ class Screens:
         )
         for _ in range(_ATTEMPTS):
             link = KeeperLink()
-            await link.open(await self._launcher.fork())
-            link.send(job)
-            if answer := await link.greeting:
-                await link.lost
+            try:
+                await link.open(await self._launcher.fork())
+                link.send(job)
+                await asyncio.wait([link.lost])
+            finally:
+                link.abandon()  # If the caller has gone, this stops the replay.
+            if answer := link.greeting.result():
                 return expect(answer, wire.Shown).screen
         raise RuntimeError("no replay would run")

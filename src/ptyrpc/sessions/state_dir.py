@@ -19,6 +19,7 @@ class StateDir:
         self.notices = path / "notices"
         self.closed_owners = path / "closed-owners"
         self.approvals = path / "approvals"
+        self.scratch = path / "scratch"
         self.audit_log = path / "audit.jsonl"
 
     def claim(self) -> None:

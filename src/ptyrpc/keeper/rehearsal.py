@@ -1,0 +1,64 @@
+"""Keeping a few tiny sessions in the launcher itself, before it forks any keeper.
+
+Python rewrites code and fills caches as it first runs it, and cffi parses its types. Done here,
+that is shared by every keeper. Left to each, it costs a third more memory and page faults.
+"""
+
+import gc
+import os
+import resource
+import shutil
+import signal
+import socket
+from contextlib import suppress
+from typing import NoReturn
+
+from ptyrpc.keeper import wire
+from ptyrpc.keeper.job import run_job
+from ptyrpc.keeper.tree import descendants, kill_all
+from ptyrpc.limits import MIB
+
+# Python specializes a function at its eighth call.
+_TIMES = 9
+_MOST_SECONDS = 2
+_ARGV = ["sh", "-c", r"read line; printf '\033[6n'"]
+
+
+def rehearse(directory: str, keeping: int) -> None:
+    """Failure costs only speed. Afterwards no descriptor above 2 is open but `keeping`."""
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(_MOST_SECONDS)
+    with suppress(OSError):
+        try:
+            os.makedirs(directory, 0o700, exist_ok=True)
+            for _ in range(_TIMES):
+                _keep_one(directory)
+        except _OutOfTime:
+            kill_all(descendants())
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.set_wakeup_fd(-1)
+    shutil.rmtree(directory, ignore_errors=True)
+    gc.collect()  # Sockets close themselves. A keeper leaves the rest to its exit.
+    os.closerange(3, keeping)
+    os.closerange(keeping + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+
+
+def _keep_one(directory: str) -> None:
+    start = wire.Start(directory, _ARGV, {}, False, 24, 80, None, _MOST_SECONDS, MIB)
+    write = wire.Write(b"line", [b"\r"], request_key=b"key", request_digest=b"digest")
+    server, keeper = socket.socketpair()
+    listener, unused = socket.socketpair()  # Nothing ever arrives on it, as on an idle listener.
+    with server, keeper, listener, unused:
+        server.sendall(
+            wire.frame(0, start) + wire.frame(1, wire.Probe(True)) + wire.frame(2, write)
+        )
+        run_job(keeper, [listener.detach(), os.open("/", os.O_PATH)])
+
+
+class _OutOfTime(Exception):
+    """Not an OSError, which a keeper would take for a full disk and wait out."""
+
+
+def _give_up(*_: object) -> NoReturn:
+    raise _OutOfTime
