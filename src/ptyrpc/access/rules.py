@@ -19,6 +19,7 @@ Effect = Literal["allow", "ask", "deny"]
 ACTIONS: tuple[Action, ...] = ("spawn", "input", "env", "external_directory", "kill")
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_LITERAL_START = re.compile(r"[^*?]+")
 _FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
 _CONTROL_BYTE = re.compile(r"[\x00-\x1f\x7f]")
 # Ctrl-C and Ctrl-U, after which a shell has forgotten the line so far.
@@ -83,6 +84,13 @@ def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
 
 def matches(pattern: str, text: str) -> bool:
     """Whole-string: `*` is any run, `?` is one character, and a final ` *` is optional."""
+    if pattern in ("*", text):
+        return True
+    # Most other rules are settled by their first characters.
+    if (start := _LITERAL_START.match(pattern.removesuffix(" *"))) and not text.startswith(
+        start[0]
+    ):
+        return False
     return _compile(pattern).fullmatch(text.encode()) is not None
 
 
@@ -106,7 +114,7 @@ def _spellings(action: Action, text: str) -> list[str]:
     spellings = [text]
     if action == "input" and (reset := _LINE_RESET.match(text)):
         spellings.append(text := text[reset.end() :])
-    if word := _FIRST_WORD.match(text):
+    if (word := _FIRST_WORD.match(text)) and not word[0].isalnum():
         program = shlex.split(word[1])[0].rpartition("/")[2]
         spellings.append(shlex.quote(program) + text[word.end() :])
     return spellings

@@ -21,8 +21,10 @@ from ptyrpc.keeper.state import Cause, Exit, State, save_state
 from ptyrpc.keeper.terminal import Reply, Terminal
 from ptyrpc.keeper.tree import Terminator, reap, signal_group
 from ptyrpc.keeper.typed import TypedLine
+from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
 from ptyrpc.output.log import LogWriter
 
+_FLOOD_BYTES, _FLOOD_SECONDS = 64 * KIB, 0.008
 _LINGER_SECONDS = 0.25
 _DISK_RETRY_SECONDS = 0.1
 _FAREWELL_SECONDS = 1.0
@@ -50,6 +52,7 @@ class Keeper:
         self._wait_status: int | None = None
         self._cause = Cause.FINISHED
         self._impatient = False
+        self._untold_bytes = 0
 
     def run(self, server: socket.socket, received: bytes) -> None:
         self._save()
@@ -72,7 +75,14 @@ class Keeper:
 
     def _on_stored(self, data: bytes) -> None:
         extent = self._log.extent
-        self._link.tell_extent(extent)
+        # A flood is told in the largest events that a watcher takes.
+        self._untold_bytes += len(data)
+        later = len(data) >= _FLOOD_BYTES and self._untold_bytes + len(data) <= OUTPUT_EVENT_BYTES
+        self._link.tell_extent(extent, later=later)
+        if later:
+            self._loop.after(_FLOOD_SECONDS, self._link.send_extent)
+        else:
+            self._untold_bytes = 0
         if self._terminal:
             self._terminal.display.note(data, extent)
 
@@ -102,9 +112,11 @@ class Keeper:
             reply(wire.Done())
 
     def _on_signal(self) -> None:
-        if signal.SIGTERM in os.read(self._signals, 4096):
+        caught = os.read(self._signals, 4096)
+        if signal.SIGTERM in caught:
             self._end(Cause.SHUTDOWN)
-        self._reap()
+        elif signal.SIGCHLD in caught:
+            self._reap()
 
     def _on_timeout(self) -> None:
         self._end(Cause.TIMEOUT)

@@ -29,6 +29,7 @@ class Link:
         self._outgoing = bytearray()
         self._untold_extent: Extent | None = None
         self._unanswered_writes = 0
+        self._dispatching = False
         listener.setblocking(False)
         loop.watch(listener.fileno(), READ, self._accept)
 
@@ -48,12 +49,16 @@ class Link:
             if not backlog:
                 self._send()
 
-    def tell_extent(self, extent: Extent) -> None:
+    def tell_extent(self, extent: Extent, *, later: bool = False) -> None:
         """Only the newest extent matters, so a stopped server makes nothing pile up here."""
-        if self._outgoing:
-            self._untold_extent = extent
-        else:
-            self.tell(wire.Grew(extent))
+        self._untold_extent = extent
+        if not (later or self._outgoing or self._dispatching):
+            self.send_extent()
+
+    def send_extent(self) -> None:
+        if self._server and not self._outgoing:
+            self._queue_extent()
+            self._send()
 
     def flush(self, seconds: float) -> None:
         if self._server and self._outgoing:
@@ -102,11 +107,14 @@ class Link:
         return True
 
     def _dispatch(self) -> None:
+        self._dispatching = True  # Output that comes meanwhile is told with the answers.
         for body in wire.take_frames(self._incoming):
             call, request = wire.REQUESTS.decode(body)
             is_write = isinstance(request, wire.Write)
             self._unanswered_writes += is_write
             self._on_request(request, partial(self._reply, self._server, call, is_write))
+        self._dispatching = False
+        self.send_extent()
 
     def _reply(
         self, asker: socket.socket | None, call: int, is_write: bool, report: wire.Report

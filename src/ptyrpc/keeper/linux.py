@@ -8,6 +8,7 @@ from collections.abc import Callable
 _PR_SET_PDEATHSIG = 1
 _PR_SET_NAME = 15
 _PR_SET_CHILD_SUBREAPER = 36
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _RT_SIGACTION = {"x86_64": 13, "aarch64": 134}
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -28,6 +29,13 @@ def die_with_parent() -> None:
 def set_name(name: bytes) -> None:
     """Set the name that `ps` and `top` show."""
     _prctl(_PR_SET_NAME, name, 0, 0, 0)
+
+
+def keep_freed_memory(size: int) -> None:
+    """Have glibc reuse large buffers. It would otherwise fault each one in, page by page."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, size // 2)
+        mallopt(_M_TRIM_THRESHOLD, size)
 
 
 def reset_signals() -> None:

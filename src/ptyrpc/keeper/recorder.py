@@ -6,6 +6,7 @@ holds the command back until there is room.
 """
 
 import os
+import select
 import time
 from collections import deque
 from collections.abc import Callable
@@ -13,14 +14,14 @@ from functools import partial
 
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.limits import KIB, MIB
-from ptyrpc.output.log import LogWriter
+from ptyrpc.output.log import TERMINAL, LogWriter
 
 _BEAT_SECONDS = 0.004
 # More than either within one beat is a flood.
 _CALM_STORES = 24
 _CALM_BYTES = 16 * KIB
 _BATCH_BYTES = 256 * KIB
-_READ_BYTES = 64 * KIB
+_TERMINAL_READ_BYTES, _PIPE_READ_BYTES = 8 * KIB, 64 * KIB
 _DISK_RETRY_SECONDS = 0.1
 # More than the kernel buffers. It bounds a drain against a writer that would not die.
 _DRAIN_BYTES = 2 * MIB
@@ -38,12 +39,15 @@ class Recorder:
         self._loop = loop
         self._log = log
         self._outputs = dict(outputs)
+        self._more = select.poll()
+        for descriptor in outputs:
+            self._more.register(descriptor, READ)
         self._batch_bytes = min(_BATCH_BYTES, segment_bytes)
         self._on_stored = on_stored
         self._held: deque[tuple[int, list[bytes]]] = deque()
         self._beat_end = 0.0
         self._stores = self._stored_bytes = 0
-        self._gathering = self._paused = self._listening = False
+        self._paused = self._listening = False
         self.held_bytes = 0
         self.stalled = False
         self._listen()
@@ -58,7 +62,9 @@ class Recorder:
             self._store()
         for descriptor in list(self._outputs):
             for _ in range(_DRAIN_BYTES // self._batch_bytes):
-                more = not self.stalled and self._read(descriptor, self._batch_bytes)
+                if self.stalled:
+                    return
+                more = self._read(descriptor, self._batch_bytes)
                 if self._held:
                     self._store()
                 if not more:
@@ -89,32 +95,37 @@ class Recorder:
                     self._loop.unwatch(descriptor)
 
     def _on_readable(self, descriptor: int) -> None:
-        if self._read(descriptor, self._batch_bytes):
+        flooding = self._stores >= _CALM_STORES or self._stored_bytes >= _CALM_BYTES
+        self._read(descriptor, self._batch_bytes, until=self._beat_end if flooding else 0)
+        if self._held:
             self._store()
-        elif self._held and not self._gathering:
-            rest_of_beat = self._beat_end - time.monotonic()
-            flooding = self._stores >= _CALM_STORES or self._stored_bytes >= _CALM_BYTES
-            if flooding and rest_of_beat > 0:
-                self._gathering = True
-                self._loop.after(rest_of_beat, self._store)
-            else:
-                self._store()
 
-    def _read(self, descriptor: int, most: int) -> bool:
-        """Read until `most` bytes are held, and say whether more may be waiting."""
-        stream, pieces = self._outputs[descriptor], []
+    def _read(self, descriptor: int, most: int, until: float = 0) -> bool:
+        """Read until `most` bytes are held, and say whether more may be waiting.
+
+        A terminal buffers so little that a command stands still whenever we do anything else. So
+        up to the time `until`, this waits for more by itself rather than go round the loop.
+        """
+        stream, room = self._outputs[descriptor], most - self.held_bytes
+        size = _TERMINAL_READ_BYTES if stream == TERMINAL else _PIPE_READ_BYTES
+        pieces: list[bytes] = []
         try:
-            while self.held_bytes < most:
-                piece = os.read(descriptor, min(most - self.held_bytes, _READ_BYTES))
+            while room > 0:
+                try:
+                    piece = os.read(descriptor, size if size < room else room)
+                except BlockingIOError:
+                    if time.monotonic() < until and self._more.poll(1) == [(descriptor, READ)]:
+                        continue
+                    break
                 if not piece:
                     raise EOFError
                 pieces.append(piece)
-                self.held_bytes += len(piece)
-        except BlockingIOError:
-            pass
+                room -= len(piece)
         except (EOFError, OSError):  # A terminal ends with EIO, not with an empty read.
             self._loop.unwatch(descriptor)
+            self._more.unregister(descriptor)
             del self._outputs[descriptor]
+        self.held_bytes = most - room
         if pieces and self._held and self._held[-1][0] == stream:
             self._held[-1][1].extend(pieces)
         elif pieces:
@@ -123,7 +134,7 @@ class Recorder:
 
     def _store(self) -> None:
         self._loop.cancel(self._store)
-        self._gathering = self.stalled = False
+        self.stalled = False
         if (now := time.monotonic()) >= self._beat_end:
             self._beat_end, self._stores, self._stored_bytes = now + _BEAT_SECONDS, 0, 0
         self._stores += 1

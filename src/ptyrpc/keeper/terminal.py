@@ -46,7 +46,12 @@ class Terminal:
     def write(self, request: wire.Write, reply: Reply) -> None:
         self._recorder.catch_up()
         if not (request.paste or request.application_keys):
-            reply(self._type(request, request.text, request.keys))
+            answer = self._type(request, request.text, request.keys)
+            # A look at the terminal hurries the echo, which then wakes the server together
+            # with the answer.
+            self._keyboard.all_read()
+            self._recorder.catch_up()
+            reply(answer)
             return
 
         def follow_modes(emulator: Emulator) -> None:

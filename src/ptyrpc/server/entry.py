@@ -6,6 +6,7 @@ import signal
 from contextlib import suppress
 
 from ptyrpc.errors import StartupError
+from ptyrpc.limits import MIB
 from ptyrpc.server.logs import log_as_json
 from ptyrpc.server.settings import Settings
 
@@ -19,6 +20,7 @@ def serve(settings: Settings) -> None:
             f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
             f"{platform.machine()}; run it in a container or virtual machine, and connect from here"
         )
+    from ptyrpc.keeper.linux import keep_freed_memory
     from ptyrpc.sessions.launching import Launcher
     from ptyrpc.sessions.state_dir import StateDir
 
@@ -27,6 +29,7 @@ def serve(settings: Settings) -> None:
     state_dir = StateDir(settings.state_dir)
     state_dir.claim()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    keep_freed_memory(8 * MIB)
     launcher = Launcher(state_dir.scratch)
     launcher.start()  # It loads while the server does.
     with suppress(ValueError, OSError):

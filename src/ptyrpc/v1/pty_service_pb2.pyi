@@ -628,7 +628,7 @@ class OutputEvent(_message.Message):
     position: _builtins.int
     """The position of the first byte."""
     data: _builtins.bytes
-    """The bytes; at most 256 KiB."""
+    """The bytes; at most 512 KiB."""
     stream: _session_pb2.Stream.ValueType
     """Where they came from."""
     def __init__(

@@ -1118,7 +1118,7 @@ type OutputEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The position of the first byte.
 	Position int64 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
-	// The bytes; at most 256 KiB.
+	// The bytes; at most 512 KiB.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// Where they came from.
 	Stream        Stream `protobuf:"varint,3,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`

@@ -349,7 +349,7 @@ export interface WatchResponse {
 export interface OutputEvent {
   /** The position of the first byte. */
   position: number;
-  /** The bytes; at most 256 KiB. */
+  /** The bytes; at most 512 KiB. */
   data: Buffer;
   /** Where they came from. */
   stream: Stream;
