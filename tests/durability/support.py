@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 
-from tests.harness import eventually, is_alive, parent_of
+from tests.harness import children_of, eventually, is_alive, parent_of
 
 # A watch of notices sends a heartbeat once it has sent all that are pending.
 QUICK_HEARTBEAT = '[server]\nheartbeat = "20ms"\n'
@@ -49,6 +49,25 @@ def launcher_of(server):
         return next((pid for pid in launchers if parent_of(pid) == server.process.pid), None)
 
     return eventually(find)
+
+
+def end_spares(server):
+    """Leave the server no keeper that is forked already, so that a Spawn needs the launcher."""
+    launcher = launcher_of(server)
+
+    def none_is_left():
+        for pid in server.processes("ptyrpc-spare"):
+            send(pid, signal.SIGKILL)
+        return children_of({launcher}) <= server.processes("ptyrpc-keeper").keys()
+
+    eventually(none_is_left)
+
+
+def stop_launcher(server):
+    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    end_spares(server)
+    os.kill(launcher := launcher_of(server), signal.SIGSTOP)
+    return launcher
 
 
 def send(pid, signum):

@@ -12,9 +12,9 @@ from ptyrpc.v1 import wait_pb2
 from tests.durability.support import (
     keeper_of,
     kill,
-    launcher_of,
     reboot,
     session_folders,
+    stop_launcher,
     until_gone,
 )
 from tests.harness import eventually, refused
@@ -105,7 +105,7 @@ def test_the_last_1024_writes_are_known_through_a_crash_and_a_reboot(serve, tmp_
 def test_a_spawn_that_the_server_did_not_live_to_answer_runs_once(serve, tmp_path):
     server = serve()
     api, request = server.api(), counted(tally := tmp_path / "tally")
-    os.kill(launcher := launcher_of(server), signal.SIGSTOP)
+    launcher = stop_launcher(server)
     spawn = api.Spawn.future(**request)
     eventually(lambda: list(server.state_dir.glob("sessions/*/keeper.sock")))
     api.List()  # The server has now done all that it can without the launcher.
@@ -121,7 +121,7 @@ def test_a_spawn_that_the_server_did_not_live_to_answer_runs_once(serve, tmp_pat
 
 def test_a_spawn_that_the_launcher_did_not_live_to_start_runs_once(serve, tmp_path):
     server = serve()
-    os.kill(launcher := launcher_of(server), signal.SIGSTOP)
+    launcher = stop_launcher(server)
     spawn = server.api().Spawn.future(**counted(tally := tmp_path / "tally"), wait=SETTLED)
     eventually(lambda: list(server.state_dir.glob("sessions/*/keeper.sock")))
     kill(launcher)
@@ -158,7 +158,7 @@ def test_a_cancelled_spawn_leaves_a_listed_session_or_nothing(serve, command):
     api = server.api()
     api.Kill(id=api.spawn("true"), cleanup=True)
     descriptors = server.descriptors()
-    os.kill(launcher := launcher_of(server), signal.SIGSTOP)
+    launcher = stop_launcher(server)
     halfway = api.Spawn.future(command=command, description="a test")
     eventually(lambda: session_folders(server))
     halfway.cancel()

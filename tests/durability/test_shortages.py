@@ -11,6 +11,7 @@ from ptyrpc.v1 import session_pb2 as pb
 from tests.durability.disks import PRIVATELY, can_mount
 from tests.durability.support import (
     QUICK_HEARTBEAT,
+    end_spares,
     keeper_of,
     kill,
     launcher_of,
@@ -45,6 +46,8 @@ def refusals_on_the_way_up(server, api, pid, kind, least, mode):
     """Raise a limit by ones until a Spawn works, so that each step of it has met the shortage."""
     before = session_folders(server)
     for count in itertools.count(least):
+        if pid != server.process.pid:
+            end_spares(server)
         with limited(server, pid, kind, count):
             spawn = api.Spawn.future(command="echo", args=["up"], description="a test", mode=mode)
             error = spawn.exception()
@@ -101,6 +104,7 @@ def test_a_spawn_that_finds_no_process_is_refused_and_leaves_nothing(make_server
         refusals, result = refusals_on_the_way_up(server, api, launcher, "nproc", 0, mode)
         assert refusals > 0
         assert result.text == "up\n"
+    end_spares(server)
     with limited(server, server.process.pid, "nproc", 0):
         kill(launcher)
         with refused("HOST_EXHAUSTED", "processes"):

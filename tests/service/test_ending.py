@@ -93,10 +93,8 @@ def test_kill_catches_a_process_that_keeps_forking(api, server):
     session_id = api.spawn(sys.executable, "-S", "-c", hopper)
     api.expect(session_id, "up")
     assert api.Kill(id=session_id).session.exit.survivors == []
-    assert set(server.processes()) - {server.process.pid} <= {
-        *server.processes("ptyrpc-launcher"),
-        *server.processes("ptyrpc-keeper"),
-    }
+    others = {pid for pid, name in server.processes().items() if not name.startswith("ptyrpc-")}
+    assert others == {server.process.pid}
 
 
 def test_a_program_gets_to_clean_up_on_sigterm(api):

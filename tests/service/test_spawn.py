@@ -146,10 +146,11 @@ def test_spawns_that_end_or_fail_leak_nothing(serve):
     def census():
         processes = server.processes()
         files = sorted(server.state_dir.rglob("*"))
-        return server.descriptors(), processes, children_of(processes), files
+        return server.descriptors(), sorted(processes.values()), len(children_of(processes)), files
 
     api.Kill(id=api.spawn("cat"), cleanup=True)
-    eventually(lambda: len(server.processes()) == 2)
+    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    eventually(lambda: not server.processes("ptyrpc-keeper"))
     before = census()
     for number in range(50):
         api.Kill(id=api.spawn("cat", mode=MODES[number % 2]), cleanup=True)

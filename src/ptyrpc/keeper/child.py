@@ -1,24 +1,18 @@
 """Starting a session's command, on a terminal or on pipes."""
 
 import errno
-import fcntl
 import os
 import stat
 import subprocess
 import termios
 from dataclasses import dataclass
-from typing import NoReturn
-
-from ptyprocess import PtyProcess
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper import linux
+from ptyrpc.keeper.cradle import Cradle
 from ptyrpc.keeper.wire import Start
 from ptyrpc.output.log import STDERR, STDOUT, TERMINAL
 from ptyrpc.text import quoted
-
-_IUTF8 = 0o40000
-_TIOCGPTPEER = 0x5441
 
 
 @dataclass
@@ -32,27 +26,23 @@ class Child:
     popen: object = None  # Kept, because its finalizer would reap the command.
 
 
-class _Spawned(PtyProcess):  # type: ignore[misc]
-    """Only ptyprocess's spawn is wanted: its other methods sleep, or reap behind our back."""
-
-    closed = True
-
-    def __init__(self, pid: int, fd: int) -> None:
-        self.pid, self.fd = pid, fd
-
-    def setwinsize(self, rows: int, cols: int) -> None:
-        """The child has set the size, and may since have chosen another."""
-
-
-def start_child(start: Start) -> Child:
-    """Start the command in the current directory."""
+def start_child(start: Start, workdir: int, cradle: Cradle | None) -> Child:
+    """Start the command, in the cradle if there is one that will do."""
+    os.fchdir(workdir)
     path = _find(start.argv[0], start.env.get("PATH", os.defpath))
+    if cradle and (start.pipes or not cradle.is_waiting()):
+        cradle.discard()
+        cradle = None
     try:
-        child = _on_pipes(path, start) if start.pipes else _on_terminal(path, start)
+        if start.pipes:
+            child = _on_pipes(path, start)
+        else:
+            child = _on_terminal(path, start, workdir, cradle or Cradle())
     except OSError as error:
         raise shortage(error) or _cannot_execute(start.argv[0], error) from None
     for descriptor in child.outputs:
         os.set_blocking(descriptor, False)
+    os.chdir("/")
     return child
 
 
@@ -106,28 +96,7 @@ def _on_pipes(path: str, start: Start) -> Child:
     return Child(popen.pid, {out: STDOUT, err: STDERR}, popen=popen)
 
 
-def _on_terminal(path: str, start: Start) -> Child:
-    def become_command() -> NoReturn:
-        linux.die_with_parent()
-        attributes = termios.tcgetattr(0)
-        attributes[0] |= _IUTF8
-        termios.tcsetattr(0, termios.TCSANOW, attributes)
-        # The exec is ours, as ptyprocess's would replace argv[0] with the path.
-        try:
-            os.execve(path, start.argv, start.env)
-        except OSError as error:
-            # Only the type and the text of an error in the child reach the parent.
-            raise RuntimeError(error.errno) from None
-
-    try:
-        spawned = _Spawned.spawn(
-            [path], dimensions=(start.rows, start.columns), preexec_fn=become_command
-        )
-    except RuntimeError as error:
-        os.wait()
-        raise OSError(int(str(error)), "exec failed") from None
-    except OSError as error:
-        # With no terminal left, pty.fork falls back to searching /dev and gives up thus.
-        raise error if error.errno else OSError(errno.ENOSPC, str(error)) from None
-    slave = fcntl.ioctl(spawned.fd, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
-    return Child(spawned.pid, {spawned.fd: TERMINAL}, spawned.fd, slave)
+def _on_terminal(path: str, start: Start, workdir: int, cradle: Cradle) -> Child:
+    termios.tcsetwinsize(cradle.master, (start.rows, start.columns))
+    cradle.become(path, start.argv, start.env, workdir)
+    return Child(cradle.pid, {cradle.master: TERMINAL}, cradle.master, cradle.slave)

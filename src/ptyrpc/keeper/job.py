@@ -10,59 +10,79 @@ from pathlib import Path
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper import linux, wire
 from ptyrpc.keeper.child import start_child
+from ptyrpc.keeper.cradle import Cradle
 from ptyrpc.keeper.display import replay
 from ptyrpc.keeper.keeper import Keeper
 from ptyrpc.keeper.state import CRASH_FILE, STATE_FILE, State, save_state
 from ptyrpc.keeper.tree import descendants, kill_all, reap
 
+_MOST_DESCRIPTORS = 2
 
-def run_job(server: socket.socket, descriptors: list[int]) -> None:
+
+def run_job(server: socket.socket) -> None:
+    """The server sends one byte with the job's descriptors, and then the job."""
+    cradle = None
+    if not _has_spoken(server):
+        linux.set_name(b"ptyrpc-spare")
+        with suppress(OSError):  # If the shortage lasts, the job will meet it and say so.
+            cradle = Cradle()
+    _, descriptors, flags, _ = socket.recv_fds(server, 1, _MOST_DESCRIPTORS)
     received = bytearray()
     while (body := next(wire.take_frames(received), None)) is None:
-        if not (data := server.recv(65_536)):
+        if flags & socket.MSG_CTRUNC or not (data := server.recv(65_536)):
             return
         received += data
+    linux.set_name(b"ptyrpc-keeper")
     _, job = wire.REQUESTS.decode(body)
     if isinstance(job, wire.Replay):
-        screen = replay(job, is_wanted=lambda: not select.select([server], [], [], 0)[0])
+        screen = replay(job, is_wanted=lambda: not _has_spoken(server))
         with suppress(ConnectionError):
             server.sendall(wire.frame(0, wire.Shown(screen)))
     elif isinstance(job, wire.Start):
         try:
-            _keep(job, server, bytes(received), *descriptors)
+            _keep(job, server, bytes(received), cradle, *descriptors)
         except Exception:
             with suppress(OSError):
                 Path(job.directory, CRASH_FILE).write_text(traceback.format_exc())
             raise
 
 
-def refuse(server: socket.socket, error: Exception) -> None:
+def refuse(server: socket.socket, error: Exception, *, untried: bool = True) -> None:
     refusal = error if isinstance(error, Refusal) else shortage(error)
     if refusal is None:
         refusal = Refusal(Reason.INTERNAL, f"cannot start a keeper: {error}")
     with suppress(OSError):
-        server.sendall(wire.frame(0, wire.Failed(refusal.reason, refusal.message)))
+        server.sendall(wire.frame(0, wire.Failed(refusal.reason, refusal.message, untried)))
+
+
+def _has_spoken(server: socket.socket) -> bool:
+    return bool(select.select([server], [], [], 0)[0])
 
 
 def _keep(
-    start: wire.Start, server: socket.socket, received: bytes, listener: int, workdir: int
+    start: wire.Start,
+    server: socket.socket,
+    received: bytes,
+    cradle: Cradle | None,
+    listener: int,
+    workdir: int,
 ) -> None:
+    child = None
     try:
         linux.become_subreaper()
         signals, _ = linux.signal_pipe()
         save_state(start.directory, State(start.rows, start.columns))
-        os.fchdir(workdir)
-        child = start_child(start)
-        os.chdir("/")
+        child = start_child(start, workdir, cradle)
         os.close(workdir)
         keeper = Keeper(start, child, socket.socket(fileno=listener), signals)
     except (Refusal, OSError) as error:
         with suppress(OSError):
-            if reap()[1]:  # The shortage came just after the command had begun.
+            while reap()[1]:  # The cradle, or a command that began just before a shortage
                 kill_all(descendants())
+                os.wait()
         # Without its state file the next server, too, knows that nothing ran.
         with suppress(OSError):
             os.unlink(f"{start.directory}/{STATE_FILE}")
-        refuse(server, error)
+        refuse(server, error, untried=child is None)
         return
     keeper.run(server, received)

@@ -1,7 +1,7 @@
 """The launcher: a small process without threads or gRPC, whose only work is to fork keepers.
 
-The server sends it descriptors, and nothing else; a keeper learns its job from the first of
-them. Everything that a keeper will need is imported here, so keepers share that memory, and
+The server sends it a connection, and nothing else; a keeper learns its job from that.
+Everything that a keeper will need is imported here, so keepers share that memory, and
 outlive an upgrade of the package. The launcher stays until its last keeper has gone, to end
 whatever one of them orphans by dying.
 """
@@ -20,8 +20,8 @@ from ptyrpc.keeper.job import refuse, run_job
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.rehearsal import rehearse
 from ptyrpc.keeper.tree import descendants, kill_all, reap
+from ptyrpc.limits import MIB
 
-_MOST_DESCRIPTORS = 3
 _SWEEP_SECONDS = 0.05
 _MOST_SWEEPS = 40
 
@@ -44,38 +44,36 @@ class Launcher:
 
     def _on_request(self) -> None:
         try:
-            data, descriptors, flags, _ = socket.recv_fds(self._server, 1, _MOST_DESCRIPTORS)
+            data, descriptors, _, _ = socket.recv_fds(self._server, 1, 1)
         except ConnectionError:
-            data, descriptors, flags = b"", [], 0
+            data, descriptors = b"", []
         if not data:
             self._loop.unwatch(self._server.fileno())
             self._server_gone = True
             self._stop_if_done()
-        elif descriptors and not flags & socket.MSG_CTRUNC:
-            self._fork(descriptors)
         for descriptor in descriptors:
+            self._fork(descriptor)
             os.close(descriptor)
 
-    def _fork(self, descriptors: list[int]) -> None:
+    def _fork(self, descriptor: int) -> None:
         try:
             pid = os.fork()
         except OSError as error:
-            connection = socket.socket(fileno=descriptors[0])
+            connection = socket.socket(fileno=descriptor)
             refuse(connection, error)
             connection.detach()
             return
         if pid == 0:
-            self._become_keeper(descriptors)
+            self._become_keeper(descriptor)
         self._keepers.add(pid)
 
-    def _become_keeper(self, descriptors: list[int]) -> NoReturn:
+    def _become_keeper(self, descriptor: int) -> NoReturn:
         status = 1
         try:
             signal.set_wakeup_fd(-1)
-            for descriptor in (self._server.detach(), *self._signals):
-                os.close(descriptor)
-            linux.set_name(b"ptyrpc-keeper")
-            run_job(socket.socket(fileno=descriptors[0]), descriptors[1:])
+            for inherited in (self._server.detach(), *self._signals):
+                os.close(inherited)
+            run_job(socket.socket(fileno=descriptor))
             status = 0
         finally:
             os._exit(status)
@@ -106,8 +104,9 @@ def main(server: int, descriptor_limit: int, scratch: str) -> None:
     linux.reset_signals()
     linux.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
     linux.become_subreaper()
-    linux.set_name(b"ptyrpc-launcher")
+    linux.keep_freed_memory(2 * MIB)
     rehearse(scratch, keeping=server)
+    linux.set_name(b"ptyrpc-launcher")
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
     # Whoever reads the server's stderr should see it end with the server.

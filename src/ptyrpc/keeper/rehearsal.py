@@ -47,13 +47,14 @@ def rehearse(directory: str, keeping: int) -> None:
 def _keep_one(directory: str) -> None:
     start = wire.Start(directory, _ARGV, {}, False, 24, 80, None, _MOST_SECONDS, MIB)
     write = wire.Write(b"line", [b"\r"], request_key=b"key", request_digest=b"digest")
+    requests: list[wire.Request] = [start, wire.Probe(True), write]
     server, keeper = socket.socketpair()
     listener, unused = socket.socketpair()  # Nothing ever arrives on it, as on an idle listener.
     with server, keeper, listener, unused:
-        server.sendall(
-            wire.frame(0, start) + wire.frame(1, wire.Probe(True)) + wire.frame(2, write)
-        )
-        run_job(keeper, [listener.detach(), os.open("/", os.O_PATH)])
+        socket.send_fds(server, [b"k"], [listener.fileno(), os.open("/", os.O_PATH)])
+        for call, request in enumerate(requests):
+            server.sendall(wire.frame(call, request))
+        run_job(keeper)
 
 
 class _OutOfTime(Exception):

@@ -130,6 +130,8 @@ class Done(Struct, tag=True):
 class Failed(Struct, tag=True):
     reason: str
     message: str
+    # For Start: the command had not begun, so it is safe to try again.
+    untried: bool = False
 
 
 Report = Hello | Grew | Changed | Written | Probed | Shown | Done | Failed

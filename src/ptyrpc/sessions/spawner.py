@@ -1,7 +1,6 @@
 """Starting sessions, so that each attempt leaves either a listed session or nothing."""
 
 import asyncio
-import logging
 import os
 import time
 
@@ -18,8 +17,6 @@ from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.remains import discard_directory
 from ptyrpc.sessions.session import Session
 from ptyrpc.tasks import uninterrupted
-
-log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 
@@ -108,17 +105,18 @@ class Spawner:
             save_record(session.directory, record)
             if record.notify_on_exit:
                 self._registry.notices.promise(record.id)
-            for _ in range(_ATTEMPTS):
-                if await self._try_keeper(session, start, workdir):
+            for attempt in range(_ATTEMPTS):
+                if await self._try_keeper(session, start, workdir, first=attempt == 0):
                     return
-                log.warning("a keeper went before it began", extra={"session": session.id})
             raise exhausted("the processes, descriptors or memory that a keeper needs")
         except BaseException:
             discard_directory(session.directory)
             raise
 
-    async def _try_keeper(self, session: Session, start: wire.Start, workdir: int) -> bool:
-        """False if the keeper died so early that the command is sure not to have run."""
+    async def _try_keeper(
+        self, session: Session, start: wire.Start, workdir: int, *, first: bool
+    ) -> bool:
+        """False if another is worth trying, and the command is sure not to have run."""
         with listen_for_servers(session.directory) as listener:
             connection = await self._launcher.fork(listener.fileno(), workdir)
         link = await session.attach(connection, self._registry)
@@ -126,5 +124,8 @@ class Spawner:
         greeting = await link.greeting
         if isinstance(greeting, wire.Failed):
             await link.lost
+            # The next spare may have taken the last terminal, and can then have this session.
+            if first and greeting.untried and greeting.reason == Reason.HOST_EXHAUSTED:
+                return False
             raise refusal_of(greeting)
         return self._registry.get(session.id) is session or session.exiting

@@ -23,7 +23,15 @@ _CONFIG = f"{support.QUICK_HEARTBEAT}[limits]\noutput_bytes = {h.OUTPUT_BYTES}\n
 DECK = {"keeper": 11, "launcher": 5, "server": 6, "recovery": 1, "reboot": 1, "damage": 1}
 # Counted in events, so that a busy machine does as much between faults as a quiet one.
 _LONGEST_CALM = 60
-_OWN_FILES = {"FORMAT", "audit.jsonl", "sessions", "notices", "closed-owners", "approvals"}
+_OWN_FILES = {
+    "started-on",
+    "FORMAT",
+    "audit.jsonl",
+    "sessions",
+    "notices",
+    "closed-owners",
+    "approvals",
+}
 
 
 def run_faults(count, seed):
@@ -133,7 +141,7 @@ class Run:
 
     def _kill_one(self, kind):
         def candidates():
-            # Until its exec, a command bears its keeper's name.
+            # Until its exec, a command may bear its keeper's name.
             pids = self.server.processes(f"ptyrpc-{kind}").keys()
             return sorted(pids - children_of(pids))
 
@@ -190,7 +198,9 @@ class Run:
 
         def look():
             ours = {server.process.pid, support.launcher_of(server)}
+            spares = server.processes("ptyrpc-spare").keys()  # The next keeper, and its cradle
             strays = (server.processes().keys() | children_of(ours)) - ours
+            strays -= spares if len(spares) <= 2 else set()
             extra = server.descriptors() - descriptors
             files = (path.relative_to(server.state_dir) for path in server.state_dir.rglob("*"))
             return h.Remains(
