@@ -1,12 +1,12 @@
 """Following a growing log for the first line that matches."""
 
-import asyncio
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ptyrpc.limits import LINE_CHARACTERS
 from ptyrpc.output.echo import Echoes
+from ptyrpc.output.pace import pace
 from ptyrpc.output.pattern import Pattern
 from ptyrpc.output.scanner import Block, LineScanner
 from ptyrpc.output.view import Dropped, LogView
@@ -62,7 +62,7 @@ class Lookout:
             if scanner.position < end:
                 if self._grew_at > deadline:
                     return None
-                await asyncio.sleep(0)
+                await pace.give_way()
         if end < view.total_bytes or (self._open_line_seen and not view.final):
             return None
         self.look_again_at, self._open_line_seen = None, True
@@ -70,7 +70,7 @@ class Lookout:
         return await self._match_unfinished(block, view.final) if block else None
 
     async def _match_finished(self, block: Block) -> Found | None:
-        if not self._echoes and not self._pattern.may_match(block.raw):
+        if not self._echoes and not await self._pattern.may_match(block.raw):
             return None
         echoes = self._echoes.take(block)
         for index, line in await self._pattern.hits(block.text(), len(echoes) + 1):

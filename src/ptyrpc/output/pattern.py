@@ -64,25 +64,24 @@ class Pattern:
     def _sieve(self) -> Sieve | None:
         return make_sieve(self._source, self._literals, ignore_case=self._ignore_case)
 
-    def may_match(self, raw: bytes) -> bool:
+    async def may_match(self, raw: bytes) -> bool:
         """False only if no line of this raw output can match."""
-        return len(raw) < _WORTH_SIEVING or self._sieve is None or self._sieve.may_match(raw)
+        if len(raw) < _WORTH_SIEVING or (sieve := self._sieve) is None:
+            return True
+        return await _run(lambda: sieve.may_match(raw), len(raw) * len(sieve.needles))
 
     async def hits(self, text: str, most: int) -> list[Hit]:
         """The first matching lines of `text`."""
-        return await self._run(lambda: self._hits(text.encode(), most), len(text))
+        return await _run(lambda: self._hits(text.encode(), most), len(text) * self._cost)
 
     async def groups(self, line: str) -> list[str]:
         """The capture groups in a matching line, cut so that together they fit a reply."""
         if not self._source or not self._in_line[0].groups:
             return []
-        match = await self._run(lambda: self._in_line[0].search(line.encode()), len(line))
+        match = await _run(lambda: self._in_line[0].search(line.encode()), len(line) * self._cost)
         found = match.groups(b"") if match else ()
         share = _ALL_GROUPS_BYTES // max(len(found), 1)
         return [head_bytes(group.decode(errors="replace"), share) for group in found]
-
-    async def _run(self, work: Callable[[], T], size: int) -> T:
-        return work() if size * self._cost <= _MOST_STEPS_INLINE else await off_loop(work)
 
     def _hits(self, text: bytes, most: int) -> list[Hit]:
         hits = sorted(
@@ -108,6 +107,7 @@ class Pattern:
         return hits
 
 
-def off_loop(work: Callable[[], T]) -> "asyncio.Future[T]":
-    """Run work that releases the GIL on a thread, so that other calls go on meanwhile."""
-    return asyncio.get_running_loop().run_in_executor(_threads, work)
+async def _run(work: Callable[[], T], steps: int) -> T:
+    if steps <= _MOST_STEPS_INLINE:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_threads, work)

@@ -1,12 +1,12 @@
 """Walking a log line by line, in steps short enough to share an event loop."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from ptyrpc.limits import KIB, MATCHED_LINE_CHARACTERS
 from ptyrpc.output.clean import LineCleaner, clean
+from ptyrpc.output.pace import pace
 from ptyrpc.output.view import LogView, after_newlines
 
 STEP_BYTES = 32 * KIB
@@ -115,7 +115,7 @@ async def scan(view: LogView, start: int, end: int, allowance: Allowance) -> Asy
         if allowance.late and scanner.line_bytes > MATCHED_LINE_CHARACTERS:
             break
         if scanner.position > start:
-            await asyncio.sleep(0)
+            await pace.give_way()
         if block := scanner.step(view, end):
             allowance.advanced = True
             yield block

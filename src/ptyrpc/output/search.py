@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
-from ptyrpc.limits import KIB, MIB
+from ptyrpc.limits import KIB
 from ptyrpc.output.lines import Line, lines_of
-from ptyrpc.output.pattern import Pattern, off_loop
+from ptyrpc.output.pace import pace
+from ptyrpc.output.pattern import Pattern
 from ptyrpc.output.scanner import STEP_BYTES, Allowance, Block, scan
 from ptyrpc.output.view import LogView
 
 _FIRST_WINDOW = 4 * KIB
-_WIDEST_WINDOW = MIB
+_WIDEST_WINDOW = 256 * KIB
 
 
 @dataclass
@@ -64,17 +64,15 @@ class Search:
     async def _ruled_out(self, begin: int, end: int) -> bool:
         if self.pattern is None or not STEP_BYTES < end - begin <= 2 * _WIDEST_WINDOW:
             return False
-        return not await off_loop(partial(self._may_match, self.pattern, begin, end))
-
-    def _may_match(self, pattern: Pattern, begin: int, end: int) -> bool:
-        return pattern.may_match(self.view.read(begin, end))
+        await pace.give_way()
+        return not await self.pattern.may_match(self.view.read(begin, end))
 
     async def _select(self, block: Block, most: int) -> list[Line]:
         if self.stream and block.stream != self.stream:
             return []
         if self.pattern is None:
             return lines_of(block, most)
-        if not self.pattern.may_match(block.raw):
+        if not await self.pattern.may_match(block.raw):
             return []
         return [Line.of(block, *hit) for hit in await self.pattern.hits(block.text(), most)]
 

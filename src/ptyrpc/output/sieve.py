@@ -46,7 +46,7 @@ class Sieve:
     """For lines that must hold one of `needles`, which are printable ASCII."""
 
     def __init__(self, needles: list[str], *, ignore_case: bool) -> None:
-        self._needles = needles
+        self.needles = needles
         self._ignore_case = ignore_case
         self._rare_bytes: set[int] | None = None
 
@@ -61,7 +61,7 @@ class Sieve:
         """
         if self._rare_bytes is None:
             sample = raw[:_SAMPLE_BYTES]
-            self._rare_bytes = {byte for n in self._needles for byte in self._rarest(n, sample)}
+            self._rare_bytes = {byte for n in self.needles for byte in self._rarest(n, sample)}
         lines: list[bytes] = []
         for byte in self._rare_bytes:
             end = 0
@@ -92,7 +92,7 @@ class Sieve:
         options.encoding = re2.Options.Encoding.LATIN1
         options.log_errors = False
         spaced = (
-            _DELETED.join(map(self._spell, needle[:_LONGEST_NEEDLE])) for needle in self._needles
+            _DELETED.join(map(self._spell, needle[:_LONGEST_NEEDLE])) for needle in self.needles
         )
         return re2.compile("|".join([_MOVE_OR_STRING, *spaced]).encode(), options)
 

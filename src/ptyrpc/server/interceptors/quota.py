@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import Any
 
+from ptyrpc.output.pace import pace
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.sessions.record import SessionRecord
@@ -12,7 +13,9 @@ from ptyrpc.sessions.retention import over_owner_limit
 class QuotaInterceptor(Interceptor):
     async def around(self, call: Call, proceed: Proceed) -> Any:
         core = self.core
-        if call.method == "Read" and call.query.is_search:
+        if call.method != "Read":
+            pace.favour_call()
+        elif call.query.is_search:
             async with core.searches:
                 return await proceed()
         with ExitStack() as whole_call:
