@@ -16,6 +16,7 @@ TERMINAL, STDOUT, STDERR = 0, 1, 2
 MARK_SPACING = 64 * 1024
 MARK = struct.Struct("<QQ")
 SEGMENTS_KEPT = 8
+_SHORT_LINE_BYTES = 24
 
 
 class Extent(NamedTuple):
@@ -99,13 +100,20 @@ class LogWriter:
         if stream != self._stream or (within % MARK_SPACING == 0 and self._marked != self._size):
             self._mark(stream)
         room = min(MARK_SPACING - within % MARK_SPACING, self._segment_bytes - within)
-        written = os.write(self._data, memoryview(data)[start : start + room])
+        piece = data[start : start + room]
+        written = os.write(self._data, piece)
         self._size += written
-        self._lines += data.count(b"\n", start, start + written)
-        self._mid_line = data[start + written - 1] != ord("\n")
+        self._lines += self._count_newlines(piece[:written])
+        self._mid_line = piece[written - 1] != ord("\n")
         if self._size - self._first >= (SEGMENTS_KEPT + 1) * self._segment_bytes:
             self._drop_oldest()
         return written
+
+    def _count_newlines(self, data: bytes) -> int:
+        if self._size < self._lines * _SHORT_LINE_BYTES:
+            return data.count(b"\n")
+        # `replace` leaps from one to the next, where `count` looks at every byte.
+        return len(data) - len(data.replace(b"\n", b""))
 
     def _open_segment(self) -> None:
         self.close()
