@@ -30,6 +30,7 @@ def _cpu_seconds(pids: list[int]) -> float:
 async def thousand(rounds: int, with_peers: bool) -> list[Figure]:
     async with rigged() as few, rigged() as many:
         watches = await _populate(few, 10) + await _populate(many, 1000)
+        await many.spawn_to_exit()  # Retention has an ended session to watch over, too.
         pids = many.own_processes()
         before = _cpu_seconds(pids)
         await asyncio.sleep(_IDLE_SECONDS)
@@ -78,7 +79,7 @@ async def tenfold(rounds: int, with_peers: bool) -> list[Figure]:
                 times[name].append(seconds * 10 / size)
                 peaks[name].append(peak)
         work = f"640 MiB as one {work}"
-        figures.append(ratio(f"{work}: time", times, "ptyrpc", "a tenth, times ten", must=1.1))
+        figures.append(ratio(f"{work}: time", times, "ptyrpc", "a tenth, times ten", must=1))
         small, large = peaks.values()
         detail = f"{statistics.median(large):.0f} MB; a tenth {statistics.median(small):.0f} MB"
         growth = [after / before for before, after in zip(small, large, strict=True)]

@@ -2,12 +2,16 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Coroutine
+from time import monotonic
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+_TICKS_PER_HEARTBEAT = 30
 
 _background: set[asyncio.Task[Any]] = set()
 
@@ -40,6 +44,15 @@ class Bell:
 def _wake(waiter: asyncio.Future[None]) -> None:
     if not waiter.done():
         waiter.set_result(None)
+
+
+def next_heartbeat(interval: float) -> float:
+    """When a stream that is quiet from now on is due a heartbeat, on the monotonic clock.
+
+    It is rounded up to a shared tick, as many sent together cost far less than each alone.
+    """
+    tick = interval / _TICKS_PER_HEARTBEAT
+    return math.ceil((monotonic() + interval) / tick) * tick
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:

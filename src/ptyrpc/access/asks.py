@@ -12,7 +12,7 @@ from ptyrpc.access.principals import LOCAL, Principal
 from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.limits import PENDING_ASKS
 from ptyrpc.names import new_id
-from ptyrpc.tasks import Bell
+from ptyrpc.tasks import Bell, next_heartbeat
 from ptyrpc.text import quoted
 
 
@@ -107,7 +107,7 @@ class Asks:
         """Each ask, and later its id when it has ended; None after each `heartbeat` of quiet."""
         shown: set[str] = set()
         while True:
-            quiet_until = time.monotonic() + heartbeat
+            quiet_until = next_heartbeat(heartbeat)
             while shown == self._pending.keys() and time.monotonic() < quiet_until:
                 await self._changed.wait(quiet_until - time.monotonic())
             if ended := shown - self._pending.keys():

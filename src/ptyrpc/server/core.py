@@ -22,7 +22,7 @@ from ptyrpc.sessions.link import refusal_of
 from ptyrpc.sessions.recovery import recover
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.remains import flush_directories
-from ptyrpc.sessions.retention import overdue
+from ptyrpc.sessions.retention import Sweeper
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
@@ -58,6 +58,7 @@ class Core:
             limits.output_bytes,
             config.server.orphan_timeout,
         )
+        self._sweeper = Sweeper(self.registry, limits)
         self.screens = Screens(launcher)
         self.searches = asyncio.Semaphore(limits.searches)
 
@@ -100,8 +101,7 @@ class Core:
         return directories
 
     def _tidy(self) -> None:
-        for session in list(overdue(self.registry.all(), self.limits)):
-            self.registry.remove(session)
+        self._sweeper.sweep()
         self.registry.notices.retry_saves()
         self.closures.tidy()
         self._launcher.revive()

@@ -26,7 +26,7 @@ from ptyrpc.records import RecordFolder
 from ptyrpc.sessions.record import RECORD_FILE, SessionRecord, Snapshot
 from ptyrpc.sessions.remains import is_sound
 from ptyrpc.sessions.state_dir import StateDir
-from ptyrpc.tasks import Bell
+from ptyrpc.tasks import Bell, next_heartbeat
 
 _MARKER_FILE = "notice-owed"
 
@@ -101,19 +101,19 @@ class Notices:
 
     async def follow(self, scope: Scope, heartbeat: float) -> AsyncIterator[Notice | None]:
         """Pending notices and then new ones, with None after each `heartbeat` of quiet."""
-        seen, sent_at = 0, monotonic()
+        seen, heartbeat_at = 0, next_heartbeat(heartbeat)
         while True:
             if fresh := self.pending(scope, seen):
                 seen = fresh[-1][0]
                 for _, notice in fresh:
                     if notice.record.id in self._held[scope.principal]:
                         yield notice
-                        sent_at = monotonic()
-            elif (rest := sent_at + heartbeat - monotonic()) > 0:
+                        heartbeat_at = next_heartbeat(heartbeat)
+            elif (rest := heartbeat_at - monotonic()) > 0:
                 await self._posted.wait(rest)
             else:
                 yield None
-                sent_at = monotonic()
+                heartbeat_at = next_heartbeat(heartbeat)
 
     def retry_saves(self) -> None:
         for session_id in self._folder.retry_saves():

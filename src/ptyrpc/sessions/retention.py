@@ -1,12 +1,39 @@
 """Which ended sessions go, and when."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 from ptyrpc.limits import KEPT_PER_PRINCIPAL, Limits
 from ptyrpc.names import Scope
+from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
+
+
+class Sweeper:
+    """Removes overdue sessions. It looks them over only when one may have become so."""
+
+    def __init__(self, registry: Registry, limits: Limits) -> None:
+        self._registry = registry
+        self._limits = limits
+        self._due_ns = 0.0
+        self._output_seen = 0
+        registry.on_added.append(self._on_change)
+        registry.on_ended.append(self._on_change)
+
+    def sweep(self) -> None:
+        registry = self._registry
+        if time.time_ns() < self._due_ns and registry.totals.output_bytes == self._output_seen:
+            return
+        for session in list(_overdue(registry.all(), self._limits)):
+            registry.remove(session)
+        ends = (session.state.exit.time_ns for session in registry.all() if session.state.exit)
+        self._due_ns = min(ends, default=math.inf) + self._limits.retention * 1e9
+        self._output_seen = registry.totals.output_bytes
+
+    def _on_change(self, session: Session) -> None:
+        self._due_ns = 0
 
 
 def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) -> list[Session]:
@@ -17,7 +44,7 @@ def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) ->
     return _oldest_first([s for s in sessions if s.ended and s.id != sparing])[:excess]
 
 
-def overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]:
+def _overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]:
     """Sessions past their retention, past a count, or past the total size."""
     # A server that dies just after a Spawn has not yet removed the session that it replaces.
     by_owner: dict[Scope, list[Session]] = defaultdict(list)

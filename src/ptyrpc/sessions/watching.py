@@ -9,6 +9,7 @@ from ptyrpc.output.lookout import Found, Lookout
 from ptyrpc.output.pattern import Pattern
 from ptyrpc.output.view import Dropped, LogView
 from ptyrpc.sessions.session import Session
+from ptyrpc.tasks import next_heartbeat
 
 
 class Output(NamedTuple):
@@ -31,7 +32,7 @@ async def follow(
 ) -> AsyncIterator[Output | Gap | Found | None]:
     """Events until the session has ended, with None after each `heartbeat` of quiet."""
     lookout = Lookout(pattern, position) if pattern else None
-    heartbeat_at = monotonic() + heartbeat
+    heartbeat_at = next_heartbeat(heartbeat)
     while True:
         view = session.view()
         if not with_output:
@@ -39,14 +40,14 @@ async def follow(
         elif position < view.total_bytes:
             event = _next_event(view, position)
             yield event
-            position, heartbeat_at = event.end, monotonic() + heartbeat
+            position, heartbeat_at = event.end, next_heartbeat(heartbeat)
 
         if lookout and (found := await lookout.advance(view, position, heartbeat_at)):
             yield found
-            lookout, heartbeat_at = None, monotonic() + heartbeat
+            lookout, heartbeat_at = None, next_heartbeat(heartbeat)
         if monotonic() >= heartbeat_at:
             yield None
-            heartbeat_at = monotonic() + heartbeat
+            heartbeat_at = next_heartbeat(heartbeat)
 
         if (lookout.position if lookout else position) < session.extent.total_bytes:
             continue
