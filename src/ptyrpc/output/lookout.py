@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ptyrpc.limits import LINE_CHARACTERS
 from ptyrpc.output.echo import Echoes
-from ptyrpc.output.pace import pace
+from ptyrpc.output.pace import Pace
 from ptyrpc.output.pattern import Pattern
 from ptyrpc.output.scanner import Block, LineScanner
 from ptyrpc.output.view import Dropped, LogView
@@ -54,6 +54,7 @@ class Lookout:
 
     async def _advance(self, view: LogView, end: int, deadline: float) -> Found | None:
         scanner = self._scanner = self._scanner or LineScanner(view, self._start)
+        pace = Pace()
         while scanner.position < end:
             block = scanner.step(view, end)
             self._grew_at, self._open_line_seen = time.monotonic(), False

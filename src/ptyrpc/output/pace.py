@@ -9,21 +9,27 @@ import asyncio
 from time import monotonic
 
 _SHIFT_SECONDS = 0.0004
-_REST_SECONDS = 0.001
-_FAVOUR_SECONDS = 0.01
+# Long enough for a prompt's or a page's worth of work
+_FIRST_SHIFT_SECONDS = 0.002
+_REST_SECONDS = 0.002
+_FAVOUR_SECONDS = 0.05
 
 
 class Pace:
-    def __init__(self) -> None:
-        self._queue = asyncio.Lock()
-        self._shift_ends = self._favour_ends = 0.0
+    """One for each piece of work, which awaits `give_way` between its steps."""
 
-    def favour_call(self) -> None:
+    _queue = asyncio.Lock()
+    _favour_ends = 0.0
+
+    def __init__(self) -> None:
+        self._shift_ends = monotonic() + _FIRST_SHIFT_SECONDS
+
+    @classmethod
+    def favour_call(cls) -> None:
         """A call has come that should not wait for scans."""
-        self._favour_ends = monotonic() + _FAVOUR_SECONDS
+        cls._favour_ends = monotonic() + _FAVOUR_SECONDS
 
     async def give_way(self) -> None:
-        """For a scan to await between its steps."""
         if monotonic() < self._shift_ends:
             return
         async with self._queue:
@@ -31,6 +37,3 @@ class Pace:
             if monotonic() < self._favour_ends:
                 await asyncio.sleep(_REST_SECONDS)
         self._shift_ends = monotonic() + _SHIFT_SECONDS
-
-
-pace = Pace()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ptyrpc.limits import KIB, MATCHED_LINE_CHARACTERS
 from ptyrpc.output.clean import LineCleaner, clean
-from ptyrpc.output.pace import pace
+from ptyrpc.output.pace import Pace
 from ptyrpc.output.view import LogView, after_newlines
 
 STEP_BYTES = 32 * KIB
@@ -96,6 +96,7 @@ class Allowance:
     def __init__(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
         self.advanced = False
+        self.pace = Pace()
 
     @property
     def late(self) -> bool:
@@ -114,8 +115,7 @@ async def scan(view: LogView, start: int, end: int, allowance: Allowance) -> Asy
             return
         if allowance.late and scanner.line_bytes > MATCHED_LINE_CHARACTERS:
             break
-        if scanner.position > start:
-            await pace.give_way()
+        await allowance.pace.give_way()
         if block := scanner.step(view, end):
             allowance.advanced = True
             yield block

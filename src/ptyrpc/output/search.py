@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ptyrpc.limits import KIB
 from ptyrpc.output.lines import Line, lines_of
-from ptyrpc.output.pace import pace
 from ptyrpc.output.pattern import Pattern
 from ptyrpc.output.scanner import STEP_BYTES, Allowance, Block, scan
 from ptyrpc.output.view import LogView
@@ -48,6 +47,7 @@ class Search:
     ) -> tuple[list[Line], int]:
         if allowance.spent:
             return [], begin
+        await allowance.pace.give_way()
         if await self._ruled_out(begin, end):
             allowance.advanced = True
             return [], end
@@ -64,7 +64,6 @@ class Search:
     async def _ruled_out(self, begin: int, end: int) -> bool:
         if self.pattern is None or not STEP_BYTES < end - begin <= 2 * _WIDEST_WINDOW:
             return False
-        await pace.give_way()
         return not await self.pattern.may_match(self.view.read(begin, end))
 
     async def _select(self, block: Block, most: int) -> list[Line]:

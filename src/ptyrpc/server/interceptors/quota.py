@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Any
 
-from ptyrpc.output.pace import pace
+from ptyrpc.output.pace import Pace
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.sessions.record import SessionRecord
@@ -14,7 +14,7 @@ class QuotaInterceptor(Interceptor):
     async def around(self, call: Call, proceed: Proceed) -> Any:
         core = self.core
         if call.method != "Read":
-            pace.favour_call()
+            Pace.favour_call()
         elif call.query.is_search:
             async with core.searches:
                 return await proceed()
