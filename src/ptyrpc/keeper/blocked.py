@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
 
-from ptyrpc.keeper.tree import all_pids
+from ptyrpc.keeper.tree import possible_descendants
 
 _DEV_TTY = os.makedev(5, 0)
 _POLLFD = struct.Struct("ihh")
@@ -92,7 +92,7 @@ def _members(group: int) -> Iterator[int]:
     if group <= 0:
         return
     yield group
-    for pid in all_pids():
+    for pid in possible_descendants():
         try:
             member = pid != group and os.getpgid(pid) == group
         except OSError:

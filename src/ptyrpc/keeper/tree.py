@@ -14,6 +14,8 @@ GRACE_SECONDS = 1.0
 _HEAD_START_SECONDS = 0.02
 _RETRY_SECONDS = 0.05
 _MOST_REPORTED = 64
+_GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
 class Process(NamedTuple):
@@ -36,18 +38,22 @@ class Process(NamedTuple):
                     os.kill(self.pid, signum)
 
 
-def all_pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+def possible_descendants(sparing: Collection[int] = ()) -> list[int]:
+    """The pids below us where the kernel lists children, and on other kernels every pid."""
+    if not _LISTS_CHILDREN:
+        return [int(n) for n in os.listdir("/proc") if n.isdigit() and int(n) not in sparing]
+    found = [os.getpid()]
+    for pid in found:
+        found += [child for child in _children(pid) if child not in sparing]
+    # An orphan that came to us during the walk has been missed, or seen twice.
+    return list({*found[1:], *_children(found[0])}.difference(sparing))
 
 
 def descendants(sparing: Collection[int] = ()) -> list[Process]:
-    """Our descendants, parents first, less the subtrees of `sparing`.
-
-    /proc/PID/task/*/children would be quicker, but many kernels lack it.
-    """
+    """Our descendants, parents first, less the subtrees of `sparing`."""
     children = defaultdict(list)
-    for pid in all_pids():
-        if pid not in sparing and (process := _inspect(pid)):
+    for pid in possible_descendants(sparing):
+        if process := _inspect(pid):
             children[process.parent].append(process)
     found = children.pop(os.getpid(), [])
     for process in found:
@@ -81,6 +87,16 @@ def reap() -> tuple[dict[int, int], bool]:
     return statuses, True
 
 
+def _children(pid: int) -> list[int]:
+    found: list[int] = []
+    with suppress(*_GONE_OR_HIDDEN):
+        for task in os.listdir(f"/proc/{pid}/task"):
+            path = f"/proc/{pid}/task/{task}/children"
+            with suppress(*_GONE_OR_HIDDEN), open(path, "rb", buffering=0) as file:
+                found += map(int, file.readall().split())
+    return found
+
+
 def _inspect(pid: int) -> Process | None:
     try:
         descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
@@ -88,7 +104,7 @@ def _inspect(pid: int) -> Process | None:
             line = os.read(descriptor, 2048)
         finally:
             os.close(descriptor)
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
+    except _GONE_OR_HIDDEN:
         return None
     # The name may hold spaces and parentheses of its own.
     head, _, tail = line.rpartition(b") ")
