@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+USERS_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
 .PHONY: serve test lint stubs python-stubs tools faults bench
 
+# Sessions inherit the server's PATH, which should not lead into our own tools.
+serve: PATH := $(USERS_PATH)
 serve: .venv/.runtime
 	@exec $(BIN)/ptyrpc serve $(ARGS)
 
