@@ -8,7 +8,7 @@ from hypothesis import settings
 # Tests start processes while gRPC is loaded, which its fork handlers would upset.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
-pytest.register_assert_rewrite("tests.harness")
+pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy")
 
 from tests.harness import Server  # noqa: E402
 

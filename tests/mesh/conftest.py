@@ -2,9 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-pytest.register_assert_rewrite("tests.mesh.envoy")
-
-from tests.mesh.envoy import Mesh  # noqa: E402
+from tests.mesh.envoy import Mesh
 
 
 @pytest.fixture

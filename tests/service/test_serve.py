@@ -5,6 +5,7 @@ import socket
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -98,3 +99,16 @@ def test_elsewhere_than_linux_the_server_says_so(make_server):
     )
     server = make_server(prefix=[sys.executable, "-c", pretend])
     assert "runs on Linux, on x86_64 or aarch64, and this is Darwin" in refusal(server)
+
+
+def test_callers_that_give_up_at_any_moment_leave_no_error_in_the_log(serve):
+    server = serve()
+    api = server.api()
+    session_id = api.run("echo x").session.id
+    for number in range(600):
+        deadline = number % 40 / 10_000
+        api.Get.future(deadline, id=session_id).exception()
+        with suppress(grpc.RpcError):
+            list(api.Watch(deadline, id=session_id))
+    assert api.GetServerInfo().version
+    assert [entry for entry in server.log() if entry["level"] == "error"] == []
