@@ -44,6 +44,8 @@ class Discipline:
 
     def measure(self, data: bytes, pending: int) -> tuple[int, int]:
         """The longest that the kernel's line grows in canonical mode, and how long it is left."""
+        if self.canonical and data.translate(None, b"".join([*self._characters, b"\r\n"])) == data:
+            return pending + len(data), pending + len(data)  # No byte of it is special.
         endings = self._endings()
         erase, literal_next = self.character(termios.VERASE), self.character(termios.VLNEXT)
         specials = b"[%s]" % re.escape(endings + erase + literal_next + b"\n")
