@@ -59,10 +59,14 @@ def ratio(
     work: str, times: dict[str, list[float]], subject: str, floor: str, must: float | None = None
 ) -> Figure:
     samples = [ours / theirs for ours, theirs in zip(times[subject], times[floor], strict=True)]
-    ours, theirs = (1000 * statistics.median(times[name]) for name in (subject, floor))
+    ours, theirs = (statistics.median(times[name]) for name in (subject, floor))
     return Figure(
-        work, subject, samples, must=must, detail=f"{ours:.4g} ms; {floor} {theirs:.4g} ms"
+        work, subject, samples, must=must, detail=f"{_span(ours)}; {floor} {_span(theirs)}"
     )
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds > 0.999 else f"{1000 * seconds:.3g} ms"
 
 
 def median_of(count: int, trial: Trial) -> Trial:

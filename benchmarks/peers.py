@@ -31,6 +31,11 @@ def _checksum(output: bytes) -> int:
     return zlib.crc32(output.removesuffix(MARK.encode()))
 
 
+def _megabytes(pid: int) -> float:
+    """Without files: each new session dilutes a peer's share of libc by more than it costs."""
+    return pss_megabytes([pid], "Pss_Anon")
+
+
 def _read_to_mark(descriptor: int) -> bytes:
     pieces = [b""]
     while MARK.encode() not in b"".join(piece[-100:] for piece in pieces[-2:]):
@@ -104,11 +109,11 @@ class Tmux:
             yield echo
 
     def megabytes_each(self, count: int) -> float:
-        pids = [int(self.run("display-message", "-p", "#{pid}"))]
-        before = pss_megabytes(pids)
+        pid = int(self.run("display-message", "-p", "#{pid}"))
+        before = _megabytes(pid)
         for number in range(count):
             self.new_session(f"idle{number}", "exec cat")
-        return (pss_megabytes(pids) - before) / count
+        return (_megabytes(pid) - before) / count
 
 
 @contextmanager
@@ -154,10 +159,10 @@ class Terminado:
 
     async def megabytes_each(self, count: int) -> float:
         await self._open("exec cat")
-        before = pss_megabytes([self._pid])
+        before = _megabytes(self._pid)
         for _ in range(count):
             await self._open("exec cat")
-        return (pss_megabytes([self._pid]) - before) / count
+        return (_megabytes(self._pid) - before) / count
 
 
 @asynccontextmanager

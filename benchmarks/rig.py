@@ -180,5 +180,5 @@ def kilobytes(pid: int, file: str, field: str) -> int:
     return next(int(line.split()[1]) for line in lines if line.startswith(f"{field}:"))
 
 
-def pss_megabytes(pids: list[int]) -> float:
-    return sum(kilobytes(pid, "smaps_rollup", "Pss") for pid in pids) * 1024 / 1e6
+def pss_megabytes(pids: list[int], field: str = "Pss") -> float:
+    return sum(kilobytes(pid, "smaps_rollup", field) for pid in pids) * 1024 / 1e6
