@@ -108,3 +108,15 @@ def test_a_quiet_stream_sends_heartbeats(serve, target):
         "asks": api.WatchAsks,
     }[target]()
     assert kinds([next(stream), next(stream)]) == ["heartbeat"] * 2
+
+
+def test_a_flood_that_is_held_back_for_anothers_typing_arrives_whole(api):
+    typed_into = api.sh("stty -icanon -echo; exec cat >/dev/null")
+    flood = api.sh("seq -f %0200g 40000; echo last; exec cat")
+    prompt = api.Wait.future(id=flood, wait={"input_wanted": True})
+    while not prompt.done():
+        api.Write(id=typed_into, text="x")
+    assert prompt.result().result.text.endswith("40000\nlast\n")
+    api.Kill(id=flood)
+    lines = b"".join(b"%0200d\r\n" % number for number in range(1, 40_001))
+    assert api.output(flood)[0] == lines + b"last\r\n"

@@ -90,6 +90,8 @@ class Keeper:
         terminal = self._terminal
         if isinstance(request, wire.End):
             self._end(request.cause)
+        elif isinstance(request, wire.Rest):
+            self._recorder.rest(request.seconds)
         elif self._wait_status is not None and not isinstance(request, wire.Show):
             reply(wire.ENDED)
         elif isinstance(request, wire.Signal):

@@ -47,13 +47,19 @@ class Recorder:
         self._held: deque[tuple[int, list[bytes]]] = deque()
         self._beat_end = 0.0
         self._stores = self._stored_bytes = 0
-        self._paused = self._listening = False
+        self._paused = self._resting = self._listening = False
         self.held_bytes = 0
         self.stalled = False
         self._listen()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
+        self._listen()
+
+    def rest(self, seconds: float) -> None:
+        """Leave the cores to others. Only `catch_up` and `drain` read meanwhile."""
+        self._resting = True
+        self._loop.after(seconds, self._end_rest)
         self._listen()
 
     def drain(self) -> None:
@@ -72,7 +78,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         """Like `drain`, but one batch at most, and nothing while reading is held back."""
-        if self._listening:
+        if not (self._paused or self.stalled):
             for descriptor in list(self._outputs):
                 self._read(descriptor, self._batch_bytes)
             if self._held:
@@ -84,8 +90,12 @@ class Recorder:
             self._read(descriptor, _DRAIN_BYTES)
         return self.held_bytes
 
+    def _end_rest(self) -> None:
+        self._resting = False
+        self._listen()
+
     def _listen(self) -> None:
-        listening = not (self._paused or self.stalled)
+        listening = not (self._paused or self._resting or self.stalled)
         if listening != self._listening:
             self._listening = listening
             for descriptor in self._outputs:

@@ -82,11 +82,17 @@ class Show(Struct, tag=True):
     pass
 
 
+class Rest(Struct, tag=True):
+    """Hold a flood back for a moment. There is no answer."""
+
+    seconds: float
+
+
 class End(Struct, tag=True):
     cause: Cause
 
 
-Request = Start | Replay | Write | Probe | Resize | Signal | Show | End
+Request = Start | Replay | Write | Probe | Resize | Signal | Show | Rest | End
 
 
 class Hello(Struct, tag=True):

@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper import wire
 from ptyrpc.keeper.receipts import WriteReceipt, load_receipts
 from ptyrpc.keeper.state import SOCKET_FILE, State, may_have_started
-from ptyrpc.limits import MIB
+from ptyrpc.limits import KIB, MIB
 from ptyrpc.names import Scope, new_id
 from ptyrpc.output.summary import Summary
 from ptyrpc.sessions.notices import Notice, Notices
@@ -32,6 +33,8 @@ from ptyrpc.text import quoted
 log = logging.getLogger(__name__)
 
 _READERS_PATIENCE = 2.0
+_TYPING_SECONDS = 0.05
+_FLOOD_BYTES, _FLOOD_REST_SECONDS = 128 * KIB, 0.004
 
 
 @dataclass
@@ -51,6 +54,7 @@ class Registry:
         self._sessions: dict[str, Session] = {}
         self._by_scope: dict[Scope, dict[str, Session]] = {}
         self._removals: dict[str, asyncio.Task[None]] = {}
+        self._typing_until = 0.0
         self.notices = Notices(state_dir)
         self.retries = Retries()
         self.totals = Totals()
@@ -89,6 +93,7 @@ class Registry:
         if earlier and (done := earlier.write):
             return wire.Written(done.position, done.written, done.secret, session.line)
         answer = session.call(request)
+        self._typing_until = monotonic() + _TYPING_SECONDS
         try:
             return expect(await uninterrupted(answer), wire.Written)
         finally:
@@ -125,8 +130,11 @@ class Registry:
         for receipt in receipts:
             self.retries.add_write(session.id, receipt)
 
-    def grew(self, count: int) -> None:
+    def grew(self, session: Session, count: int) -> None:
         self.totals.output_bytes += count
+        # A flood keeps two cores busy, and a keystroke would queue for one at each of its hops.
+        if count >= _FLOOD_BYTES and monotonic() < self._typing_until and session.link:
+            session.link.send(wire.Rest(_FLOOD_REST_SECONDS))
 
     def exited(self, session: Session, state: State) -> None:
         assert state.exit

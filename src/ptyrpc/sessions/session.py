@@ -30,7 +30,7 @@ _WEDGED_SECONDS = 15.0
 class Observer(Protocol):
     def greeted(self, session: "Session", receipts: list[WriteReceipt]) -> None: ...
 
-    def grew(self, count: int) -> None: ...
+    def grew(self, session: "Session", count: int) -> None: ...
 
     def exited(self, session: "Session", state: State) -> None:
         """The keeper has reported the exit. Call `session.conclude` to make it visible."""
@@ -152,7 +152,7 @@ class Session:
 
     def _on_report(self, report: wire.Report, observer: Observer) -> None:
         if isinstance(report, wire.Grew):
-            observer.grew(report.extent.total_bytes - self.extent.total_bytes)
+            observer.grew(self, report.extent.total_bytes - self.extent.total_bytes)
             self.extent, self.grew_at = report.extent, time.monotonic()
         elif isinstance(report, wire.Hello):
             self.state, self.extent, self.line = report.state, report.extent, report.line
