@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 
 from ptyrpc import __version__, limits
+from ptyrpc.features import FEATURES
 from ptyrpc.keeper import wire
 from ptyrpc.keeper.state import Cause
 from ptyrpc.keeper.typed import TypedLine
@@ -166,6 +167,7 @@ class PtyServicer(pty_service_pb2_grpc.PtyServiceServicer):
             principal=name,
             roles=call.principal.roles,
             draining=core.spawner.draining,
+            features=FEATURES,
             usage=pb2.Usage(
                 owner_sessions=len(self._registry.of(call.scope)),
                 running_sessions=core.quotas.running[name],

@@ -1235,6 +1235,7 @@ class GetServerInfoResponse(_message.Message):
     ROLES_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The server's release."""
     node: _builtins.str
@@ -1259,6 +1260,14 @@ class GetServerInfoResponse(_message.Message):
     def usage(self) -> Global___Usage:
         """What the caller holds on this node."""
 
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the additions to the first release that this server has. A
+        server ignores a request field that it does not know, so look for a field's
+        feature here before relying on that field. Every server that has this list
+        puts `features` in it, so an empty list means that the server is older.
+        """
+
     def __init__(
         self,
         *,
@@ -1270,10 +1279,11 @@ class GetServerInfoResponse(_message.Message):
         roles: _abc.Iterable[_builtins.str] | None = ...,
         usage: Global___Usage | None = ...,
         draining: _builtins.bool = ...,
+        features: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "limits", b"limits", "node", b"node", "principal", b"principal", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "features", b"features", "limits", b"limits", "node", b"node", "principal", b"principal", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

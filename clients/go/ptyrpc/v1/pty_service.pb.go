@@ -2317,7 +2317,12 @@ type GetServerInfoResponse struct {
 	// What the caller holds on this node.
 	Usage *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The node takes no new sessions.
-	Draining      bool `protobuf:"varint,8,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining bool `protobuf:"varint,8,opt,name=draining,proto3" json:"draining,omitempty"`
+	// The names of the additions to the first release that this server has. A
+	// server ignores a request field that it does not know, so look for a field's
+	// feature here before relying on that field. Every server that has this list
+	// puts `features` in it, so an empty list means that the server is older.
+	Features      []string `protobuf:"bytes,9,rep,name=features,proto3" json:"features,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2406,6 +2411,13 @@ func (x *GetServerInfoResponse) GetDraining() bool {
 		return x.Draining
 	}
 	return false
+}
+
+func (x *GetServerInfoResponse) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
 }
 
 // The limits that a server's config can change. All are per node.
@@ -2769,7 +2781,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x06column\x18\x02 \x01(\x05R\x06column\"\x13\n" +
 	"\x11CloseOwnerRequest\"\x14\n" +
 	"\x12CloseOwnerResponse\"\x16\n" +
-	"\x14GetServerInfoRequest\"\x87\x02\n" +
+	"\x14GetServerInfoRequest\"\xa3\x02\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1d\n" +
@@ -2779,7 +2791,8 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\tprincipal\x18\x05 \x01(\tR\tprincipal\x12\x14\n" +
 	"\x05roles\x18\x06 \x03(\tR\x05roles\x12&\n" +
 	"\x05usage\x18\a \x01(\v2\x10.ptyrpc.v1.UsageR\x05usage\x12\x1a\n" +
-	"\bdraining\x18\b \x01(\bR\bdraining\"\x9b\x03\n" +
+	"\bdraining\x18\b \x01(\bR\bdraining\x12\x1a\n" +
+	"\bfeatures\x18\t \x03(\tR\bfeatures\"\x9b\x03\n" +
 	"\x06Limits\x12,\n" +
 	"\x12sessions_per_owner\x18\x01 \x01(\x05R\x10sessionsPerOwner\x12)\n" +
 	"\x10running_sessions\x18\x02 \x01(\x05R\x0frunningSessions\x122\n" +

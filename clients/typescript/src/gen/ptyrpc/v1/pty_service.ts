@@ -559,6 +559,13 @@ export interface GetServerInfoResponse {
     | undefined;
   /** The node takes no new sessions. */
   draining: boolean;
+  /**
+   * The names of the additions to the first release that this server has. A
+   * server ignores a request field that it does not know, so look for a field's
+   * feature here before relying on that field. Every server that has this list
+   * puts `features` in it, so an empty list means that the server is older.
+   */
+  features: string[];
 }
 
 /** The limits that a server's config can change. All are per node. */
@@ -3574,6 +3581,7 @@ function createBaseGetServerInfoResponse(): GetServerInfoResponse {
     roles: [],
     usage: undefined,
     draining: false,
+    features: [],
   };
 }
 
@@ -3602,6 +3610,9 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     }
     if (message.draining !== false) {
       writer.uint32(64).bool(message.draining);
+    }
+    for (const v of message.features) {
+      writer.uint32(74).string(v!);
     }
     return writer;
   },
@@ -3683,6 +3694,14 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
             message.draining = reader.bool();
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.features.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3710,6 +3729,7 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     message.roles = object.roles?.map((e) => e) || [];
     message.usage = (object.usage !== undefined && object.usage !== null) ? Usage.fromPartial(object.usage) : undefined;
     message.draining = object.draining ?? false;
+    message.features = object.features?.map((e) => e) || [];
     return message;
   },
 };
