@@ -16,13 +16,13 @@ _TICKS_PER_HEARTBEAT = 30
 _background: set[asyncio.Task[Any]] = set()
 
 
-class Bell:
+class Notifier:
     """Wakes everyone who is waiting. It has no memory, so look and wait with no await between."""
 
     def __init__(self) -> None:
         self._waiters: set[asyncio.Future[None]] = set()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         for waiter in self._waiters:
             _wake(waiter)
 

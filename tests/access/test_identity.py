@@ -219,8 +219,8 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
     from ptyrpc.server.interceptors.errors import ErrorsInterceptor
     from ptyrpc.server.lifecycle import Lifecycle
     from ptyrpc.server.settings import Settings
-    from ptyrpc.sessions.launching import Launcher
-    from ptyrpc.sessions.state_dir import StateDir
+    from ptyrpc.sessions.launcher_client import LauncherClient
+    from ptyrpc.sessions.store.state_dir import StateDir
 
     passed = {}
     for layer in Interceptor.__subclasses__():
@@ -249,7 +249,9 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
 
     async def serve_in_this_process(place):
         (state_dir := StateDir(place.state_dir)).claim()
-        core = Core(Settings(place.config_file), state_dir, launcher := Launcher(state_dir.scratch))
+        core = Core(
+            Settings(place.config_file), state_dir, launcher := LauncherClient(state_dir.scratch)
+        )
         errors = ErrorsInterceptor(core, [])
         server = app.assemble(core, errors, Lifecycle(core, errors.calls))
         server.add_insecure_port(place.address)

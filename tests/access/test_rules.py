@@ -1,7 +1,7 @@
 import pytest
 
 from ptyrpc.access.rules import Rule, decide, input_resource, matches, strictest
-from ptyrpc.keeper.typed import TypedLine
+from ptyrpc.protocol.input_line import InputLine
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_deny_beats_ask_beats_allow():
     ],
 )
 def test_input_is_seen_a_line_at_a_time(writes, resources):
-    line = TypedLine()
+    line = InputLine()
     for data in writes[:-1]:
         line = line.after(data, secret=False)
     assert [input_resource(text) for text in line.touched_by(writes[-1])] == resources

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from ptyrpc.output.log import MARK, STDERR, STDOUT, LogWriter, Mark, data_path, index_path
+from ptyrpc.output.log.format import MARK, STDERR, STDOUT, LogWriter, Mark, data_path, index_path
+from ptyrpc.output.log.view import Dropped, LogView
 from ptyrpc.output.page import Query, read_page
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.view import Dropped, LogView
+from ptyrpc.output.search.pattern import Pattern
 from tests.durability.support import numbers
 
 SEGMENT_BYTES = 1024

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from hypothesis import strategies as st
 
-from ptyrpc.output.clean import clean
-from ptyrpc.output.log import STDERR, STDOUT, TERMINAL, LogWriter
-from ptyrpc.output.view import LogView
+from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL, LogWriter
+from ptyrpc.output.log.view import LogView
+from ptyrpc.output.text.clean import clean
 
 FRAGMENTS = [
     *(b"a", b"b", b"K", b"error", b"err", b"or", b" ", b"12", b"\t", b"[", b"m"),

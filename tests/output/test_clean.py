@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import given, settings
 
-from ptyrpc.output.canvas import CONTROL
-from ptyrpc.output.clean import LineCleaner, clean
+from ptyrpc.output.text.clean import LineCleaner, clean
+from ptyrpc.output.text.line_editor import CONTROL
 from tests.output.logs import piece_sizes, raw_output, split
 
 

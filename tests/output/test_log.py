@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptyrpc.output.excerpt import excerpt
-from ptyrpc.output.log import TERMINAL, Extent
+from ptyrpc.output.log.format import TERMINAL, Extent
+from ptyrpc.output.log.view import Dropped, measure
 from ptyrpc.output.page import Query, read_page
-from ptyrpc.output.view import Dropped, measure
+from ptyrpc.output.text.excerpt import excerpt
 from tests.output.logs import clean_lines, piece_sizes, raw_lines, runs, terminal_runs, written
 
 segment_sizes = st.sampled_from([7, 32, 1000])

@@ -8,12 +8,12 @@ import re2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptyrpc.output.clean import clean
-from ptyrpc.output.log import TERMINAL
-from ptyrpc.output.lookout import Lookout
+from ptyrpc.output.log.format import TERMINAL
 from ptyrpc.output.page import Query, read_page
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.sieve import make_sieve
+from ptyrpc.output.search.match_follower import MatchFollower
+from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.search.prefilter import make_prefilter
+from ptyrpc.output.text.clean import clean
 from tests.output.logs import FRAGMENTS, clean_lines, raw_output, runs, written
 
 PATTERNS = [
@@ -75,14 +75,14 @@ def test_context_surrounds_each_match_once(runs, pattern, context):
 
 @given(raw_output, patterns, st.booleans())
 @settings(max_examples=1500)
-def test_the_sieve_never_hides_a_match(raw, pattern, ignore_case):
-    sieve = make_sieve(pattern, [], ignore_case=ignore_case)
+def test_the_prefilter_never_hides_a_match(raw, pattern, ignore_case):
+    prefilter = make_prefilter(pattern, [], ignore_case=ignore_case)
     for line in raw.split(b"\n"):
-        if sieve and matching(pattern, [clean(line)], ignore_case):
-            assert sieve.may_match(line)
+        if prefilter and matching(pattern, [clean(line)], ignore_case):
+            assert prefilter.may_match(line)
 
 
-def test_the_sieve_understands_or_declines_any_pattern():
+def test_the_prefilter_understands_or_declines_any_pattern():
     rng, quiet, checked = random.Random(1), re2.Options(), 0
     quiet.log_errors = False
     texts = ["".join(rng.choices("abKkeor12 [\\€-,{}", k=rng.randrange(5))) for _ in range(300)]
@@ -92,17 +92,17 @@ def test_the_sieve_understands_or_declines_any_pattern():
             regex = re2.compile(pattern.encode(), quiet)
         except re2.error:
             continue
-        if sieve := make_sieve(pattern, [], ignore_case=False):
+        if prefilter := make_prefilter(pattern, [], ignore_case=False):
             hits = [text.encode() for text in texts if regex.search(text.encode())]
-            assert all(map(sieve.may_match, hits)), pattern
+            assert all(map(prefilter.may_match, hits)), pattern
             checked += bool(hits)
     assert checked > 300
 
 
 @pytest.mark.parametrize("pattern", ["error", r"(warning|fatal): \d+", "(?i)traceback"])
-def test_the_sieve_rules_out_an_ordinary_log(pattern):
+def test_the_prefilter_rules_out_an_ordinary_log(pattern):
     log = b"\x1b[32mthe quick brown fox\x1b[0m\x1b[K jumps: over the lazy dog\r\n" * 100
-    assert not make_sieve(pattern, [], ignore_case=False).may_match(log)
+    assert not make_prefilter(pattern, [], ignore_case=False).may_match(log)
 
 
 @pytest.fixture(scope="module")
@@ -132,5 +132,5 @@ async def test_the_last_matches_and_the_first_in_a_large_log(large, pattern):
     expected = matching(pattern, lines)
     page = await read_page(view, Query(3, tail=True, pattern=Pattern(pattern)), 60)
     assert [line.offset for line in page.lines] == expected[-3:]
-    found = await Lookout(Pattern(pattern), 0).advance(view, view.total_bytes, float("inf"))
+    found = await MatchFollower(Pattern(pattern), 0).advance(view, view.total_bytes, float("inf"))
     assert found.position == view.line_start(expected[0] + 1)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from ptyrpc.keeper import tree
+from ptyrpc.linux import process_tree
 
 # A thread's children are listed apart from those of the main thread.
 FAMILY = """
@@ -19,12 +19,14 @@ threading.Thread(target=beget).start()
 """
 
 
-@pytest.mark.parametrize("lists_children", sorted({False, tree._LISTS_CHILDREN}))
+@pytest.mark.parametrize("lists_children", sorted({False, process_tree._LISTS_CHILDREN}))
 def test_descendants_come_parents_first_and_hold_no_stranger(monkeypatch, lists_children):
-    monkeypatch.setattr(tree, "_LISTS_CHILDREN", lists_children)
+    monkeypatch.setattr(process_tree, "_LISTS_CHILDREN", lists_children)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", FAMILY], **pipes) as child:
         family = [child.pid, int(child.stdout.readline())]
         watched = {*family, os.getpid(), os.getppid()}
-        assert [p.pid for p in tree.descendants() if p.pid in watched] == family
-        assert [p.pid for p in tree.descendants(sparing=[child.pid]) if p.pid in watched] == []
+        assert [p.pid for p in process_tree.descendants() if p.pid in watched] == family
+        assert [
+            p.pid for p in process_tree.descendants(sparing=[child.pid]) if p.pid in watched
+        ] == []

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from ptyrpc.access.checks import Check
 from ptyrpc.access.rules import matches
+from ptyrpc.json_store import JsonStore
 from ptyrpc.names import new_id
-from ptyrpc.records import RecordFolder
 
 
 class Approval(Struct, kw_only=True):
@@ -34,7 +34,7 @@ class Approval(Struct, kw_only=True):
 
 class Approvals:
     def __init__(self, path: Path, project_id: str, node: str) -> None:
-        self._folder = RecordFolder(path, Approval)
+        self._folder = JsonStore(path, Approval)
         self._project_id = project_id
         self._node = node
         ours = [found for _, found in self._folder.load() if found.project_id == project_id]

@@ -12,7 +12,7 @@ from ptyrpc.access.principals import LOCAL, Principal
 from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.limits import PENDING_ASKS
 from ptyrpc.names import new_id
-from ptyrpc.tasks import Bell, next_heartbeat
+from ptyrpc.tasks import Notifier, next_heartbeat
 from ptyrpc.text import quoted
 
 
@@ -38,7 +38,7 @@ class Asks:
         self._node = node
         self._timeout = timeout
         self._pending: dict[str, Ask] = {}
-        self._changed = Bell()
+        self._changed = Notifier()
 
     def __len__(self) -> int:
         return len(self._pending)
@@ -54,7 +54,7 @@ class Asks:
         answer = asyncio.get_running_loop().create_future()
         ask = Ask(new_id("ask", self._node), check, undecided, message, time.time_ns(), answer)
         self._pending[ask.id] = ask
-        self._changed.ring()
+        self._changed.notify()
         try:
             await asyncio.wait([answer], timeout=self._timeout)
         finally:
@@ -122,4 +122,4 @@ class Asks:
     def _settle(self, ask: Ask, answer: Answer) -> None:
         if self._pending.pop(ask.id, None):
             ask.answer.set_result(answer)
-            self._changed.ring()
+            self._changed.notify()

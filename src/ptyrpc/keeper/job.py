@@ -8,39 +8,40 @@ from contextlib import suppress
 from pathlib import Path
 
 from ptyrpc.errors import Reason, Refusal, shortage
-from ptyrpc.keeper import linux, wire
-from ptyrpc.keeper.child import start_child
-from ptyrpc.keeper.cradle import Cradle
-from ptyrpc.keeper.display import replay
 from ptyrpc.keeper.keeper import Keeper
-from ptyrpc.keeper.state import CRASH_FILE, STATE_FILE, State, save_state
-from ptyrpc.keeper.tree import descendants, kill_all, reap
+from ptyrpc.keeper.spawn.command import start_child
+from ptyrpc.keeper.spawn.preforked_child import PreforkedChild
+from ptyrpc.keeper.terminal.screen_tracker import replay
+from ptyrpc.linux import syscalls
+from ptyrpc.linux.process_tree import descendants, kill_all, reap
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.state import CRASH_FILE, STATE_FILE, State, save_state
 
 _MOST_DESCRIPTORS = 2
 
 
 def run_job(server: socket.socket) -> None:
     """The server sends one byte with the job's descriptors, and then the job."""
-    cradle = None
+    preforked = None
     if not _has_spoken(server):
-        linux.set_name(b"ptyrpc-spare")
+        syscalls.set_name(b"ptyrpc-spare")
         with suppress(OSError):  # If the shortage lasts, the job will meet it and say so.
-            cradle = Cradle()
+            preforked = PreforkedChild()
     _, descriptors, flags, _ = socket.recv_fds(server, 1, _MOST_DESCRIPTORS)
     received = bytearray()
-    while (body := next(wire.take_frames(received), None)) is None:
+    while (body := next(messages.take_frames(received), None)) is None:
         if flags & socket.MSG_CTRUNC or not (data := server.recv(65_536)):
             return
         received += data
-    linux.set_name(b"ptyrpc-keeper")
-    _, job = wire.REQUESTS.decode(body)
-    if isinstance(job, wire.Replay):
+    syscalls.set_name(b"ptyrpc-keeper")
+    _, job = messages.REQUESTS.decode(body)
+    if isinstance(job, messages.Replay):
         screen = replay(job, is_wanted=lambda: not _has_spoken(server))
         with suppress(ConnectionError):
-            server.sendall(wire.frame(0, wire.Shown(screen)))
-    elif isinstance(job, wire.Start):
+            server.sendall(messages.frame(0, messages.Shown(screen)))
+    elif isinstance(job, messages.Start):
         try:
-            _keep(job, server, bytes(received), cradle, *descriptors)
+            _keep(job, server, bytes(received), preforked, *descriptors)
         except Exception:
             with suppress(OSError):
                 Path(job.directory, CRASH_FILE).write_text(traceback.format_exc())
@@ -52,7 +53,7 @@ def refuse(server: socket.socket, error: Exception, *, untried: bool = True) -> 
     if refusal is None:
         refusal = Refusal(Reason.INTERNAL, f"cannot start a keeper: {error}")
     with suppress(OSError):
-        server.sendall(wire.frame(0, wire.Failed(refusal.reason, refusal.message, untried)))
+        server.sendall(messages.frame(0, messages.Failed(refusal.reason, refusal.message, untried)))
 
 
 def _has_spoken(server: socket.socket) -> bool:
@@ -60,24 +61,24 @@ def _has_spoken(server: socket.socket) -> bool:
 
 
 def _keep(
-    start: wire.Start,
+    start: messages.Start,
     server: socket.socket,
     received: bytes,
-    cradle: Cradle | None,
+    preforked: PreforkedChild | None,
     listener: int,
     workdir: int,
 ) -> None:
     child = None
     try:
-        linux.become_subreaper()
-        signals, _ = linux.signal_pipe()
+        syscalls.become_subreaper()
+        signals, _ = syscalls.signal_pipe()
         save_state(start.directory, State(start.rows, start.columns))
-        child = start_child(start, workdir, cradle)
+        child = start_child(start, workdir, preforked)
         os.close(workdir)
         keeper = Keeper(start, child, socket.socket(fileno=listener), signals)
     except (Refusal, OSError) as error:
         with suppress(OSError):
-            while reap()[1]:  # The cradle, or a command that began just before a shortage
+            while reap()[1]:  # The preforked, or a command that began just before a shortage
                 kill_all(descendants())
                 os.wait()
         # Without its state file the next server, too, knows that nothing ran.

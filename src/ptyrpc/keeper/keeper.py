@@ -12,29 +12,30 @@ import time
 from contextlib import suppress
 
 from ptyrpc.errors import Reason
-from ptyrpc.keeper import linux, wire
-from ptyrpc.keeper.child import Child
-from ptyrpc.keeper.link import Link
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
-from ptyrpc.keeper.state import Cause, Exit, State, save_state
-from ptyrpc.keeper.terminal import Reply, Terminal
-from ptyrpc.keeper.tree import Terminator, reap, signal_group
-from ptyrpc.keeper.typed import TypedLine
+from ptyrpc.keeper.server_connection import ServerConnection
+from ptyrpc.keeper.spawn.command import Child
+from ptyrpc.keeper.terminal.terminal import Reply, Terminal
 from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
-from ptyrpc.output.log import LogWriter
+from ptyrpc.linux import syscalls
+from ptyrpc.linux.process_tree import Terminator, reap, signal_group
+from ptyrpc.output.log.format import LogWriter
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.input_line import InputLine
+from ptyrpc.protocol.state import Cause, Exit, State, save_state
 
 _FLOOD_BYTES, _FLOOD_SECONDS = 64 * KIB, 0.008
 _LINGER_SECONDS = 0.25
 _DISK_RETRY_SECONDS = 0.1
 _FAREWELL_SECONDS = 1.0
 
-_NO_TERMINAL = wire.Failed(Reason.NO_TERMINAL, "the session has pipes and no terminal")
+_NO_TERMINAL = messages.Failed(Reason.NO_TERMINAL, "the session has pipes and no terminal")
 
 
 class Keeper:
     def __init__(
-        self, start: wire.Start, child: Child, listener: socket.socket, signals: int
+        self, start: messages.Start, child: Child, listener: socket.socket, signals: int
     ) -> None:
         self._start = start
         self._signals = signals
@@ -48,7 +49,7 @@ class Keeper:
             None if start.pipes else Terminal(loop, start, child, self._log, self._recorder)
         )
         self._terminator = Terminator(loop, on_give_up=self._finish)
-        self._link = Link(loop, listener, self._on_request, self._on_server)
+        self._link = ServerConnection(loop, listener, self._on_request, self._on_server)
         self._wait_status: int | None = None
         self._cause = Cause.FINISHED
         self._impatient = False
@@ -69,9 +70,11 @@ class Keeper:
             return
         self._loop.cancel(self._on_orphaned)
         terminal = self._terminal
-        line = terminal.line if terminal else TypedLine()
+        line = terminal.line if terminal else InputLine()
         receipts = bytes(terminal.receipts.packed) if terminal else b""
-        self._link.tell(wire.Hello(wire.VERSION, self._state, self._log.extent, line, receipts))
+        self._link.tell(
+            messages.Hello(messages.VERSION, self._state, self._log.extent, line, receipts)
+        )
 
     def _on_stored(self, data: bytes) -> None:
         extent = self._log.extent
@@ -86,32 +89,32 @@ class Keeper:
         if self._terminal:
             self._terminal.display.note(data, extent)
 
-    def _on_request(self, request: wire.Request, reply: Reply) -> None:
+    def _on_request(self, request: messages.Request, reply: Reply) -> None:
         terminal = self._terminal
-        if isinstance(request, wire.End):
+        if isinstance(request, messages.End):
             self._end(request.cause)
-        elif isinstance(request, wire.Rest):
+        elif isinstance(request, messages.Rest):
             self._recorder.rest(request.seconds)
-        elif self._wait_status is not None and not isinstance(request, wire.Show):
-            reply(wire.ENDED)
-        elif isinstance(request, wire.Signal):
+        elif self._wait_status is not None and not isinstance(request, messages.Show):
+            reply(messages.ENDED)
+        elif isinstance(request, messages.Signal):
             group = terminal.foreground_group() if terminal else 0
             signal_group(group if group > 0 else self._state.pid, request.number)
-            reply(wire.Done())
+            reply(messages.Done())
         elif terminal is None:
             reply(_NO_TERMINAL)
-        elif isinstance(request, wire.Write):
+        elif isinstance(request, messages.Write):
             terminal.write(request, reply)
-        elif isinstance(request, wire.Probe):
+        elif isinstance(request, messages.Probe):
             reply(terminal.probe(request.deep))
-        elif isinstance(request, wire.Show):
+        elif isinstance(request, messages.Show):
             self._recorder.catch_up()
-            terminal.display.show(lambda screen: reply(wire.Shown(screen)))
-        elif isinstance(request, wire.Resize):
+            terminal.display.show(lambda screen: reply(messages.Shown(screen)))
+        elif isinstance(request, messages.Resize):
             terminal.resize(request.rows, request.columns)
             self._state.rows, self._state.columns = request.rows, request.columns
             self._announce()
-            reply(wire.Done())
+            reply(messages.Done())
 
     def _on_signal(self) -> None:
         caught = os.read(self._signals, 4096)
@@ -175,7 +178,7 @@ class Keeper:
 
     def _announce(self) -> None:
         self._save()
-        self._link.tell(wire.Changed(self._state))
+        self._link.tell(messages.Changed(self._state))
 
     def _save(self) -> None:
         # A copy-on-write file system can refuse even this. A server that is there still hears.
@@ -189,4 +192,4 @@ def _describe(wait_status: int | None) -> tuple[int, str]:
     if os.WIFEXITED(wait_status):
         return os.WEXITSTATUS(wait_status), ""
     number = os.WTERMSIG(wait_status)
-    return 128 + number, linux.signal_name(number)
+    return 128 + number, syscalls.signal_name(number)

@@ -15,12 +15,12 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from ptyrpc.keeper import linux
 from ptyrpc.keeper.job import refuse, run_job
 from ptyrpc.keeper.loop import READ, Loop
-from ptyrpc.keeper.rehearsal import rehearse
-from ptyrpc.keeper.tree import descendants, kill_all, reap
+from ptyrpc.keeper.warmup import warm_up
 from ptyrpc.limits import MIB
+from ptyrpc.linux import syscalls
+from ptyrpc.linux.process_tree import descendants, kill_all, reap
 
 _SWEEP_SECONDS = 0.05
 _MOST_SWEEPS = 40
@@ -33,7 +33,7 @@ class Launcher:
         self._loop = Loop()
         self._keepers: set[int] = set()
         self._sweeps_left = 0
-        self._signals = linux.signal_pipe()
+        self._signals = syscalls.signal_pipe()
 
     def run(self) -> None:
         with suppress(ConnectionError):
@@ -101,12 +101,12 @@ class Launcher:
 
 
 def main(server: int, descriptor_limit: int, scratch: str) -> None:
-    linux.reset_signals()
-    linux.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
-    linux.become_subreaper()
-    linux.keep_freed_memory(2 * MIB)
-    rehearse(scratch, keeping=server)
-    linux.set_name(b"ptyrpc-launcher")
+    syscalls.reset_signals()
+    syscalls.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
+    syscalls.become_subreaper()
+    syscalls.keep_freed_memory(2 * MIB)
+    warm_up(scratch, keeping=server)
+    syscalls.set_name(b"ptyrpc-launcher")
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
     # Whoever reads the server's stderr should see it end with the server.

@@ -14,7 +14,7 @@ from functools import partial
 
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.limits import KIB, MIB
-from ptyrpc.output.log import TERMINAL, LogWriter
+from ptyrpc.output.log.format import TERMINAL, LogWriter
 
 _BEAT_SECONDS = 0.004
 # More than either within one beat is a flood.

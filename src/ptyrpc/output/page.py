@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from ptyrpc.limits import PAYLOAD_BYTES, SEARCH_SECONDS
-from ptyrpc.output.lines import Line, read_lines
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.scanner import Allowance
-from ptyrpc.output.search import Search
-from ptyrpc.output.view import Dropped, LogView
+from ptyrpc.output.log.view import Dropped, LogView
+from ptyrpc.output.search.line_search import Search
+from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.text.lines import Line, read_lines
+from ptyrpc.output.text.scanner import TimeBudget
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Page(NamedTuple):
     has_more: bool
 
 
-async def despite_drops(read: Callable[[], Awaitable[T]]) -> T:
+async def retry_if_dropped(read: Callable[[], Awaitable[T]]) -> T:
     """Start again whenever old output goes under a reader. Its view shrinks, so this ends."""
     while True:
         with suppress(Dropped):
@@ -44,22 +44,24 @@ async def despite_drops(read: Callable[[], Awaitable[T]]) -> T:
 
 
 async def read_page(view: LogView, query: Query, seconds: float = SEARCH_SECONDS) -> Page:
-    allowance = Allowance(seconds)
-    return await despite_drops(lambda: _read_page(view, query, allowance, seconds))
+    time_budget = TimeBudget(seconds)
+    return await retry_if_dropped(lambda: _read_page(view, query, time_budget, seconds))
 
 
-async def _read_page(view: LogView, query: Query, allowance: Allowance, seconds: float) -> Page:
-    allowance.advanced = False
+async def _read_page(view: LogView, query: Query, time_budget: TimeBudget, seconds: float) -> Page:
+    time_budget.advanced = False
     first_offset = view.first_offset()
     start = min(max(query.offset, first_offset), view.total_lines)
     if query.is_search:
-        lines, stop = await _search(view, query, start, allowance, seconds)
+        lines, stop = await _search(view, query, start, time_budget, seconds)
         if query.context and query.pattern and lines:
             lines, stop = await _with_context(view, query, lines, start, stop, seconds)
     else:
         if query.tail:
             start = max(start, view.total_lines - query.limit)
-        lines = await read_lines(view, start, min(start + query.limit, view.total_lines), allowance)
+        lines = await read_lines(
+            view, start, min(start + query.limit, view.total_lines), time_budget
+        )
         stop = start + len(lines)
 
     size = 0
@@ -72,17 +74,17 @@ async def _read_page(view: LogView, query: Query, allowance: Allowance, seconds:
 
 
 async def _search(
-    view: LogView, query: Query, start: int, allowance: Allowance, seconds: float
+    view: LogView, query: Query, start: int, time_budget: TimeBudget, seconds: float
 ) -> tuple[list[Line], int]:
     """The page's matches, and the offset up to which it accounts for the output."""
     search = Search(view, query.pattern, query.stream)
     position = view.line_start(start)
     if query.tail:
-        lines, sure = await search.last(position, query.limit, Allowance(seconds * 0.75))
+        lines, sure = await search.last(position, query.limit, TimeBudget(seconds * 0.75))
         if sure:
             return lines, view.total_lines
         # A page can only be continued forwards, so a slow tail goes on as a plain search.
-    lines, reached = await search.first(position, query.limit + 1, allowance)
+    lines, reached = await search.first(position, query.limit + 1, time_budget)
     if len(lines) > query.limit:
         after_context = lines[query.limit - 1].offset + 1 + query.context
         return lines[: query.limit], min(after_context, lines[query.limit].offset)
@@ -92,7 +94,7 @@ async def _search(
 async def _with_context(
     view: LogView, query: Query, matches: list[Line], start: int, stop: int, seconds: float
 ) -> tuple[list[Line], int]:
-    allowance = Allowance(seconds / 2)
+    time_budget = TimeBudget(seconds / 2)
     lines: list[Line] = []
     size = 0
     for match, following in zip(
@@ -101,7 +103,7 @@ async def _with_context(
         before = (max(start, match.offset - query.context), match.offset)
         after = (match.offset + 1, min(following, match.offset + 1 + query.context))
         for first, end in (before, after):
-            near = await read_lines(view, first, end, allowance)
+            near = await read_lines(view, first, end, time_budget)
             kept = [line for line in near if query.stream in (0, line.stream)]
             lines += kept
             size += sum(line.reply_bytes() for line in kept)

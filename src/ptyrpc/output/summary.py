@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from ptyrpc.limits import KIB
-from ptyrpc.output.log import STDERR, STDOUT, TERMINAL
+from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
+from ptyrpc.output.log.view import LogView
 from ptyrpc.output.page import Query, read_page
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.view import LogView
+from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.text import tail_bytes
 
 _LAST_LINE_CHARACTERS = 250

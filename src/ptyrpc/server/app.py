@@ -19,18 +19,18 @@ from ptyrpc.errors import StartupError
 from ptyrpc.hooks import CallOutcome
 from ptyrpc.limits import MIB
 from ptyrpc.server import interceptors
-from ptyrpc.server.admin_servicer import AdminServicer
 from ptyrpc.server.call import Call
 from ptyrpc.server.core import Core
 from ptyrpc.server.interceptors.errors import ErrorsInterceptor, Observer
 from ptyrpc.server.lifecycle import Lifecycle
 from ptyrpc.server.listeners import bind, grpcurl_line
 from ptyrpc.server.metrics import Metrics
-from ptyrpc.server.permission_servicer import PermissionServicer
-from ptyrpc.server.pty_servicer import PtyServicer
+from ptyrpc.server.servicers.admin import AdminServicer
+from ptyrpc.server.servicers.permission import PermissionServicer
+from ptyrpc.server.servicers.sessions import PtyServicer
 from ptyrpc.server.settings import Settings, describe_policy
-from ptyrpc.sessions.launching import Launcher
-from ptyrpc.sessions.state_dir import StateDir
+from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.store.state_dir import StateDir
 from ptyrpc.v1 import admin_service_pb2_grpc, permission_service_pb2_grpc, pty_service_pb2_grpc
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ _SERVICES = ("PtyService", "PermissionService", "AdminService")
 _STOP_GRACE_SECONDS = 1.0
 
 
-async def run(settings: Settings, state_dir: StateDir, launcher: Launcher) -> None:
+async def run(settings: Settings, state_dir: StateDir, launcher: LauncherClient) -> None:
     with ExitStack() as cleanup:
         core = Core(settings, state_dir, launcher)
         errors = ErrorsInterceptor(core, _observers(core, cleanup))

@@ -11,13 +11,13 @@ import grpc
 
 from ptyrpc.access.principals import Credentials, Principal
 from ptyrpc.errors import Refusal
-from ptyrpc.keeper import wire
 from ptyrpc.names import Scope
 from ptyrpc.output.page import Query
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.sessions.record import SessionRecord
-from ptyrpc.sessions.retries import Fingerprint, Receipt
+from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.protocol import messages
+from ptyrpc.sessions.request_ids import Fingerprint, Receipt
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.store.record import SessionRecord
 from ptyrpc.sessions.waiting import Condition
 from ptyrpc.tasks import uninterrupted
 
@@ -47,11 +47,11 @@ class Call:
     plan: SpawnPlan | None = None
     condition: Condition | None = None
     pattern: Pattern | None = None
-    input: wire.Write
+    input: messages.Write
     query: Query
     signal: int
     # From the servicer
-    written: wire.Written | None = None
+    written: messages.Written | None = None
 
     request: Any = None
     interruption: Refusal | None = None

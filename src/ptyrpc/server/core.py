@@ -14,19 +14,19 @@ from ptyrpc.access.guard import Guard
 from ptyrpc.access.project import project_id
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.errors import StartupError
-from ptyrpc.keeper import wire
+from ptyrpc.protocol import messages
 from ptyrpc.server.settings import Settings
-from ptyrpc.sessions.closures import Closures
-from ptyrpc.sessions.launching import Launcher
-from ptyrpc.sessions.link import refusal_of
+from ptyrpc.sessions.keeper_client import refusal_of
+from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.recovery import recover
 from ptyrpc.sessions.registry import Registry
-from ptyrpc.sessions.remains import flush_directories
 from ptyrpc.sessions.retention import Sweeper
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
-from ptyrpc.sessions.state_dir import StateDir
+from ptyrpc.sessions.store.closed_owners import ClosedOwners
+from ptyrpc.sessions.store.session_files import flush_directories
+from ptyrpc.sessions.store.state_dir import StateDir
 from ptyrpc.tasks import in_background
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _FLUSH_SECONDS = 2.0
 
 
 class Core:
-    def __init__(self, settings: Settings, state_dir: StateDir, launcher: Launcher) -> None:
+    def __init__(self, settings: Settings, state_dir: StateDir, launcher: LauncherClient) -> None:
         config = settings.config
         self.settings = settings
         self.node = settings.node
@@ -50,11 +50,11 @@ class Core:
         self._unflushed: deque[tuple[float, str]] = deque()
 
         self.registry = Registry(state_dir, self.node)
-        self.closures = Closures(state_dir.closed_owners, limits.retention)
+        self.closed_owners = ClosedOwners(state_dir.closed_owners, limits.retention)
         self.spawner = Spawner(
             self.registry,
             launcher,
-            self.closures,
+            self.closed_owners,
             limits.output_bytes,
             config.server.orphan_timeout,
         )
@@ -78,7 +78,7 @@ class Core:
         # An earlier server may have died in the middle of a CloseOwner.
         scopes = {session.scope for session in self.registry.all()}
         for scope in scopes | self.registry.notices.scopes():
-            if self.closures.is_closed(scope):
+            if self.closed_owners.is_closed(scope):
                 in_background(self.spawner.clear_owner(scope))
         self._tidy()
 
@@ -103,7 +103,7 @@ class Core:
     def _tidy(self) -> None:
         self._sweeper.sweep()
         self.registry.notices.retry_saves()
-        self.closures.tidy()
+        self.closed_owners.tidy()
         self._launcher.revive()
 
     def _on_ended(self, session: Session) -> None:
@@ -111,7 +111,7 @@ class Core:
         self._unflushed.append((monotonic() + _FLUSH_SECONDS, session.id))
         self.asks.withdraw(
             lambda check: check.session_id == session.id and check.action == "input",
-            refusal_of(wire.ENDED),
+            refusal_of(messages.ENDED),
             by="session ended",
         )
 

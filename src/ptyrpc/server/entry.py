@@ -20,9 +20,9 @@ def serve(settings: Settings) -> None:
             f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
             f"{platform.machine()}; run it in a container or virtual machine, and connect from here"
         )
-    from ptyrpc.keeper.linux import keep_freed_memory
-    from ptyrpc.sessions.launching import Launcher
-    from ptyrpc.sessions.state_dir import StateDir
+    from ptyrpc.linux.syscalls import keep_freed_memory
+    from ptyrpc.sessions.launcher_client import LauncherClient
+    from ptyrpc.sessions.store.state_dir import StateDir
 
     settings.require_safe(settings.config.policy())
     log_as_json()
@@ -30,7 +30,7 @@ def serve(settings: Settings) -> None:
     state_dir.claim()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     keep_freed_memory(8 * MIB)
-    launcher = Launcher(state_dir.scratch)
+    launcher = LauncherClient(state_dir.scratch)
     launcher.start()  # It loads while the server does.
     with suppress(ValueError, OSError):
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

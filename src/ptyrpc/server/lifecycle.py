@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from ptyrpc.config.loading import find_config, load_config
 from ptyrpc.errors import Reason, Refusal, StartupError
-from ptyrpc.keeper.state import Cause
+from ptyrpc.protocol.state import Cause
 from ptyrpc.server.call import Call
 from ptyrpc.server.core import Core
 from ptyrpc.server.interceptors.identity import require_role
 from ptyrpc.server.settings import describe_policy
-from ptyrpc.tasks import Bell, in_background
+from ptyrpc.tasks import Notifier, in_background
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ class Lifecycle:
         self._calls = calls
         self._config = core.settings.config.server
         self._stop_at = math.inf
-        self._changed = Bell()
+        self._changed = Notifier()
         self._told_to_stop = False
         self.health = health.aio.HealthServicer()
-        core.registry.on_ended.append(lambda session: self._changed.ring())
+        core.registry.on_ended.append(lambda session: self._changed.notify())
 
     async def begin(self) -> None:
         for service in (LIVENESS, *READINESS):
@@ -62,7 +62,7 @@ class Lifecycle:
             seconds = self._config.drain_timeout
         self._stop_at = min(self._stop_at, monotonic() + seconds)
         self._core.spawner.draining = True
-        self._changed.ring()
+        self._changed.notify()
         if seconds:
             log.info("draining", extra={"seconds": seconds})
         for service in READINESS:

@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 
 from ptyrpc.addresses import split_host_port
 from ptyrpc.errors import Reason, StartupError
-from ptyrpc.server import messages
+from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.server.core import Core
 from ptyrpc.v1 import session_pb2
@@ -95,7 +95,7 @@ class Metrics(Collector):
         # This runs on the scrape's thread. Each `list` is one step under the GIL.
         core, totals = self._core, self._core.registry.totals
         sessions = list(core.registry.all())
-        counts = Tally(messages.status(session.state) for session in sessions)
+        counts = Tally(replies.status(session.state) for session in sessions)
         by_status = GaugeMetricFamily("ptyrpc_sessions", "Sessions held.", labels=["status"])
         for name, status in session_pb2.Status.items()[1:]:
             by_status.add_metric([name.removeprefix("STATUS_")], counts[status])

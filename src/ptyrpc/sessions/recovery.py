@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 
 from ptyrpc.errors import shortage
-from ptyrpc.keeper import wire
-from ptyrpc.keeper.state import Cause, load_state, may_have_started
-from ptyrpc.sessions.link import KeeperLink, connect_to_keeper
-from ptyrpc.sessions.record import load_record
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.state import Cause, load_state, may_have_started
+from ptyrpc.sessions.keeper_client import KeeperClient, connect_to_keeper
 from ptyrpc.sessions.registry import Registry
-from ptyrpc.sessions.remains import discard_directory, is_sound, measure_remains
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.store.record import load_record
+from ptyrpc.sessions.store.session_files import discard_directory, is_valid, measure_log
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ async def _recover(path: Path, registry: Registry, retention: float) -> None:
     directory = str(path)
     try:
         session = Session(load_record(directory), directory)
-        if not is_sound(session.record):
+        if not is_valid(session.record):
             raise ValueError("it holds values that no server writes")
     except (OSError, ValueError) as error:
         if shortage(error):
@@ -62,7 +62,7 @@ async def _recover(path: Path, registry: Registry, retention: float) -> None:
             link.greeting.add_done_callback(lambda _: session.write_lock.release())
             session.state = load_state(directory) or session.state
             session.state.exit = None
-            session.extent = measure_remains(directory, session.record)
+            session.extent = measure_log(directory, session.record)
             registry.add(session)
     else:
         registry.keeper_gone(session)
@@ -73,7 +73,7 @@ async def _recover(path: Path, registry: Registry, retention: float) -> None:
 async def _end_unknown(directory: str) -> None:
     """Nobody can reach a session that has no record, so its command must not run on."""
     if connection := connect_to_keeper(directory):
-        link = KeeperLink()
+        link = KeeperClient()
         await link.open(connection)
-        link.send(wire.End(Cause.SHUTDOWN))
+        link.send(messages.End(Cause.SHUTDOWN))
         await asyncio.wait([link.lost], timeout=_GREETING_SECONDS)

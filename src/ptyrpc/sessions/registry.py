@@ -9,24 +9,24 @@ from dataclasses import dataclass
 from time import monotonic
 
 from ptyrpc.errors import Reason, Refusal, shortage
-from ptyrpc.keeper import wire
-from ptyrpc.keeper.receipts import WriteReceipt, load_receipts
-from ptyrpc.keeper.state import SOCKET_FILE, State, may_have_started
 from ptyrpc.limits import KIB, MIB
 from ptyrpc.names import Scope, new_id
 from ptyrpc.output.summary import Summary
-from ptyrpc.sessions.notices import Notice, Notices
-from ptyrpc.sessions.record import RECORD_FILE
-from ptyrpc.sessions.remains import (
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.receipts import WriteReceipt, load_receipts
+from ptyrpc.protocol.state import SOCKET_FILE, State, may_have_started
+from ptyrpc.sessions.request_ids import Fingerprint, RequestIds
+from ptyrpc.sessions.session import Session, expect
+from ptyrpc.sessions.store.notices import Notice, Notices
+from ptyrpc.sessions.store.record import RECORD_FILE
+from ptyrpc.sessions.store.session_files import (
     SHORTAGE_RETRY_SECONDS,
     declare_lost,
     discard_directory,
     recorded_end,
     remove_directory,
 )
-from ptyrpc.sessions.retries import Fingerprint, Retries
-from ptyrpc.sessions.session import Session, expect
-from ptyrpc.sessions.state_dir import StateDir
+from ptyrpc.sessions.store.state_dir import StateDir
 from ptyrpc.tasks import in_background, uninterrupted
 from ptyrpc.text import quoted
 
@@ -56,7 +56,7 @@ class Registry:
         self._removals: dict[str, asyncio.Task[None]] = {}
         self._typing_until = 0.0
         self.notices = Notices(state_dir)
-        self.retries = Retries()
+        self.retries = RequestIds()
         self.totals = Totals()
         self.on_added: list[Callable[[Session], None]] = []
         self.on_ended: list[Callable[[Session], None]] = []
@@ -87,18 +87,18 @@ class Registry:
             for callback in self.on_added:
                 callback(session)
 
-    async def write(self, session: Session, request: wire.Write) -> wire.Written:
+    async def write(self, session: Session, request: messages.Write) -> messages.Written:
         # A keeper that was slow to greet this server has only now told what it had done.
         earlier = self.retries.find(Fingerprint(request.request_key, request.request_digest))
         if earlier and (done := earlier.write):
-            return wire.Written(done.position, done.written, done.secret, session.line)
+            return messages.Written(done.position, done.written, done.secret, session.line)
         answer = session.call(request)
         self._typing_until = monotonic() + _TYPING_SECONDS
         try:
-            return expect(await uninterrupted(answer), wire.Written)
+            return expect(await uninterrupted(answer), messages.Written)
         finally:
             # Whether or not the caller is still there, a retry must find that this was done.
-            if isinstance(written := answer.result(), wire.Written):
+            if isinstance(written := answer.result(), messages.Written):
                 session.line = written.line
                 self.totals.input_bytes += written.count
                 if request.request_key and session.id in self._sessions:
@@ -134,7 +134,7 @@ class Registry:
         self.totals.output_bytes += count
         # A flood keeps two cores busy, and a keystroke would queue for one at each of its hops.
         if count >= _FLOOD_BYTES and monotonic() < self._typing_until and session.link:
-            session.link.send(wire.Rest(_FLOOD_REST_SECONDS))
+            session.link.send(messages.Rest(_FLOOD_REST_SECONDS))
 
     def exited(self, session: Session, state: State) -> None:
         assert state.exit

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from ptyrpc.keeper import wire
-from ptyrpc.keeper.state import Screen
-from ptyrpc.sessions.launching import Launcher
-from ptyrpc.sessions.link import KeeperLink
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.state import Screen
+from ptyrpc.sessions.keeper_client import KeeperClient
+from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.session import Session, expect
 
 _REPLAYS_AT_ONCE = 8
@@ -13,12 +13,14 @@ _ATTEMPTS = 3
 
 
 class Screens:
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: LauncherClient) -> None:
         self._launcher = launcher
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
 
     async def get(self, session: Session) -> Screen:
-        if not session.exiting and isinstance(shown := await session.call(wire.Show()), wire.Shown):
+        if not session.exiting and isinstance(
+            shown := await session.call(messages.Show()), messages.Shown
+        ):
             return shown.screen
         while not session.ended:
             await session.changed.wait()
@@ -28,7 +30,7 @@ class Screens:
     async def _replay(self, session: Session) -> Screen:
         """In a process of its own, since output can be made as costly to emulate as one likes."""
         state = session.state
-        job = wire.Replay(
+        job = messages.Replay(
             session.directory,
             session.record.segment_bytes,
             session.extent,
@@ -36,7 +38,7 @@ class Screens:
             state.columns,
         )
         for _ in range(_ATTEMPTS):
-            link = KeeperLink()
+            link = KeeperClient()
             try:
                 await link.open(await self._launcher.fork())
                 link.send(job)
@@ -44,5 +46,5 @@ class Screens:
             finally:
                 link.abandon()  # If the caller has gone, this stops the replay.
             if answer := link.greeting.result():
-                return expect(answer, wire.Shown).screen
+                return expect(answer, messages.Shown).screen
         raise RuntimeError("no replay would run")

@@ -10,18 +10,18 @@ from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
 from ptyrpc.errors import Reason, Refusal
-from ptyrpc.keeper import wire
-from ptyrpc.keeper.receipts import WriteReceipt, unpack_receipts
-from ptyrpc.keeper.state import Cause, State
-from ptyrpc.keeper.typed import TypedLine
-from ptyrpc.output.log import Extent
+from ptyrpc.output.log.format import Extent
+from ptyrpc.output.log.view import LogView
 from ptyrpc.output.summary import Summary, summarize
-from ptyrpc.output.view import LogView
-from ptyrpc.sessions.link import KeeperLink, refusal_of
-from ptyrpc.sessions.record import SessionRecord, Snapshot
-from ptyrpc.tasks import Bell
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.input_line import InputLine
+from ptyrpc.protocol.receipts import WriteReceipt, unpack_receipts
+from ptyrpc.protocol.state import Cause, State
+from ptyrpc.sessions.keeper_client import KeeperClient, refusal_of
+from ptyrpc.sessions.store.record import SessionRecord, Snapshot
+from ptyrpc.tasks import Notifier
 
-R = TypeVar("R", bound=wire.Report)
+R = TypeVar("R", bound=messages.Report)
 
 _NUDGE_SECONDS = 0.25
 _WEDGED_SECONDS = 15.0
@@ -46,11 +46,11 @@ class Session:
         self.directory = directory
         self.state = State(record.rows, record.columns)
         self.extent = Extent()
-        self.line = TypedLine()
+        self.line = InputLine()
         self.grew_at = 0.0
         self.exiting = False
-        self.link: KeeperLink | None = None
-        self.changed = Bell()
+        self.link: KeeperClient | None = None
+        self.changed = Notifier()
         self.write_lock = asyncio.Lock()
         self._readers = 0
         self._summary: asyncio.Task[Summary] | None = None
@@ -80,8 +80,8 @@ class Session:
             )
         return await asyncio.shield(self._summary)
 
-    async def attach(self, connection: socket.socket, observer: Observer) -> KeeperLink:
-        self.link = link = KeeperLink(
+    async def attach(self, connection: socket.socket, observer: Observer) -> KeeperClient:
+        self.link = link = KeeperClient(
             lambda report: self._on_report(report, observer), lambda: observer.keeper_gone(self)
         )
         await link.open(connection)
@@ -89,11 +89,11 @@ class Session:
 
     def conclude(self, state: State) -> None:
         self.state = state
-        self.changed.ring()
+        self.changed.notify()
 
     def require_running(self) -> None:
         if self.exiting:
-            raise refusal_of(wire.ENDED)
+            raise refusal_of(messages.ENDED)
 
     def require_terminal(self) -> None:
         if self.record.pipes:
@@ -101,18 +101,18 @@ class Session:
                 Reason.NO_TERMINAL, "the session has pipes and no terminal; spawn it with MODE_PTY"
             )
 
-    def call(self, request: wire.Request) -> asyncio.Future[wire.Report]:
+    def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
         self.require_running()
         assert self.link
         return self.link.call(request)
 
-    async def ask(self, request: wire.Request, answer_type: type[R]) -> R:
+    async def ask(self, request: messages.Request, answer_type: type[R]) -> R:
         return expect(await self.call(request), answer_type)
 
     async def end(self, cause: Cause) -> None:
         """Return once the session has ended and its keeper has gone."""
         if link := self.link:
-            link.send(wire.End(cause))
+            link.send(messages.End(cause))
             # A command can stop its own keeper. The open link shows that the pid is still that.
             for seconds, signum in (
                 (_NUDGE_SECONDS, signal.SIGCONT),
@@ -133,7 +133,7 @@ class Session:
         finally:
             self._readers -= 1
             if self.ended:
-                self.changed.ring()
+                self.changed.notify()
 
     async def give_up_output(self, patience: float) -> None:
         """Let readers finish, within reason. To those that have not, the rest is a gap."""
@@ -150,22 +150,22 @@ class Session:
             self.directory, record.segment_bytes, self.extent, pipes=record.pipes, final=final
         )
 
-    def _on_report(self, report: wire.Report, observer: Observer) -> None:
-        if isinstance(report, wire.Grew):
+    def _on_report(self, report: messages.Report, observer: Observer) -> None:
+        if isinstance(report, messages.Grew):
             observer.grew(self, report.extent.total_bytes - self.extent.total_bytes)
             self.extent, self.grew_at = report.extent, time.monotonic()
-        elif isinstance(report, wire.Hello):
+        elif isinstance(report, messages.Hello):
             self.state, self.extent, self.line = report.state, report.extent, report.line
             observer.greeted(self, unpack_receipts(report.receipts))
-        elif isinstance(report, wire.Changed) and report.state.exit:
+        elif isinstance(report, messages.Changed) and report.state.exit:
             observer.exited(self, report.state)
-        elif isinstance(report, wire.Changed):
+        elif isinstance(report, messages.Changed):
             self.state = report.state
-        self.changed.ring()
+        self.changed.notify()
 
 
-def expect(report: wire.Report, answer_type: type[R]) -> R:
-    if isinstance(report, wire.Failed):
+def expect(report: messages.Report, answer_type: type[R]) -> R:
+    if isinstance(report, messages.Failed):
         raise refusal_of(report)
     assert isinstance(report, answer_type)
     return report

@@ -5,17 +5,17 @@ import os
 import time
 
 from ptyrpc.errors import Reason, Refusal, exhausted
-from ptyrpc.keeper import wire
-from ptyrpc.keeper.state import Cause
 from ptyrpc.names import Scope
-from ptyrpc.output.log import segment_size
-from ptyrpc.sessions.closures import Closures
-from ptyrpc.sessions.launching import Launcher
-from ptyrpc.sessions.link import listen_for_servers, refusal_of
-from ptyrpc.sessions.record import SessionRecord, save_record
+from ptyrpc.output.log.format import segment_size
+from ptyrpc.protocol import messages
+from ptyrpc.protocol.state import Cause
+from ptyrpc.sessions.keeper_client import listen_for_servers, refusal_of
+from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.registry import Registry
-from ptyrpc.sessions.remains import discard_directory
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.store.closed_owners import ClosedOwners
+from ptyrpc.sessions.store.record import SessionRecord, save_record
+from ptyrpc.sessions.store.session_files import discard_directory
 from ptyrpc.tasks import uninterrupted
 
 _ATTEMPTS = 3
@@ -25,14 +25,14 @@ class Spawner:
     def __init__(
         self,
         registry: Registry,
-        launcher: Launcher,
-        closures: Closures,
+        launcher: LauncherClient,
+        closed_owners: ClosedOwners,
         output_bytes: int,
         orphan_timeout: float,
     ) -> None:
         self._registry = registry
         self._launcher = launcher
-        self._closures = closures
+        self._closed_owners = closed_owners
         self._segment_bytes = segment_size(output_bytes)
         self._orphan_timeout = float(orphan_timeout)  # The wire takes no subclass of float.
         self._launches: dict[asyncio.Task[None], Session] = {}
@@ -44,7 +44,7 @@ class Spawner:
             raise Refusal(
                 Reason.DRAINING, "this server is going out of service; try again, or another node"
             )
-        self._closures.require_open(scope, since)
+        self._closed_owners.require_open(scope, since)
 
     async def spawn(
         self, record: SessionRecord, env: dict[str, str], workdir: int, since: float
@@ -61,7 +61,7 @@ class Spawner:
             await uninterrupted(launch)
         finally:
             del self._launches[launch]
-        self._closures.require_open(record.scope, since)
+        self._closed_owners.require_open(record.scope, since)
         return session
 
     async def clear_owner(self, scope: Scope) -> None:
@@ -89,7 +89,7 @@ class Spawner:
 
     async def _launch(self, session: Session, env: dict[str, str], workdir: int) -> None:
         record = session.record
-        start = wire.Start(
+        start = messages.Start(
             directory=session.directory,
             argv=record.argv,
             env=env,
@@ -114,7 +114,7 @@ class Spawner:
             raise
 
     async def _try_keeper(
-        self, session: Session, start: wire.Start, workdir: int, *, first: bool
+        self, session: Session, start: messages.Start, workdir: int, *, first: bool
     ) -> bool:
         """False if another is worth trying, and the command is sure not to have run."""
         with listen_for_servers(session.directory) as listener:
@@ -122,7 +122,7 @@ class Spawner:
         link = await session.attach(connection, self._registry)
         link.send(start)
         greeting = await link.greeting
-        if isinstance(greeting, wire.Failed):
+        if isinstance(greeting, messages.Failed):
             await link.lost
             # The next spare may have taken the last terminal, and can then have this session.
             if first and greeting.untried and greeting.reason == Reason.HOST_EXHAUSTED:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from time import monotonic
 
-from ptyrpc.keeper import wire
 from ptyrpc.limits import SEARCH_SECONDS
-from ptyrpc.output.excerpt import Excerpt, excerpt, settled_end
-from ptyrpc.output.lookout import Found, Lookout
-from ptyrpc.output.page import despite_drops
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.view import LogView
+from ptyrpc.output.log.view import LogView
+from ptyrpc.output.page import retry_if_dropped
+from ptyrpc.output.search.match_follower import Found, MatchFollower
+from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.text.excerpt import Excerpt, excerpt, settled_end
+from ptyrpc.protocol import messages
 from ptyrpc.sessions.session import Session
 
 # The kernel sends no event when a process blocks, so it is asked: soon after any output, and
@@ -62,7 +62,9 @@ class Wait:
         self._session = session
         self._start = position
         self._condition = condition
-        self._lookout = Lookout(condition.pattern, position, typed) if condition.pattern else None
+        self._follower = (
+            MatchFollower(condition.pattern, position, typed) if condition.pattern else None
+        )
         self._began = self._next_probe = now = monotonic()
         margin = min(_MOST_DEADLINE_MARGIN, time_left / 3) if time_left else 0
         self._reply_by = now + time_left - margin if time_left is not None else float("inf")
@@ -73,16 +75,16 @@ class Wait:
 
     async def run(self) -> Waited:
         stop = None
-        lookout = self._lookout
+        follower = self._follower
         while True:
             view = self._session.view()
-            if lookout:
+            if follower:
                 if stop:
-                    lookout.lose_patience()
-                if found := await lookout.advance(view, view.total_bytes, self._scan_until):
+                    follower.lose_patience()
+                if found := await follower.advance(view, view.total_bytes, self._scan_until):
                     return await self._result(Stop.MATCH, view, found.position, found)
-                if lookout.position < view.total_bytes:
-                    return await self._result(Stop.WAIT_EXPIRED, view, lookout.settled_position())
+                if follower.position < view.total_bytes:
+                    return await self._result(Stop.WAIT_EXPIRED, view, follower.settled_position())
             if view.final or stop:
                 return await self._result(Stop.EXIT if view.final or not stop else stop, view)
             stop = await self._await_change(view)
@@ -101,8 +103,8 @@ class Wait:
                 return Stop.IDLE
         if monotonic() >= self._expiry:
             return Stop.WAIT_EXPIRED
-        if self._lookout and self._lookout.look_again_at:
-            wake_times.append(self._lookout.look_again_at)
+        if self._follower and self._follower.look_again_at:
+            wake_times.append(self._follower.look_again_at)
         if session.extent.total_bytes == view.total_bytes and not session.ended:
             await session.changed.wait(min(wake_times) - monotonic())
         if session.extent.total_bytes > view.total_bytes:
@@ -110,13 +112,13 @@ class Wait:
         return None
 
     async def _input_is_wanted(self) -> bool:
-        answer = self._session.call(wire.Probe(deep=True))
+        answer = self._session.call(messages.Probe(deep=True))
         await asyncio.wait([answer], timeout=max(self._scan_until - monotonic(), 0))
         quiet = monotonic() - max(self._began, self._session.grew_at)
         self._next_probe = monotonic() + min(
             max(quiet / 2, _FIRST_PROBE_SECONDS), _LAST_PROBE_SECONDS
         )
-        if answer.done() and isinstance(probed := answer.result(), wire.Probed):
+        if answer.done() and isinstance(probed := answer.result(), messages.Probed):
             self._secret = probed.secret
             return probed.input_wanted
         return False
@@ -135,4 +137,4 @@ class Wait:
             secret = self._secret and stop is Stop.INPUT_WANTED
             return Waited(stop, found, secret, position, start - self._start, text)
 
-        return await despite_drops(gather)
+        return await retry_if_dropped(gather)

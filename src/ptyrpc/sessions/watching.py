@@ -5,9 +5,9 @@ from time import monotonic
 from typing import NamedTuple
 
 from ptyrpc.limits import OUTPUT_EVENT_BYTES
-from ptyrpc.output.lookout import Found, Lookout
-from ptyrpc.output.pattern import Pattern
-from ptyrpc.output.view import Dropped, LogView
+from ptyrpc.output.log.view import Dropped, LogView
+from ptyrpc.output.search.match_follower import Found, MatchFollower
+from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.sessions.session import Session
 from ptyrpc.tasks import next_heartbeat
 
@@ -31,7 +31,7 @@ async def follow(
     session: Session, position: int, pattern: Pattern | None, with_output: bool, heartbeat: float
 ) -> AsyncIterator[Output | Gap | Found | None]:
     """Events until the session has ended, with None after each `heartbeat` of quiet."""
-    lookout = Lookout(pattern, position) if pattern else None
+    follower = MatchFollower(pattern, position) if pattern else None
     heartbeat_at = next_heartbeat(heartbeat)
     while True:
         view = session.view()
@@ -42,14 +42,14 @@ async def follow(
             yield event
             position, heartbeat_at = event.end, next_heartbeat(heartbeat)
 
-        if lookout and (found := await lookout.advance(view, position, heartbeat_at)):
+        if follower and (found := await follower.advance(view, position, heartbeat_at)):
             yield found
-            lookout, heartbeat_at = None, next_heartbeat(heartbeat)
+            follower, heartbeat_at = None, next_heartbeat(heartbeat)
         if monotonic() >= heartbeat_at:
             yield None
             heartbeat_at = next_heartbeat(heartbeat)
 
-        if (lookout.position if lookout else position) < session.extent.total_bytes:
+        if (follower.position if follower else position) < session.extent.total_bytes:
             continue
         if view.final and position == view.total_bytes:
             return

@@ -7,7 +7,7 @@ from zlib import crc32
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.keeper.state import load_state
+from ptyrpc.protocol.state import load_state
 from ptyrpc.v1 import session_pb2 as pb
 from tests.durability.faults import history as h
 from tests.durability.faults.jobs import LAST_WORD, MOST_WORDS, Job

@@ -11,7 +11,7 @@ from random import Random
 
 import grpc
 
-from ptyrpc.sessions.state_dir import FORMAT
+from ptyrpc.sessions.store.state_dir import FORMAT
 from tests.durability import support
 from tests.durability.faults import history as h
 from tests.durability.faults.client import Client

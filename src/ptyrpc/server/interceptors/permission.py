@@ -6,11 +6,11 @@ from typing import Any
 
 from ptyrpc.access.checks import Check
 from ptyrpc.access.rules import Action, input_resource
-from ptyrpc.keeper import wire
+from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call, SpawnPlan
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
-from ptyrpc.sessions.record import SessionRecord
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.store.record import SessionRecord
 
 
 class PermissionInterceptor(Interceptor):
@@ -54,7 +54,7 @@ class PermissionInterceptor(Interceptor):
             # answer tells of that, which saves a round trip to the keeper.
             call.until_acted.callback(self._audit_write, call, check, by)
         else:
-            check.secret |= (await session.ask(wire.Probe(deep=False), wire.Probed)).secret
+            check.secret |= (await session.ask(messages.Probe(deep=False), messages.Probed)).secret
             await self.core.guard.authorize([check])
 
     def _audit_write(self, call: Call, check: Check, by: str) -> None:

@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from typing import Any
 
-from ptyrpc.output.pace import Pace
+from ptyrpc.output.scan_scheduler import Pace
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
-from ptyrpc.sessions.record import SessionRecord
 from ptyrpc.sessions.retention import over_owner_limit
+from ptyrpc.sessions.store.record import SessionRecord
 
 
 class QuotaInterceptor(Interceptor):

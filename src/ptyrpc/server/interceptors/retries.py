@@ -10,7 +10,7 @@ from ptyrpc.limits import REQUEST_ID_BYTES
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.fields import within_bytes
-from ptyrpc.sessions.retries import Fingerprint
+from ptyrpc.sessions.request_ids import Fingerprint
 
 
 class RetriesInterceptor(Interceptor):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ptyrpc import limits
 from ptyrpc.errors import invalid
 from ptyrpc.output.page import Query
-from ptyrpc.output.pattern import Pattern
+from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields
 from ptyrpc.sessions.waiting import Condition

@@ -14,7 +14,7 @@ from ptyrpc.hooks import SpawnDraft
 from ptyrpc.server.call import Call, SpawnPlan
 from ptyrpc.server.core import Core
 from ptyrpc.server.requests import fields
-from ptyrpc.sessions.record import SessionRecord
+from ptyrpc.sessions.store.record import SessionRecord
 from ptyrpc.text import quoted
 from ptyrpc.v1 import session_pb2
 from ptyrpc.v1.pty_service_pb2 import SpawnRequest

@@ -4,7 +4,7 @@ import re
 
 from ptyrpc import limits
 from ptyrpc.errors import invalid
-from ptyrpc.keeper import wire
+from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields
 from ptyrpc.server.requests.reading import parse_optional_wait
@@ -36,7 +36,7 @@ def parse_write(call: Call) -> None:
         raise invalid(given[0], "holds the sequence that ends a paste; remove it, or unset paste")
     parse_optional_wait(call)
     modal = any(key.normal != key.application for key in keys)
-    call.input = wire.Write(
+    call.input = messages.Write(
         text=text,
         keys=[key.normal for key in keys],
         application_keys=[key.application for key in keys] if modal else [],

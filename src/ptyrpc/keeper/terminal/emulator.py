@@ -1,0 +1,89 @@
+"""The one adapter over pyghostty, whose version is pinned because this uses its C layer."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pyghostty import Terminal, ffi, lib
+from pyghostty.core import init_sized, read_buf
+
+from ptyrpc.protocol.state import Screen
+
+# It answers colour queries only when it has been given colours.
+_FOREGROUND, _BACKGROUND = (229, 229, 229), (0, 0, 0)
+_CELL_WIDTH, _CELL_HEIGHT = 8, 16
+_APPLICATION_CURSOR, _BRACKETED_PASTE = 1, 2004
+_BLANK_SCREEN = b"\x1b[0m\x1b[r\x1b[H\x1b[2J"
+# Keys are sent as xterm sends them, so the kitty keyboard protocol is not offered.
+_KITTY_KEYBOARD_REPLY = re.compile(rb"\x1b\[\?[0-9]+u")
+
+
+class Emulator:
+    def __init__(self, rows: int, columns: int, on_reply: Callable[[bytes], None]) -> None:
+        self._terminal = Terminal(columns, rows, scrollback=0, fg=_FOREGROUND, bg=_BACKGROUND)
+        self._handle = self._terminal._t[0]
+        self._terminal.on_reply(
+            lambda reply: None if _KITTY_KEYBOARD_REPLY.fullmatch(reply) else on_reply(reply)
+        )
+        self._size_callback = ffi.callback("GhosttyTerminalSizeFn", self._report_size)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_SIZE, self._size_callback)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, ffi.new("uint64_t*", 0))
+
+    def feed(self, data: bytes) -> None:
+        self._terminal.feed(data)
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._terminal.resize(columns, rows, _CELL_WIDTH, _CELL_HEIGHT)
+
+    @property
+    def application_cursor(self) -> bool:
+        return bool(self._terminal.mode(_APPLICATION_CURSOR))
+
+    @property
+    def bracketed_paste(self) -> bool:
+        return bool(self._terminal.mode(_BRACKETED_PASTE))
+
+    def screen(self, position: int) -> Screen:
+        columns, rows = self._terminal.size
+        cursor_column, cursor_row = self._terminal.cursor
+        lines = [line.rstrip(" ") for line in self._terminal.text().split("\n")]
+        return Screen(
+            rows=rows,
+            columns=columns,
+            position=position,
+            lines=lines + [""] * (rows - len(lines)),
+            cursor_row=cursor_row,
+            cursor_column=cursor_column,
+            alternate=bool(self._terminal.get("active_screen", "int")),
+            ansi=_BLANK_SCREEN + self._redraw(rows, columns),
+        )
+
+    def _redraw(self, rows: int, columns: int) -> bytes:
+        visible = init_sized("GhosttySelection")
+        visible.start = self._terminal.ref(0, 0)[0]
+        visible.end = self._terminal.ref(columns - 1, rows - 1)[0]
+        options = init_sized("GhosttyFormatterTerminalOptions")
+        options.emit, options.trim, options.selection = (
+            lib.GHOSTTY_FORMATTER_FORMAT_VT,
+            True,
+            visible,
+        )
+        options.extra.modes = options.extra.scrolling_region = True
+        extra = options.extra.screen
+        extra.cursor = extra.style = extra.charsets = True
+        formatter = ffi.new("GhosttyFormatter*")
+        if lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0]):
+            raise MemoryError("cannot make a screen formatter")
+        try:
+            text: str = read_buf(lambda *out: lib.ghostty_formatter_format_buf(formatter[0], *out))
+        finally:
+            lib.ghostty_formatter_free(formatter[0])
+        return text.encode()
+
+    def _set(self, option: int, value: Any) -> None:
+        lib.ghostty_terminal_set(self._handle, option, value)
+
+    def _report_size(self, terminal: Any, userdata: Any, size: Any) -> bool:
+        size.columns, size.rows = self._terminal.size
+        size.cell_width, size.cell_height = _CELL_WIDTH, _CELL_HEIGHT
+        return True

@@ -1,0 +1,132 @@
+"""Queueing input for a terminal, so that none is cut and no write waits for the program."""
+
+import os
+import select
+import termios
+import time
+from collections import deque
+from typing import NamedTuple
+
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.keeper.loop import WRITE, Loop
+from ptyrpc.limits import CANONICAL_LINE_BYTES, UNREAD_INPUT_BYTES
+from ptyrpc.protocol.input_line import LineDiscipline
+
+KEY_PAUSE_SECONDS = 0.05
+_FOREVER = float("inf")
+_ESCAPE = b"\x1b"
+# Two must fit a line: the mode can change while one is still on its way through the kernel.
+_PIECE_BYTES = CANONICAL_LINE_BYTES // 2
+
+
+class _Chunk(NamedTuple):
+    data: bytes
+    # How long to wait first for the program to read what came before.
+    patience: float = 0
+    # Part of a line that is too long for canonical mode, accepted while the terminal was raw.
+    fragile: bool = False
+
+
+class InputQueue:
+    def __init__(self, loop: Loop, master: int, slave: int) -> None:
+        self._loop = loop
+        self._master = os.dup(master)  # The loop gives each descriptor one callback.
+        self._unread = select.poll()
+        self._unread.register(slave, select.POLLIN)
+        self._queue: deque[_Chunk] = deque()
+        self._queued_bytes = 0
+        self._waiting_since = 0.0
+        self._canonical_length = 0
+        self.deliveries = 0
+
+    def discipline(self) -> LineDiscipline:
+        return LineDiscipline(self._master)
+
+    def all_read(self) -> bool:
+        return not self._queue and self._terminal_is_empty()
+
+    def accept(self, text: bytes, keys: list[bytes], discipline: LineDiscipline) -> None:
+        """Queue all of the input, or refuse all of it. `deliver` sends it on its way."""
+        data = text + b"".join(keys)
+        if self._queued_bytes + len(data) > UNREAD_INPUT_BYTES:
+            raise Refusal(
+                Reason.INPUT_FULL,
+                f"the program has left {self._queued_bytes} bytes of input unread, and the limit "
+                f"is {UNREAD_INPUT_BYTES}; write again once it has read them",
+            )
+        longest = 0
+        if discipline.canonical or len(text) > CANONICAL_LINE_BYTES:
+            pending = self._canonical_length if discipline.canonical else 0
+            longest, pending = discipline.measure(data, pending)
+        if discipline.canonical and longest > CANONICAL_LINE_BYTES:
+            raise Refusal(
+                Reason.LINE_TOO_LONG,
+                f"this input makes a line of {longest} bytes, and a terminal in canonical mode "
+                f"cuts lines at {CANONICAL_LINE_BYTES}; send shorter lines, or use a file",
+            )
+        self._canonical_length = pending if discipline.canonical else 0
+
+        if longest > CANONICAL_LINE_BYTES:
+            starts = range(0, len(text), _PIECE_BYTES)
+            self._queue += (_Chunk(text[at : at + _PIECE_BYTES], _FOREVER, True) for at in starts)
+        elif text:
+            self._queue.append(_Chunk(text))
+        # Two writes in a row reach a program as one. It would take Enter for part of a paste,
+        # and Escape with the next key for an Alt chord.
+        for before, key in zip([_ESCAPE, *keys], keys, strict=False):
+            self._queue.append(_Chunk(key, KEY_PAUSE_SECONDS if before == _ESCAPE else 0))
+        self._queued_bytes += len(data)
+
+    def answer(self, reply: bytes) -> None:
+        """Send the terminal's reply to a query, unless the program has stopped reading."""
+        if self._queued_bytes + len(reply) <= UNREAD_INPUT_BYTES:
+            self._queue.append(_Chunk(reply))
+            self._queued_bytes += len(reply)
+            self.deliver()
+
+    def close(self) -> None:
+        self._queue.clear()
+        self.deliver()
+
+    def deliver(self) -> None:
+        self._loop.unwatch(self._master)
+        while self._queue and self._may_send(self._queue[0]):
+            data, _, fragile = self._queue.popleft()
+            if fragile:
+                data += self._line_flush(data)
+            try:
+                count = os.write(self._master, data)
+            except BlockingIOError:
+                count = 0
+            except OSError:
+                count = len(data)  # The terminal has been hung up: nobody is left to read.
+            self._queued_bytes -= count
+            self.deliveries += 1
+            if count < len(data):
+                self._queue.appendleft(_Chunk(data[count:]))
+                self._loop.watch(self._master, WRITE, self.deliver)
+                return
+
+    def _may_send(self, chunk: _Chunk) -> bool:
+        if chunk.patience and not self._terminal_is_empty():
+            self._waiting_since = self._waiting_since or time.monotonic()
+            waited = time.monotonic() - self._waiting_since
+            if waited < chunk.patience:
+                # No event tells that a terminal's input has been read.
+                self._loop.after(min(waited / 4, KEY_PAUSE_SECONDS), self.deliver)
+                return False
+        self._waiting_since = 0.0
+        return True
+
+    def _line_flush(self, piece: bytes) -> bytes:
+        """If the terminal has turned canonical, VEOF hands over a part line before it is cut."""
+        discipline = self.discipline()
+        if not discipline.canonical or not discipline.measure(piece, 0)[1]:
+            return b""
+        flush = discipline.character(termios.VEOF)
+        self._queued_bytes += len(flush)
+        return flush
+
+    def _terminal_is_empty(self) -> bool:
+        # Unlike FIONREAD, poll first waits for input that is still on its way through the kernel.
+        return not any(events == select.POLLIN for _, events in self._unread.poll(0))

@@ -1,0 +1,146 @@
+"""Whether a foreground process is blocked on its terminal, as /proc shows it."""
+
+import os
+import re
+import select
+import stat
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+
+from ptyrpc.linux.process_tree import possible_descendants
+
+_DEV_TTY = os.makedev(5, 0)
+_POLLFD = struct.Struct("ihh")
+_MOST_DESCRIPTORS = 65_536
+_EPOLL_TARGET = re.compile(rb"^tfd:\s*(\d+) events:\s*([0-9a-f]+)", re.MULTILINE)
+_DEEPEST_EPOLL = 3
+
+
+class ProbeResult(Enum):
+    BLOCKED = "blocked on the terminal"
+    NOT_BLOCKED = "running, or waiting for something else"
+    HIDDEN = "cannot be inspected"
+
+
+def _first_argument(task: str, arguments: list[int]) -> list[int]:
+    return arguments[:1]
+
+
+def _second_argument(task: str, arguments: list[int]) -> list[int]:
+    return arguments[1:2]
+
+
+def _select_set(task: str, arguments: list[int]) -> list[int]:
+    count, address = min(arguments[0] & 0xFFFFFFFF, _MOST_DESCRIPTORS), arguments[1]
+    bits = int.from_bytes(_memory(task, address, (count + 7) // 8), "little")
+    return [descriptor for descriptor in range(count) if bits >> descriptor & 1]
+
+
+def _poll_array(task: str, arguments: list[int]) -> list[int]:
+    count = min(arguments[1] & 0xFFFFFFFF, _MOST_DESCRIPTORS)
+    entries = _POLLFD.iter_unpack(_memory(task, arguments[0], count * _POLLFD.size))
+    return [fd for fd, events, _ in entries if events & (select.POLLIN | select.POLLRDNORM)]
+
+
+Awaited = Callable[[str, list[int]], list[int]]
+
+# Each system call that can wait for input: how to find its descriptors, then its numbers on
+# x86_64 and aarch64. An epoll descriptor is looked into later.
+_CALLS: dict[str, tuple[Awaited, int, int | None]] = {
+    "read": (_first_argument, 0, 63),
+    "readv": (_first_argument, 19, 65),
+    "preadv2": (_first_argument, 327, 286),
+    "splice": (_first_argument, 275, 76),
+    "sendfile": (_second_argument, 40, 71),
+    "select": (_select_set, 23, None),
+    "pselect6": (_select_set, 270, 72),
+    "poll": (_poll_array, 7, None),
+    "ppoll": (_poll_array, 271, 73),
+    "epoll_wait": (_first_argument, 232, None),
+    "epoll_pwait": (_first_argument, 281, 22),
+    "epoll_pwait2": (_first_argument, 441, 441),
+}
+_AWAITED = {
+    x86_64 if os.uname().machine == "x86_64" else aarch64: awaited
+    for awaited, x86_64, aarch64 in _CALLS.values()
+}
+
+
+def inspect_foreground(master: int, slave: int) -> ProbeResult:
+    try:
+        group = os.tcgetpgrp(master)
+    except OSError:
+        return ProbeResult.NOT_BLOCKED
+    devices = (os.fstat(slave).st_rdev, _DEV_TTY)
+    verdict = ProbeResult.NOT_BLOCKED
+    for pid in _members(group):
+        try:
+            tasks = [f"/proc/{pid}/task/{tid}" for tid in os.listdir(f"/proc/{pid}/task")]
+            if any(_blocked_on(task, devices) for task in tasks):
+                return ProbeResult.BLOCKED
+        except PermissionError:
+            verdict = ProbeResult.HIDDEN
+        except OSError:
+            continue  # It has just exited.
+    return verdict
+
+
+def _members(group: int) -> Iterator[int]:
+    """The leader comes first: it is usually the reader, and then no scan is needed."""
+    if group <= 0:
+        return
+    yield group
+    for pid in possible_descendants():
+        try:
+            member = pid != group and os.getpgid(pid) == group
+        except OSError:
+            continue
+        if member:
+            yield pid
+
+
+def _blocked_on(task: str, devices: tuple[int, int]) -> bool:
+    try:
+        call = _read(f"{task}/syscall")
+        number, *arguments = call.split()
+        awaited = _AWAITED.get(int(number)) if number.isdigit() else None
+        if awaited is None:
+            return False
+        descriptors = awaited(task, [int(argument, 16) for argument in arguments])
+        return (
+            any(_reaches(task, descriptor & 0xFFFFFFFF, devices) for descriptor in descriptors)
+            # A stopped task still shows the call that it was in.
+            and _read(f"{task}/stat").rpartition(b") ")[2].startswith(b"S")
+            and _read(f"{task}/syscall") == call
+        )
+    except PermissionError:
+        raise
+    except (OSError, ValueError, OverflowError, struct.error):
+        return False  # It moved on, or exited, while we looked.
+
+
+def _reaches(task: str, descriptor: int, devices: tuple[int, int], depth: int = 0) -> bool:
+    """Whether a descriptor is the terminal, or an epoll set that waits to read from it."""
+    with suppress(FileNotFoundError):
+        status = os.stat(f"{task}/fd/{descriptor}")
+        if stat.S_ISCHR(status.st_mode):
+            return status.st_rdev in devices
+        return depth < _DEEPEST_EPOLL and any(
+            int(events, 16) & select.EPOLLIN and _reaches(task, int(target), devices, depth + 1)
+            for target, events in _EPOLL_TARGET.findall(_read(f"{task}/fdinfo/{descriptor}"))
+        )
+    return False
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _memory(task: str, address: int, size: int) -> bytes:
+    if not address:
+        return b""
+    with open(f"{task}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address)

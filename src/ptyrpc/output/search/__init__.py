@@ -1,0 +1,1 @@
+"""Finding the lines of output that match a pattern."""

@@ -1,0 +1,47 @@
+"""Telling the echo of typed lines from what a program says in reply."""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import islice
+
+from ptyrpc.output.text.scanner import Block
+
+# Echoes come in order, but a line editor may swallow or rewrite some lines.
+_LOOK_AHEAD = 16
+_LONGEST_PREFIX = 256
+
+
+class Echoes:
+    """Each typed line accounts for the first line of output that ends with it."""
+
+    def __init__(self, typed: Sequence[str]) -> None:
+        self._awaited = deque(line.rstrip() for line in typed if line.strip())
+
+    def __bool__(self) -> bool:
+        return bool(self._awaited)
+
+    def take(self, block: Block) -> set[int]:
+        """Which of a block's lines are echoes. Those are no longer awaited."""
+        echoes = set()
+        for index, line in enumerate(block.text().split("\n") if self._awaited else ()):
+            if (number := self._find(line)) is not None:
+                del self._awaited[number]
+                echoes.add(index)
+        return echoes
+
+    def is_echo(self, line: str) -> bool:
+        return self._find(line) is not None
+
+    def may_become_echo(self, line: str) -> bool:
+        """Whether an unfinished line ends with the start of the next awaited echo."""
+        if not self._awaited:
+            return False
+        typed = self._awaited[0][:_LONGEST_PREFIX]
+        return typed in line or any(line.endswith(typed[:size]) for size in range(1, len(typed)))
+
+    def _find(self, line: str) -> int | None:
+        line = line.rstrip()
+        for number, typed in enumerate(islice(self._awaited, _LOOK_AHEAD)):
+            if line.endswith(typed):
+                return number
+        return None

@@ -1,0 +1,102 @@
+"""Finding the first or last lines that match a pattern or come from one stream."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ptyrpc.limits import KIB
+from ptyrpc.output.log.view import LogView
+from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.text.lines import Line, lines_of
+from ptyrpc.output.text.scanner import STEP_BYTES, Block, TimeBudget, scan
+
+_FIRST_WINDOW = 4 * KIB
+_WIDEST_WINDOW = 256 * KIB
+
+
+@dataclass
+class Search:
+    view: LogView
+    pattern: Pattern | None
+    stream: int
+
+    async def first(self, start: int, most: int, time_budget: TimeBudget) -> tuple[list[Line], int]:
+        """Up to `most` lines from position `start` on, and the position that was reached."""
+        found: list[Line] = []
+        reached = start
+        for begin, end in self._windows_from(start):
+            lines, reached = await self._within(begin, end, most - len(found), time_budget)
+            found += lines
+            if len(found) >= most or reached < end or time_budget.spent:
+                break
+        return found, reached
+
+    async def last(self, start: int, most: int, time_budget: TimeBudget) -> tuple[list[Line], bool]:
+        """The last `most` lines from position `start` on, and whether there was time to be sure."""
+        found: list[Line] = []
+        for begin, end in self._windows_back_to(start):
+            if len(found) >= most:
+                break
+            lines, reached = await self._within(begin, end, end - begin, time_budget)
+            if reached < end:
+                return found, False
+            found[:0] = lines[-most:]
+        return found[-most:], True
+
+    async def _within(
+        self, begin: int, end: int, most: int, time_budget: TimeBudget
+    ) -> tuple[list[Line], int]:
+        if time_budget.spent:
+            return [], begin
+        await time_budget.pace.give_way()
+        if await self._ruled_out(begin, end):
+            time_budget.advanced = True
+            return [], end
+        found: list[Line] = []
+        reached = begin
+        async for block in scan(self.view, begin, end, time_budget):
+            found += await self._select(block, most - len(found))
+            # An unfinished last line may hold back half a character, but it has been seen.
+            reached = end if block.offset == self.view.ended_lines else block.end
+            if len(found) >= most:
+                break
+        return found, reached
+
+    async def _ruled_out(self, begin: int, end: int) -> bool:
+        if self.pattern is None or not STEP_BYTES < end - begin <= 2 * _WIDEST_WINDOW:
+            return False
+        return not await self.pattern.may_match(self.view.read(begin, end))
+
+    async def _select(self, block: Block, most: int) -> list[Line]:
+        if self.stream and block.stream != self.stream:
+            return []
+        if self.pattern is None:
+            return lines_of(block, most)
+        if not await self.pattern.may_match(block.raw):
+            return []
+        return [Line.of(block, *hit) for hit in await self.pattern.hits(block.text(), most)]
+
+    def _windows_from(self, begin: int) -> Iterator[tuple[int, int]]:
+        """Growing spans of whole lines, so that an early match costs little."""
+        width = _FIRST_WINDOW
+        while begin < self.view.total_bytes:
+            end = self._boundary(begin + width)
+            if end <= begin:
+                end = self.view.line_start(self.view.locate(begin)[0] + 1)
+            yield begin, end
+            begin, width = end, min(4 * width, _WIDEST_WINDOW)
+
+    def _windows_back_to(self, start: int) -> Iterator[tuple[int, int]]:
+        end, width = self.view.total_bytes, _FIRST_WINDOW
+        while end > start:
+            begin = max(start, self._boundary(end - width)) if end - width > start else start
+            yield begin, end
+            end, width = begin, min(4 * width, _WIDEST_WINDOW)
+
+    def _boundary(self, position: int) -> int:
+        """A position shortly before `position` at which a line begins."""
+        view = self.view
+        if position >= view.total_bytes:
+            return view.total_bytes
+        near = max(view.first_position, position - KIB)
+        newline = view.read(near, position).rfind(b"\n")
+        return near + newline + 1 if newline >= 0 else view.line_start(view.locate(position)[0])

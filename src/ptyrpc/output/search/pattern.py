@@ -1,0 +1,113 @@
+"""What callers look for in clean text: an RE2 pattern, literal strings, or both."""
+
+import asyncio
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import re2
+
+from ptyrpc.errors import invalid
+from ptyrpc.limits import KIB
+from ptyrpc.output.search.prefilter import Prefilter, make_prefilter
+from ptyrpc.text import head_bytes, quoted
+
+T = TypeVar("T")
+
+# RE2 takes at worst (text length x program size) steps, and releases the GIL meanwhile.
+_MOST_STEPS_INLINE = 1_000_000
+_WORTH_SIEVING = 4 * KIB
+_ALL_GROUPS_BYTES = 512 * KIB
+# These mean something else in a text of many lines than in each line alone.
+_SEES_LINE_EDGES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-")
+
+_threads = ThreadPoolExecutor(max_workers=32, thread_name_prefix="re2")
+
+
+class Hit(NamedTuple):
+    line_index: int
+    line: str
+
+
+class Pattern:
+    def __init__(
+        self,
+        pattern: str,
+        literals: Sequence[str] = (),
+        *,
+        ignore_case: bool = False,
+        field: str = "pattern",
+    ) -> None:
+        self._source, self._literals, self._ignore_case = pattern, list(literals), ignore_case
+        sources = [pattern, "|".join(map(re2.escape, literals))]
+        try:
+            self._in_line = [self._compile(source) for source in sources if source]
+            self._in_text = [self._compile(f"(?m){source}") for source in sources if source]
+        except re2.error as error:
+            cause = quoted(error.args[0].decode(errors="replace"))
+            raise invalid(
+                field, f"is not valid RE2, which has no look-around or back-references: {cause}"
+            ) from None
+        self._cost: int = sum(regex.programsize for regex in self._in_line)
+        self._line_by_line = _SEES_LINE_EDGES.search(pattern) is not None
+
+    def _compile(self, source: str) -> Any:
+        options = re2.Options()
+        options.log_errors = False
+        options.never_nl = True
+        options.case_sensitive = not self._ignore_case
+        return re2.compile(source.encode(), options)
+
+    @cached_property
+    def _prefilter(self) -> Prefilter | None:
+        return make_prefilter(self._source, self._literals, ignore_case=self._ignore_case)
+
+    async def may_match(self, raw: bytes) -> bool:
+        """False only if no line of this raw output can match."""
+        if len(raw) < _WORTH_SIEVING or (prefilter := self._prefilter) is None:
+            return True
+        return await _run(lambda: prefilter.may_match(raw), len(raw) * len(prefilter.needles))
+
+    async def hits(self, text: str, most: int) -> list[Hit]:
+        """The first matching lines of `text`."""
+        return await _run(lambda: self._hits(text.encode(), most), len(text) * self._cost)
+
+    async def groups(self, line: str) -> list[str]:
+        """The capture groups in a matching line, cut so that together they fit a reply."""
+        if not self._source or not self._in_line[0].groups:
+            return []
+        match = await _run(lambda: self._in_line[0].search(line.encode()), len(line) * self._cost)
+        found = match.groups(b"") if match else ()
+        share = _ALL_GROUPS_BYTES // max(len(found), 1)
+        return [head_bytes(group.decode(errors="replace"), share) for group in found]
+
+    def _hits(self, text: bytes, most: int) -> list[Hit]:
+        hits = sorted(
+            {hit for n in range(len(self._in_line)) for hit in self._hits_of(n, text, most)}
+        )
+        return hits[:most]
+
+    def _hits_of(self, number: int, text: bytes, most: int) -> list[Hit]:
+        hits: list[Hit] = []
+        start = index = 0
+        while start <= len(text) and len(hits) < most:
+            if not self._line_by_line:
+                match = self._in_text[number].search(text, start)
+                if match is None:
+                    break
+                index += text.count(b"\n", start, match.start())
+                start = text.rfind(b"\n", 0, match.start()) + 1
+            end = text.find(b"\n", start)
+            line = text[start:] if end < 0 else text[start:end]
+            if not self._line_by_line or self._in_line[number].search(line):
+                hits.append(Hit(index, line.decode()))
+            start, index = start + len(line) + 1, index + 1
+        return hits
+
+
+async def _run(work: Callable[[], T], steps: int) -> T:
+    if steps <= _MOST_STEPS_INLINE:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_threads, work)

@@ -1,0 +1,1 @@
+"""Turning raw output into clean text, which is the lines as a person would read them."""

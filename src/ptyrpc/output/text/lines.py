@@ -1,0 +1,38 @@
+"""Lines as Read returns them."""
+
+from typing import NamedTuple
+
+from ptyrpc.limits import LINE_CHARACTERS
+from ptyrpc.output.log.view import LogView
+from ptyrpc.output.text.scanner import Block, TimeBudget, scan
+
+_FRAMING_BYTES = 24
+
+
+class Line(NamedTuple):
+    offset: int
+    text: str
+    truncated: bool
+    stream: int
+
+    @classmethod
+    def of(cls, block: Block, index: int, text: str) -> "Line":
+        truncated = block.truncated or len(text) > LINE_CHARACTERS
+        return cls(block.offset + index, text[:LINE_CHARACTERS], truncated, block.stream)
+
+    def reply_bytes(self) -> int:
+        return len(self.text.encode()) + _FRAMING_BYTES
+
+
+def lines_of(block: Block, most: int) -> list[Line]:
+    texts = block.text().split("\n", most)[:most]
+    return [Line.of(block, index, text) for index, text in enumerate(texts)]
+
+
+async def read_lines(view: LogView, first: int, stop: int, time_budget: TimeBudget) -> list[Line]:
+    """The lines at offsets `first` up to `stop`, or as many as there is time for."""
+    lines: list[Line] = []
+    if first < stop:
+        async for block in scan(view, view.line_start(first), view.line_start(stop), time_budget):
+            lines += lines_of(block, block.count)
+    return lines

@@ -1,0 +1,129 @@
+"""Walking a log line by line, in steps short enough to share an event loop."""
+
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from ptyrpc.limits import KIB, MATCHED_LINE_CHARACTERS
+from ptyrpc.output.log.view import LogView, after_newlines
+from ptyrpc.output.scan_scheduler import Pace
+from ptyrpc.output.text.clean import LineCleaner, clean
+
+STEP_BYTES = 32 * KIB
+_LOOK_BEHIND = 4 * KIB
+
+
+@dataclass(slots=True)
+class Block:
+    """Whole lines of one stream, cleaned only on demand; or one line, already cleaned."""
+
+    offset: int
+    count: int
+    stream: int
+    end: int
+    raw: bytes = b""
+    cleaned: str | None = None
+    truncated: bool = False
+    has_newline: bool = True
+
+    def text(self) -> str:
+        """The lines, with a newline between them but none after the last."""
+        if self.cleaned is None:
+            self.cleaned = clean(self.raw)[:-1]
+        return self.cleaned
+
+    def end_of(self, index: int) -> int:
+        """The position after the block's line number `index`."""
+        return self.end - len(self.raw) + after_newlines(self.raw, index + 1)
+
+
+class LineScanner:
+    def __init__(self, view: LogView, position: int) -> None:
+        self.position = self._line_start = position
+        self.offset, mid_line = view.locate(position)
+        self._line: LineCleaner | None = None
+        self._stream = 0
+        self._preceding = b""
+        if mid_line:
+            line_start = max(view.line_start(self.offset), position - _LOOK_BEHIND)
+            self._preceding = view.read(line_start, position)
+        if self._preceding:
+            self._stream = view.read_run(position - 1, position)[1]
+            self._line = LineCleaner(self._preceding)
+
+    @property
+    def line_bytes(self) -> int:
+        """How much of the open line has been scanned."""
+        return self.position - self._line_start
+
+    def step(self, view: LogView, end: int) -> Block | None:
+        """Scan a little further, and return the lines that this completes."""
+        data, stream = view.read_run(self.position, min(end, self.position + STEP_BYTES))
+        if self._line is None:
+            self._stream = stream
+            if whole := data[: data.rfind(b"\n") + 1]:
+                self.position += len(whole)
+                count = whole.count(b"\n")
+                return self._pass(Block(self.offset, count, stream, self.position, whole))
+            self._line = LineCleaner()
+        elif stream != self._stream:
+            return self._pass(self.open_line(final=True))
+        piece, newline, _ = data.partition(b"\n")
+        self._line.feed(piece.removesuffix(b"\r") if newline else piece)
+        self.position += len(piece) + len(newline)
+        return self._pass(self.open_line(final=True, has_newline=True)) if newline else None
+
+    def open_line(self, *, final: bool, has_newline: bool = False) -> Block | None:
+        """The unfinished line so far. It ends before any half-written character or sequence."""
+        line = self._line
+        if line is None or not self.line_bytes:
+            return None
+        if final:
+            line.finish()
+        end = self.position - line.unsettled_bytes
+        text = line.text()
+        return Block(self.offset, 1, self._stream, end, b"", text, line.overflowed, has_newline)
+
+    def _pass(self, block: Block | None) -> Block | None:
+        self.offset += block.count if block else 1
+        self._line, self._line_start = None, self.position
+        return block
+
+
+class TimeBudget:
+    """The time that a piece of work has. It runs out only once the work has advanced."""
+
+    def __init__(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        self.advanced = False
+        self.pace = Pace()
+
+    @property
+    def late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    @property
+    def spent(self) -> bool:
+        return self.advanced and self.late
+
+
+async def scan(
+    view: LogView, start: int, end: int, time_budget: TimeBudget
+) -> AsyncIterator[Block]:
+    """The lines from `start` to `end`, or as many as there is time for, but at least one."""
+    scanner = LineScanner(view, start)
+    while scanner.position < end:
+        if time_budget.spent:
+            return
+        if time_budget.late and scanner.line_bytes > MATCHED_LINE_CHARACTERS:
+            break
+        await time_budget.pace.give_way()
+        if block := scanner.step(view, end):
+            time_budget.advanced = True
+            yield block
+    if block := scanner.open_line(final=view.final or end < view.total_bytes):
+        time_budget.advanced = True
+        if scanner.position < end:
+            block.truncated = True
+            block.end = min(end, view.line_start(block.offset + 1))
+        yield block

@@ -1,0 +1,1 @@
+"""What the server and the keepers share: their messages, and the files that both use."""

@@ -1,0 +1,55 @@
+"""A session's last writes by request id, so that a retry types nothing.
+
+The file is a ring of fixed slots, each with a checksum. It holds hashes, and never input.
+"""
+
+import os
+import struct
+from binascii import crc32
+from contextlib import suppress
+from typing import NamedTuple
+
+from ptyrpc.limits import REMEMBERED_WRITES
+from ptyrpc.protocol.state import RECEIPTS_FILE, read_or_empty
+
+_BODY = struct.Struct("<16s16sQI?Q7x")  # A receipt and its serial number
+_SLOT = struct.Struct(f"<{_BODY.size}sI")
+
+
+class WriteReceipt(NamedTuple):
+    request_key: bytes
+    request_digest: bytes
+    position: int
+    written: int
+    secret: bool
+
+
+class ReceiptRing:
+    def __init__(self, directory: str) -> None:
+        self._path = f"{directory}/{RECEIPTS_FILE}"
+        self._descriptor = -1
+        self._added = 0
+        self.packed = bytearray()
+
+    def add(self, receipt: WriteReceipt) -> None:
+        start = self._added % REMEMBERED_WRITES * _SLOT.size
+        self._added += 1
+        body = _BODY.pack(*receipt, self._added)
+        self.packed[start : start + _SLOT.size] = slot = _SLOT.pack(body, crc32(body))
+        # A full disk must not stop input. The next server then learns the ring from Hello.
+        with suppress(OSError):
+            if self._descriptor < 0:
+                self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
+            os.pwrite(self._descriptor, slot, start)
+
+
+def unpack_receipts(packed: bytes) -> list[WriteReceipt]:
+    """A ring's undamaged receipts, oldest first."""
+    slots = _SLOT.iter_unpack(packed[: len(packed) - len(packed) % _SLOT.size])
+    bodies = [_BODY.unpack(body) for body, checksum in slots if crc32(body) == checksum]
+    return [WriteReceipt(*body[:-1]) for body in sorted(bodies, key=lambda body: body[-1])]
+
+
+def load_receipts(directory: str) -> list[WriteReceipt]:
+    size = REMEMBERED_WRITES * _SLOT.size
+    return unpack_receipts(read_or_empty(f"{directory}/{RECEIPTS_FILE}", size))

@@ -1,0 +1,79 @@
+"""Remembering what each request id did, so that a retry does nothing twice."""
+
+import hashlib
+from collections import deque
+from typing import NamedTuple
+
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.limits import REMEMBERED_WRITES
+from ptyrpc.names import Scope
+from ptyrpc.protocol.receipts import WriteReceipt
+from ptyrpc.sessions.store.record import SessionRecord
+from ptyrpc.tasks import Notifier
+
+
+class Fingerprint(NamedTuple):
+    """A request's id and content, as hashes. The id salts the content, which may be a secret."""
+
+    key: bytes = b""
+    digest: bytes = b""
+
+    @classmethod
+    def of(cls, scope: Scope, request_id: str, content: bytes) -> "Fingerprint":
+        name = f"{scope.principal}\0{scope.owner}\0{request_id}".encode()
+        return cls(_hash(b"key\0" + name), _hash(b"%d\0%b%b" % (len(name), name, content)))
+
+
+class Receipt(NamedTuple):
+    digest: bytes
+    session_id: str
+    write: WriteReceipt | None = None
+
+
+class RequestIds:
+    def __init__(self) -> None:
+        self._receipts: dict[bytes, Receipt] = {}
+        self._writes: dict[str, deque[bytes]] = {}
+        self._in_flight: dict[bytes, Notifier] = {}
+
+    async def claim(self, request: Fingerprint) -> Receipt | None:
+        """The receipt of an earlier try. With None, this try is the first, and must `release`."""
+        while earlier := self._in_flight.get(request.key):
+            await earlier.wait()
+        receipt = self.find(request)
+        if receipt is None:
+            self._in_flight[request.key] = Notifier()
+        return receipt
+
+    def find(self, request: Fingerprint) -> Receipt | None:
+        receipt = self._receipts.get(request.key)
+        if receipt and receipt.digest != request.digest:
+            raise Refusal(
+                Reason.REQUEST_ID_REUSED,
+                "this request_id was used for a request with other content; use a new one",
+            )
+        return receipt
+
+    def release(self, request: Fingerprint) -> None:
+        self._in_flight.pop(request.key).notify()
+
+    def add_spawn(self, record: SessionRecord) -> None:
+        if record.request_key:
+            self._receipts[record.request_key] = Receipt(record.request_digest, record.id)
+
+    def add_write(self, session_id: str, write: WriteReceipt) -> None:
+        if write.request_key in self._receipts:
+            return
+        self._receipts[write.request_key] = Receipt(write.request_digest, session_id, write)
+        keys = self._writes.setdefault(session_id, deque())
+        keys.append(write.request_key)
+        if len(keys) > REMEMBERED_WRITES:
+            self._receipts.pop(keys.popleft(), None)
+
+    def forget(self, record: SessionRecord) -> None:
+        for key in (record.request_key, *self._writes.pop(record.id, ())):
+            self._receipts.pop(key, None)
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]

@@ -1,0 +1,1 @@
+"""The server's files in the state directory."""
