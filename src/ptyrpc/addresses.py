@@ -1,4 +1,4 @@
-"""Where servers listen and keep things by default, which clients must agree on."""
+"""A server's default address and directories, and the syntax of addresses."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from ptyrpc.errors import StartupError
 from ptyrpc.text import quoted
 
 UNIX_PATH_BYTES = 107
-# In a state directory: the Unix address that its server last listened on
+# This file in a state directory holds the Unix address that its server last listened on.
 ADDRESS_FILE = "started-on"
 
 
@@ -31,14 +31,14 @@ def default_address() -> str:
 
 
 def unix_path(address: str) -> Path | None:
-    """The absolute path in `unix:PATH` or `unix:///PATH`, or None for any other address."""
+    """Return the absolute path in `unix:PATH` or `unix:///PATH`, or None for other addresses."""
     if not address.startswith("unix:"):
         return None
     return Path(address.removeprefix("unix:").removeprefix("//")).expanduser().absolute()
 
 
 def grpc_target(address: str) -> str:
-    """An address as gRPC reads it, which is as a URI."""
+    """Return an address in the form that gRPC needs, in which a Unix path is a URI."""
     path = unix_path(address)
     return f"unix://{quote(bytes(path))}" if path else address
 
@@ -53,6 +53,6 @@ def split_host_port(address: str) -> tuple[str, int]:
 
 
 def _xdg(variable: str) -> Path | None:
-    # The XDG specification has a relative path ignored.
+    # The XDG specification says to ignore a relative path.
     path = Path(os.environ.get(variable, ""))
     return path if path.is_absolute() else None

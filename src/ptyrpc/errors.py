@@ -7,7 +7,7 @@ DOMAIN = "ptyrpc"
 
 
 class Reason(StrEnum):
-    """An `ErrorInfo.reason`; `code` is the name of the gRPC status code it travels with."""
+    """A value of `ErrorInfo.reason`. Its `code` names the gRPC status code that goes with it."""
 
     code: str
 
@@ -51,7 +51,7 @@ class Reason(StrEnum):
 
 
 class Refusal(Exception):
-    """A call fails. The message names the cause and the way out; `details` is for programs."""
+    """Fails a call. The message gives the cause and the remedy, and `details` is for programs."""
 
     def __init__(self, reason: Reason, message: str, **details: str) -> None:
         super().__init__(message)
@@ -61,7 +61,7 @@ class Refusal(Exception):
 
 
 class StartupError(Exception):
-    """The server cannot start as it was asked to; the message is all the operator sees."""
+    """The server cannot start as it was asked to. The operator sees only the message."""
 
 
 def invalid(field: str, problem: str) -> Refusal:
@@ -89,7 +89,7 @@ def exhausted(resource: str) -> Refusal:
 
 
 def shortage(error: BaseException) -> Refusal | None:
-    """The refusal for an error that means the host has run out of something."""
+    """If an error means that the host has run out of something, return the refusal for it."""
     if isinstance(error, OSError) and error.errno in _SHORTAGES:
         return exhausted(_SHORTAGES[error.errno])
     return None

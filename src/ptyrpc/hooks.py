@@ -10,7 +10,7 @@ from typing import Literal
 
 @dataclass(kw_only=True)
 class HookContext:
-    """Common to every hook. What a call does not have is empty."""
+    """The fields that every hook gets. A field that does not apply to the call is empty."""
 
     principal: str
     owner: str
@@ -21,7 +21,7 @@ class HookContext:
 
 @dataclass(kw_only=True)
 class SpawnDraft(HookContext):
-    """For `before_spawn`, which may change `argv`, `workdir`, `env` and `timeout`."""
+    """The argument of `before_spawn`, which may change `argv`, `workdir`, `env` and `timeout`."""
 
     argv: list[str]
     env: dict[str, str]
@@ -31,7 +31,7 @@ class SpawnDraft(HookContext):
 
 @dataclass(kw_only=True)
 class Evaluation(HookContext):
-    """For `evaluate`, which may change `effect` and `message`."""
+    """The argument of `evaluate`, which may change `effect` and `message`."""
 
     action: str
     resources: list[str]
@@ -44,7 +44,7 @@ class Evaluation(HookContext):
 
 @dataclass(kw_only=True)
 class CallOutcome(HookContext):
-    """For `after_call`. `code` is the gRPC code's name, and `reason` is empty if that is OK."""
+    """The argument of `after_call`. `code` names the gRPC code. If it is OK, `reason` is empty."""
 
     method: str
     code: str

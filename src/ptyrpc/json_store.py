@@ -1,6 +1,6 @@
-"""Records on disk, one JSON file each.
+"""Records on disk, with one JSON file for each.
 
-A damaged file costs one record, and deleting one needs no free space.
+Unlike in a database, a damaged file costs only one record, and deleting needs no free space.
 """
 
 import logging
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class JsonStore(Generic[T]):
+    """A directory of records of one type, each stored under a key."""
+
     def __init__(self, path: Path, record_type: type[T]) -> None:
         path.mkdir(mode=0o700, exist_ok=True)
         self._path = path
@@ -27,7 +29,7 @@ class JsonStore(Generic[T]):
     def load(
         self, is_valid: Callable[[str, T], bool] = lambda key, record: True
     ) -> Iterator[tuple[str, T]]:
-        """Every readable record, with its key. A damaged one is set aside and reported."""
+        """Yield each key and its record. A damaged file is logged, and renamed to `.damaged`."""
         for draft in self._path.glob("*.new"):
             with suppress(OSError):
                 draft.unlink()
@@ -47,7 +49,7 @@ class JsonStore(Generic[T]):
         write_atomically(self._path / f"{key}.json", msgspec.json.encode(record), sync=sync)
 
     def save_eventually(self, key: str, record: T) -> bool:
-        """Save now and return True or, if the disk refuses, leave it to `retry_saves`."""
+        """Try to save a record, and say whether that worked. If not, `retry_saves` tries again."""
         self._unsaved[key] = record
         with suppress(OSError):
             self.save(key, record)
@@ -58,7 +60,7 @@ class JsonStore(Generic[T]):
         return key in self._unsaved
 
     def retry_saves(self) -> list[str]:
-        """Return the keys that are now saved."""
+        """Try the failed saves again, and return the keys of those that have now worked."""
         saved = []
         for key, record in list(self._unsaved.items()):
             if not self.save_eventually(key, record):

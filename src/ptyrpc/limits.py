@@ -1,4 +1,4 @@
-"""Every limit: those that the config's `[limits]` sets, and those that nothing changes."""
+"""Every limit: the fixed ones as constants, and those that the config sets in `Limits`."""
 
 from dataclasses import dataclass
 
@@ -58,10 +58,11 @@ PENDING_ASKS = 32
 ANSWER_MESSAGE_BYTES = 1024
 SAVED_PATTERNS = 32
 
-# Ended sessions, notices and closed owners that are kept, each, for one principal
+# One principal keeps at most this many ended sessions, this many notices and this many closed
+# owners.
 KEPT_PER_PRINCIPAL = 1000
 
-# What a reply's lines or items may fill, which leaves room for a session under 2 MiB
+# A reply's lines or items may fill this much. With its session, the reply then stays under 2 MiB.
 PAYLOAD_BYTES = 2 * MIB - 128 * KIB
 
 

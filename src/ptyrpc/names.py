@@ -1,4 +1,4 @@
-"""Who holds a session, and the ids that name things across nodes."""
+"""The names of owners, and the ids of sessions, asks and approvals."""
 
 import secrets
 from typing import NamedTuple
@@ -10,18 +10,18 @@ NODE_METADATA = "ptyrpc-node"
 
 
 class Scope(NamedTuple):
-    """An owner, which means nothing apart from the principal that named it."""
+    """An owner together with its principal. Two principals' owners of one name are unrelated."""
 
     principal: str
     owner: str
 
 
 def new_id(kind: str, node: str) -> str:
-    """An id such as `pty_0badcafe.NODE`, which tells a proxy where the thing lives."""
+    """Return a new id such as `pty_0badcafe.NODE`. The node's name lets clients route calls."""
     local = f"{kind}_{secrets.token_hex(4)}"
     return f"{local}.{node}" if node else local
 
 
 def node_of(identifier: str) -> str:
-    """The node that an id names, or "" if it names none."""
+    """Return the node that an id names, or "" if it names none."""
     return identifier.partition(".")[2]

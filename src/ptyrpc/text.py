@@ -6,17 +6,17 @@ _NAMED_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def head_bytes(text: str, size: int) -> str:
-    """The longest start of `text` that takes at most `size` bytes of UTF-8."""
+    """Return the longest start of `text` that takes at most `size` bytes of UTF-8."""
     return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
 
 
 def tail_bytes(text: str, size: int) -> str:
-    """The longest end of `text` that takes at most `size` bytes of UTF-8."""
+    """Return the longest end of `text` that takes at most `size` bytes of UTF-8."""
     return text[-size:].encode()[-size:].decode(errors="ignore") if size > 0 else ""
 
 
 def visible(text: str) -> str:
-    """`text` with everything that a terminal would act on or hide spelled as an escape."""
+    """Replace every character that a terminal would act on or hide by a backslash escape."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else _escape(char) for char in text)
@@ -27,12 +27,12 @@ def _escape(char: str) -> str:
 
 
 def quoted(text: str, most: int = 200) -> str:
-    """`text` made fit for an error message: short, visible and in quotes."""
+    """Prepare text for an error message: shorten it, escape it, and put it in quotes."""
     return f'"{visible(text[:most])}{"..." if len(text) > most else ""}"'
 
 
 def visible_json(document: bytes) -> bytes:
-    """The same JSON with only printable ASCII in it, for a log that may be shown in a terminal."""
+    """Rewrite JSON with only printable ASCII, for a log that may be shown in a terminal."""
     if document.isascii() and b"\x7f" not in document:
         return document
     return json.dumps(json.loads(document), separators=(",", ":")).encode()

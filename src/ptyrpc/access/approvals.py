@@ -1,4 +1,4 @@
-"""Stored approvals: what approvers have answered ALWAYS to, in this project."""
+"""Stored approvals: the asks that an approver has answered with ALWAYS, in this project."""
 
 import time
 from pathlib import Path
@@ -17,7 +17,9 @@ class Approval(Struct, kw_only=True):
     principal: str
     action: str
     resources: list[str]
+    # Whether `resources` are patterns with wildcards, or exact text.
     patterns: bool
+    # For the action `input`, the command of the sessions that the approval is for.
     command: str
     approver: str
     create_time_ns: int
@@ -34,17 +36,17 @@ class Approval(Struct, kw_only=True):
 
 class Approvals:
     def __init__(self, path: Path, project_id: str, node: str) -> None:
-        self._folder = JsonStore(path, Approval)
+        self._store = JsonStore(path, Approval)
         self._project_id = project_id
         self._node = node
-        ours = [found for _, found in self._folder.load() if found.project_id == project_id]
+        ours = [found for _, found in self._store.load() if found.project_id == project_id]
         self._approvals = {a.id: a for a in sorted(ours, key=lambda a: a.create_time_ns)}
 
     def all(self) -> list[Approval]:
         return list(self._approvals.values())
 
     def covering(self, check: Check, resources: list[str]) -> list[str] | None:
-        """The ids of approvals that together cover all of `resources`, if any do."""
+        """Return the ids of approvals that together cover all of `resources`, or else None."""
         ids = []
         for resource in resources:
             found = next((a for a in self._approvals.values() if a.covers(check, resource)), None)
@@ -65,13 +67,13 @@ class Approvals:
             approver=approver,
             create_time_ns=time.time_ns(),
         )
-        self._folder.save(approval.id, approval, sync=True)
+        self._store.save(approval.id, approval, sync=True)
         self._approvals[approval.id] = approval
         return approval
 
     def revoke(self, approval_id: str) -> bool:
         if approval_id not in self._approvals:
             return False
-        self._folder.delete(approval_id, sync=True)
+        self._store.delete(approval_id, sync=True)
         del self._approvals[approval_id]
         return True

@@ -1,4 +1,7 @@
-"""Calls that wait for an approver. An ask lives exactly as long as its call waits."""
+"""Asks: the questions that are put to an approver when the rules neither allow nor deny a call.
+
+The call waits for the answer, and its ask exists for exactly as long as it waits.
+"""
 
 import asyncio
 import time
@@ -17,6 +20,8 @@ from ptyrpc.text import quoted
 
 
 class Answer(NamedTuple):
+    """How an ask ended. `by` is for the audit log, and no `refusal` means that it was allowed."""
+
     by: str
     refusal: Refusal | None = None
 
@@ -25,7 +30,8 @@ class Answer(NamedTuple):
 class Ask:
     id: str
     check: Check
-    # The resources that rules left open. Empty where a hook asked, which no approval overrides.
+    # The resources that the rules ask about. This is empty if a hook raised the ask, so that no
+    # stored approval can answer it.
     undecided: list[str]
     message: str
     create_time_ns: int
@@ -67,7 +73,7 @@ class Asks:
         if ask is None:
             raise Refusal(
                 Reason.ASK_NOT_FOUND,
-                f"there is no pending ask {quoted(ask_id)}; ListAsks shows those there are",
+                f"there is no pending ask {quoted(ask_id)}; call ListAsks to see the pending ones",
             )
         if ask.check.scope.principal == approver.name and approver is not LOCAL:
             raise Refusal(
@@ -89,6 +95,7 @@ class Asks:
         return approval
 
     def reject(self, ask: Ask, approver: str, message: str) -> None:
+        """Refuse an ask, and with it every other pending ask of the same owner."""
         by = f"approver:{approver}"
         if message:
             corrected = Refusal(Reason.CORRECTED, f"an approver rejected this, saying: {message}")
@@ -99,12 +106,13 @@ class Asks:
         self.withdraw(lambda check: check.scope == ask.check.scope, declined, by)
 
     def withdraw(self, which: Callable[[Check], bool], refusal: Refusal, by: str) -> None:
+        """Refuse every pending ask whose check `which` selects."""
         for ask in self.pending():
             if which(ask.check):
                 self._settle(ask, Answer(by, refusal))
 
     async def follow(self, heartbeat: float) -> AsyncIterator[Ask | str | None]:
-        """Each ask, and later its id when it has ended; None after each `heartbeat` of quiet."""
+        """Yield each ask, then its id when it has ended, and None whenever a heartbeat is due."""
         shown: set[str] = set()
         while True:
             quiet_until = next_heartbeat(heartbeat)

@@ -1,4 +1,4 @@
-"""The audit log: who asked for what, what was decided, and by what. One JSON object a line."""
+"""The audit log, with one JSON object for each decision: who asked for what, and who decided."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ class AuditLog:
         )
 
     def record(self, **fields: object) -> None:
-        """A full disk must not stop a Kill, so entries that it refuses are only counted."""
+        """Append an entry. If the disk is full it is only counted, so that a Kill still works."""
         entry = {"time": datetime.now(UTC), **fields}
         if self._missed:
             entry["entries_missed"] = self._missed

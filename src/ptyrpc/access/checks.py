@@ -1,4 +1,4 @@
-"""A check: one action on some resources, with what is known of the session concerned."""
+"""Checks, which are the questions that permission rules answer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ SECRET = "<secret>"
 
 @dataclass(slots=True)
 class Check:
+    """Whether a caller may do one action to some resources, with facts about the session."""
+
     scope: Scope
     action: Action
     resources: list[str]
@@ -19,6 +21,7 @@ class Check:
     workdir: str
     description: str
     labels: Mapping[str, str]
+    # Input at a password prompt is secret, and is shown to no hook, approver or log.
     secret: bool = False
 
     def for_approvers(self) -> list[str]:

@@ -1,16 +1,16 @@
-"""Envoy's `x-forwarded-client-cert` header, which has an element for each proxy passed.
+"""Parsing Envoy's `x-forwarded-client-cert` header, to which each proxy adds an element.
 
-In the text form, commas part elements and semicolons part an element's `key=value` pairs. Keys
-ignore case. A value that holds a separator is in double quotes, with `\\"` for a quote. The JSON
-form is an array of objects. Both must be accepted: a proxy that appends follows the form that
-it was sent.
+In the text form, commas separate elements and semicolons separate an element's `key=value` pairs.
+Keys ignore case. A value that holds a separator is in double quotes, with `\\"` for a quote. The
+JSON form is an array of objects. Both must be accepted, because a proxy that appends an element
+uses the form that it was sent.
 """
 
 import re
 
 import msgspec
 
-# Possessive, so that the time taken is linear in whatever a client sent.
+# The quantifiers are possessive, so that matching takes linear time whatever a client sends.
 _PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?:[^"\\]|\\.)*+)"|([^",;]*+))\s*+([,;]|\Z)')
 
 
@@ -20,10 +20,10 @@ class _Element(msgspec.Struct):
 
 
 def last_client_names(header: str) -> list[str]:
-    """The URI and DNS names in the last element, the only one that the nearest proxy vouches for.
+    """Return the URI and DNS names in the last element, which the trusted proxy itself added.
 
-    Raises ValueError unless the whole header is well formed, because an earlier element comes
-    from the client, and an open quote in it could swallow the start of the last.
+    This raises ValueError unless the whole header is well formed. Earlier elements come from the
+    client, and an unclosed quote in one of them could hide where the last element starts.
     """
     parse = _names_in_json if header.lstrip().startswith("[") else _names_in_text
     return [name for name in parse(header) if name]

@@ -20,6 +20,8 @@ _HOOK_MESSAGE_BYTES = 1000
 
 
 class Verdict(NamedTuple):
+    """The decision on a check so far. `by` names what made it, for the audit log."""
+
     check: Check
     effect: Effect
     by: str
@@ -28,6 +30,8 @@ class Verdict(NamedTuple):
 
 
 class Guard:
+    """Decides whether checks are allowed, and writes each decision to the audit log."""
+
     def __init__(
         self,
         policy: Policy,
@@ -43,7 +47,10 @@ class Guard:
         self._audit = audit
 
     def allowed_outright(self, check: Check) -> str | None:
-        """What allows a check, if no hook or approver need see it. This is not audited."""
+        """If a check is allowed with no hook or approver, return what allows it.
+
+        The caller must write the audit entry.
+        """
         if self._evaluate:
             return None
         verdict = self._by_rules(check)
@@ -54,7 +61,11 @@ class Guard:
         checks: Sequence[Check],
         while_asking: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        """Return if every check is allowed. Nobody is asked about a call that is denied anyway."""
+        """Return once every check is allowed, or raise a Refusal.
+
+        All checks go through the rules and the hook first, so that nobody is asked about a call
+        that would be denied anyway. Each wait for an approver happens inside `while_asking()`.
+        """
         verdicts = [self._unless_denied(check) for check in checks]
         if self._evaluate:
             verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
@@ -68,7 +79,7 @@ class Guard:
                 asked = True
         if asked:
             for check in checks:
-                self._unless_denied(check)  # A reload may have brought a deny meanwhile.
+                self._unless_denied(check)  # A reload may have added a deny rule meanwhile.
 
     def _unless_denied(self, check: Check) -> Verdict:
         verdict = self._by_rules(check)

@@ -1,4 +1,4 @@
-"""Who is calling, as proven by a token, a certificate or a trusted proxy."""
+"""Principals: who is calling, as proven by a token, a certificate or a trusted proxy."""
 
 import hashlib
 import hmac
@@ -25,6 +25,7 @@ class Principal:
         return role in self.roles or (role == "user" and "admin" in self.roles)
 
 
+# Every caller is this principal when the config names none.
 LOCAL = Principal("local", ("user", "approver"))
 
 
@@ -40,7 +41,7 @@ def hash_token(token: str) -> str:
 
 @dataclass(frozen=True)
 class Policy:
-    """The part of the config that SIGHUP reloads."""
+    """The principals and rules, which are the part of the config that SIGHUP reloads."""
 
     principals: tuple[Principal, ...] = ()
     rules: tuple[Rule, ...] = ()
@@ -53,6 +54,7 @@ class Policy:
         return next((p for p in self.principals or (LOCAL,) if p.name == name), None)
 
     def rules_for(self, name: str) -> tuple[Rule, ...] | None:
+        """Return the rules for a principal, or None if the config has no rules for anyone."""
         principal = self.named(name)
         return self.rules + (principal.rules if principal else ()) if self.has_rules else None
 
@@ -65,7 +67,7 @@ class Policy:
             caller = self._by_certificate(credentials.certificate_names, "client certificate")
         else:
             raise _bad("this server needs `authorization: Bearer TOKEN` or a client certificate")
-        # Any spawned command can reach loopback, so only a proven proxy may speak for others.
+        # Any spawned command could send this header, so it counts only from the role `proxy`.
         if credentials.forwarded_certificate is None or not caller.has("proxy"):
             return caller
         try:
@@ -79,7 +81,7 @@ class Policy:
         if scheme.lower() != "bearer" or not token:
             raise _bad("authorization must have the form `Bearer TOKEN`")
         digest = hash_token(token.strip())
-        # Every hash is compared in full, so the time taken tells nothing.
+        # Every hash is compared in full, so that the time taken reveals nothing about them.
         holders = [p for p in self.principals if hmac.compare_digest(p.token_sha256, digest)]
         if not holders:
             raise _bad("the token is not one of this server's; `ptyrpc token new` makes one")
@@ -94,7 +96,7 @@ class Policy:
 
 
 def fold_name(name: str) -> str:
-    """DNS names ignore letter case, and URIs do not."""
+    """Normalize a certificate name. DNS names ignore letter case, and URIs do not."""
     return name if ":" in name else name.lower()
 
 

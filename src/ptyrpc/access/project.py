@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def project_id(project: Path) -> str:
-    """The git root commit, which worktrees and clones share, or else a hash of the path."""
+    """Return the git root commit, which all clones share, or else a hash of the path."""
     with suppress(OSError, subprocess.SubprocessError):
         roots = subprocess.run(
             ["git", "-C", project, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--"],

@@ -1,7 +1,7 @@
-"""Quotas, held as reservations, so that calls which race cannot overshoot them.
+"""Quotas on sessions and streams. They are reserved in advance, so racing calls cannot overshoot.
 
-A slot is taken under the session's id before anything starts, and is the same slot for as long
-as the session runs. Nothing is ever counted twice, or not at all.
+A Spawn reserves a slot under its session's id before anything starts, and the session keeps that
+slot until it ends. So every session is counted exactly once.
 """
 
 import math
@@ -38,7 +38,7 @@ class Quotas:
         self.hold(session_id, scope)
 
     def hold(self, session_id: str, scope: Scope) -> None:
-        """Count a session whatever the limits, as for one that an earlier server started."""
+        """Count a session even if that exceeds a limit. An earlier server may have started it."""
         if session_id not in self._slots:
             self._slots[session_id] = scope
             self._by_owner[scope] += 1
@@ -54,7 +54,7 @@ class Quotas:
 
     @contextmanager
     def asking(self, session_id: str) -> Iterator[None]:
-        """A spawn that waits for an approver gives up its server-wide slot meanwhile."""
+        """Free a Spawn's server-wide slot while it waits for an approver, and then reclaim it."""
         self._asking.add(session_id)
         yield
         self._require_server_slot()

@@ -1,7 +1,7 @@
-"""Permission rules: pure, with no I/O.
+"""Matching permission rules. This module does no I/O.
 
-The last rule that matches a resource decides it. Among several resources deny beats ask, and
-ask beats allow.
+The last rule that matches a resource decides it. Among several resources deny beats ask, and ask
+beats allow.
 """
 
 import re
@@ -22,7 +22,7 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _LITERAL_START = re.compile(r"[^*?]+")
 _FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
 _CONTROL_BYTE = re.compile(r"[\x00-\x1f\x7f]")
-# Ctrl-C and Ctrl-U, after which a shell has forgotten the line so far.
+# This matches up to the last Ctrl-C or Ctrl-U, which make a shell discard the line so far.
 _LINE_RESET = re.compile(r".*\\x(?:03|15)", re.DOTALL)
 
 
@@ -32,7 +32,7 @@ class Rule:
     resource: str
     effect: Effect
     command: str | None = None
-    # Where it is written, such as `permissions.rules[2]`.
+    # Where the rule is in the config, such as `permissions.rules[2]`.
     source: str = field(default="", compare=False)
 
     def applies(self, action: Action, resource: str, command: str) -> bool:
@@ -50,13 +50,15 @@ class Rule:
 
 
 class Ruling(NamedTuple):
+    """The effect for one resource, and the rule that gave it. That is None if no rule matched."""
+
     effect: Effect
     resource: str
-    rule: Rule | None  # None where a default decided
+    rule: Rule | None
 
 
 def decide(rules: Sequence[Rule] | None, action: Action, resource: str, command: str) -> Ruling:
-    """`rules` is None where the config has no rule at all, for anyone."""
+    """Decide one resource. `rules` is None if the config has no rules for anyone."""
     for rule in reversed(rules or ()):
         if rule.applies(action, resource, command):
             return Ruling(rule.effect, resource, rule)
@@ -83,10 +85,10 @@ def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whole-string: `*` is any run, `?` is one character, and a final ` *` is optional."""
+    """Match all of `text`. `*` is any text, `?` is one character, and a final ` *` is optional."""
     if pattern in ("*", text):
         return True
-    # Most other rules are settled by their first characters.
+    # Most patterns that do not match can be ruled out by their first characters, with no regex.
     if (start := _LITERAL_START.match(pattern.removesuffix(" *"))) and not text.startswith(
         start[0]
     ):
@@ -95,7 +97,7 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def input_resource(line: bytes) -> str:
-    """A typed line as rules see it, with control bytes and invalid UTF-8 as `\\xNN`."""
+    """Return a typed line as rules see it, with control bytes and invalid UTF-8 as `\\xNN`."""
     text = line.decode(errors="backslashreplace")
     return _CONTROL_BYTE.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
@@ -108,7 +110,7 @@ def _compile(pattern: str) -> Any:
 
 
 def _spellings(action: Action, text: str) -> list[str]:
-    """The forms of a resource that a deny rule is tried on."""
+    """Return the forms of a resource that a deny rule is tried on, such as `rm` for `/bin/rm`."""
     if action in ("env", "external_directory"):
         return [text]
     spellings = [text]

@@ -1,1 +1,1 @@
-"""The server's TOML config: its schema, and reading it as people really save it."""
+"""The server's TOML config file: its schema, and how it is read."""

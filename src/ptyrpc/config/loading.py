@@ -1,4 +1,4 @@
-"""Reading the config file. Whatever is wrong with it is reported by key."""
+"""Reading the config file. Each error names the key that is wrong."""
 
 import codecs
 import difflib
@@ -80,6 +80,7 @@ def _convert(base: Path, kind: type, value: Any) -> object:
 
 
 def _anchor(address: str, base: Path) -> str:
+    """Make a relative Unix socket path relative to `base`, the config file's directory."""
     if not address.startswith("unix:"):
         return address
     return f"unix:{base / os.path.expanduser(address.removeprefix('unix:').removeprefix('//'))}"

@@ -13,15 +13,15 @@ Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
 class Seconds(float):
-    pass
+    """A span of time, which the file may give with a unit, as in "5m"."""
 
 
 class Bytes(int):
-    pass
+    """A size, which the file may give with a unit, as in "128MiB"."""
 
 
 class Table(Struct, forbid_unknown_fields=True):
-    pass
+    """A table of the TOML file. A key that is not one of its fields is an error."""
 
 
 class ServerTable(Table):

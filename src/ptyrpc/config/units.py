@@ -16,7 +16,7 @@ _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgt])(ib|i|b)|b|bytes)?", re.ASCII)
 
 
 def parse_seconds(value: object) -> float:
-    """`90`, `"90s"`, `"1.5 min"` or `"1h30m"`."""
+    """Parse a span such as `90`, `"90s"`, `"1.5 min"` or `"1h30m"`."""
     seconds = _as_number(value)
     if seconds is None and isinstance(value, str):
         text = " ".join(value.lower().split())
@@ -31,7 +31,7 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_bytes(value: object) -> int:
-    """`1048576`, `"128MiB"` or `"2 GB"`. A bare `"128M"` could mean either, and is refused."""
+    """Parse a size such as `1048576`, `"128MiB"` or `"2 GB"`. `"128M"` is refused as ambiguous."""
     size = _as_number(value)
     if isinstance(value, str) and (match := _SIZE.fullmatch(" ".join(value.lower().split()))):
         number, prefix, kind = match.groups()
