@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from ptyrpc.output.log.format import MARK, STDERR, STDOUT, LogWriter, Mark, data_path, index_path
+from ptyrpc.output.log.format import MARK, STDERR, STDOUT, Mark, data_path, index_path
 from ptyrpc.output.log.view import Dropped, LogView
+from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.output.page import Query, read_page
 from ptyrpc.output.search.pattern import Pattern
 from tests.durability.support import numbers

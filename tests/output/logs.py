@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 from hypothesis import strategies as st
 
-from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL, LogWriter
+from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.output.log.view import LogView
+from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.output.text.clean import clean
 
 FRAGMENTS = [

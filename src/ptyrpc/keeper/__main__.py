@@ -1,10 +1,18 @@
-"""The launcher's start, as `python -m ptyrpc.keeper SOCKET DESCRIPTOR_LIMIT SCRATCH`."""
+"""Starts the launcher: `python -m ptyrpc.keeper SOCKET DESCRIPTOR_LIMIT SCRATCH_DIRECTORY`.
+
+A running server of an older release starts this too, once the package has been upgraded under it,
+so the module's name and its arguments must stay as they are.
+"""
 
 import os
 import sys
 
-# Libraries import `threading`, whose handler would more than double the cost of every fork, to
-# repair threads that are never started here.
+# This replaces a function of the standard library, for the launcher and its keepers only.
+#
+# pyghostty imports `threading`, which registers a handler that runs in the child of every fork to
+# clean up after the parent's threads. That handler more than doubles the cost of a fork, and each
+# spawn needs two. These processes never start a thread (import-linter checks it), so the handler
+# has nothing to do. Python cannot unregister one, so registering is turned off before the import.
 os.register_at_fork = lambda **handlers: None
 
 from ptyrpc.keeper.launcher import main  # noqa: E402

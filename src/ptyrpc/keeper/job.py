@@ -1,4 +1,4 @@
-"""What a process that the launcher has just forked does: keep a session, or replay a screen."""
+"""What a process does after the launcher has forked it: keep a session, or replay a screen."""
 
 import os
 import select
@@ -9,81 +9,91 @@ from pathlib import Path
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper.keeper import Keeper
-from ptyrpc.keeper.spawn.command import start_child
-from ptyrpc.keeper.spawn.preforked_child import PreforkedChild
-from ptyrpc.keeper.terminal.screen_tracker import replay
-from ptyrpc.linux import syscalls
+from ptyrpc.keeper.spawn.command import CommandStarter
+from ptyrpc.keeper.terminal.replay import replay_screen
+from ptyrpc.linux import prctl
 from ptyrpc.linux.process_tree import descendants, kill_all, reap
+from ptyrpc.linux.signals import signal_pipe
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.frames import FrameReader, encode_frame, request_reader
 from ptyrpc.protocol.state import CRASH_FILE, STATE_FILE, State, save_state
 
-_MOST_DESCRIPTORS = 2
+_MAX_DESCRIPTORS = 2
 
 
 def run_job(server: socket.socket) -> None:
-    """The server sends one byte with the job's descriptors, and then the job."""
-    preforked = None
-    if not _has_spoken(server):
-        syscalls.set_name(b"ptyrpc-spare")
-        with suppress(OSError):  # If the shortage lasts, the job will meet it and say so.
-            preforked = PreforkedChild()
-    _, descriptors, flags, _ = socket.recv_fds(server, 1, _MOST_DESCRIPTORS)
-    received = bytearray()
-    while (body := next(messages.take_frames(received), None)) is None:
+    """Wait for a job from the server, and do it.
+
+    The server first sends one byte that carries the job's descriptors, and then a Start or a
+    Replay. A process that has been sent nothing yet is the spare keeper, and prepares for a Start.
+    """
+    starter = CommandStarter()
+    if not _is_readable(server):
+        prctl.set_name(b"ptyrpc-spare")
+        starter.prepare()
+    _, descriptors, flags, _ = socket.recv_fds(server, 1, _MAX_DESCRIPTORS)
+    requests = request_reader()
+    while (frame := next(iter(requests), None)) is None:
         if flags & socket.MSG_CTRUNC or not (data := server.recv(65_536)):
             return
-        received += data
-    syscalls.set_name(b"ptyrpc-keeper")
-    _, job = messages.REQUESTS.decode(body)
+        requests.feed(data)
+    prctl.set_name(b"ptyrpc-keeper")
+    _, job = frame
     if isinstance(job, messages.Replay):
-        screen = replay(job, is_wanted=lambda: not _has_spoken(server))
+        # The server sends nothing after a Replay, so a readable socket means that it has hung up.
+        screen = replay_screen(job, is_wanted=lambda: not _is_readable(server))
         with suppress(ConnectionError):
-            server.sendall(messages.frame(0, messages.Shown(screen)))
+            server.sendall(encode_frame(messages.ScreenShown(screen)))
     elif isinstance(job, messages.Start):
         try:
-            _keep(job, server, bytes(received), preforked, *descriptors)
+            _keep_session(job, server, requests, starter, *descriptors)
         except Exception:
             with suppress(OSError):
                 Path(job.directory, CRASH_FILE).write_text(traceback.format_exc())
             raise
+    else:
+        why = "the installed ptyrpc is older than the running server; restart the server"
+        refuse(server, Refusal(Reason.INTERNAL, why))
 
 
 def refuse(server: socket.socket, error: Exception, *, untried: bool = True) -> None:
+    """Tell the server that its job has failed. `untried` says that the command never ran."""
     refusal = error if isinstance(error, Refusal) else shortage(error)
     if refusal is None:
         refusal = Refusal(Reason.INTERNAL, f"cannot start a keeper: {error}")
     with suppress(OSError):
-        server.sendall(messages.frame(0, messages.Failed(refusal.reason, refusal.message, untried)))
+        server.sendall(encode_frame(messages.Failed(refusal.reason, refusal.message, untried)))
 
 
-def _has_spoken(server: socket.socket) -> bool:
+def _is_readable(server: socket.socket) -> bool:
     return bool(select.select([server], [], [], 0)[0])
 
 
-def _keep(
+def _keep_session(
     start: messages.Start,
     server: socket.socket,
-    received: bytes,
-    preforked: PreforkedChild | None,
+    requests: FrameReader[messages.Request],
+    starter: CommandStarter,
     listener: int,
     workdir: int,
 ) -> None:
-    child = None
+    command = None
     try:
-        syscalls.become_subreaper()
-        signals, _ = syscalls.signal_pipe()
+        prctl.become_subreaper()
+        signals, _ = signal_pipe()
         save_state(start.directory, State(start.rows, start.columns))
-        child = start_child(start, workdir, preforked)
+        command = starter.start(start, workdir)
         os.close(workdir)
-        keeper = Keeper(start, child, socket.socket(fileno=listener), signals)
+        keeper = Keeper(start, command, socket.socket(fileno=listener), signals)
     except (Refusal, OSError) as error:
+        # The preforked child may be left, or a command that started just before a shortage.
         with suppress(OSError):
-            while reap()[1]:  # The preforked, or a command that began just before a shortage
+            while reap()[1]:
                 kill_all(descendants())
                 os.wait()
-        # Without its state file the next server, too, knows that nothing ran.
+        # A directory with no state file tells any later server, too, that nothing ran.
         with suppress(OSError):
             os.unlink(f"{start.directory}/{STATE_FILE}")
-        refuse(server, error, untried=child is None)
+        refuse(server, error, untried=command is None)
         return
-    keeper.run(server, received)
+    keeper.run(server, requests)

@@ -1,8 +1,8 @@
-"""One session's keeper: it outlives any server, and sees the session to its end.
+"""The keeper: the process that runs one session to its end, whether or not a server is up.
 
-The end comes in this order. The command exits; descendants get a moment to finish their output
-and are then ended; the last output is stored; the exit is recorded; and only then is the server
-told. So whoever sees the end can read every byte, and finds no process left.
+A session ends in this order. The command exits. Its descendants get a moment to finish their
+output, and are then ended. The last output is stored, and the exit is recorded. Only then is the
+server told, so whoever sees the exit can read every byte and finds no process left.
 """
 
 import os
@@ -14,88 +14,102 @@ from contextlib import suppress
 from ptyrpc.errors import Reason
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
-from ptyrpc.keeper.server_connection import ServerConnection
-from ptyrpc.keeper.spawn.command import Child
-from ptyrpc.keeper.terminal.terminal import Reply, Terminal
+from ptyrpc.keeper.server_connection import Reply, ServerConnection
+from ptyrpc.keeper.spawn.command import Command
+from ptyrpc.keeper.terminal.terminal import Terminal
+from ptyrpc.keeper.terminator import Terminator
 from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
-from ptyrpc.linux import syscalls
-from ptyrpc.linux.process_tree import Terminator, reap, signal_group
-from ptyrpc.output.log.format import LogWriter
+from ptyrpc.linux.process_tree import reap, signal_group
+from ptyrpc.linux.signals import signal_name
+from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.frames import FrameReader
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.state import Cause, Exit, State, save_state
 
-_FLOOD_BYTES, _FLOOD_SECONDS = 64 * KIB, 0.008
+# A batch of output this large is part of a flood, and the report of it may wait this long.
+_FLOOD_BYTES, _FLOOD_REPORT_SECONDS = 64 * KIB, 0.008
+# How long descendants may go on writing after the command has exited.
 _LINGER_SECONDS = 0.25
 _DISK_RETRY_SECONDS = 0.1
-_FAREWELL_SECONDS = 1.0
+_LAST_REPORT_SECONDS = 1.0
 
 _NO_TERMINAL = messages.Failed(Reason.NO_TERMINAL, "the session has pipes and no terminal")
+_ALREADY_STARTED = messages.Failed(Reason.INTERNAL, "this keeper already has a session")
 
 
 class Keeper:
     def __init__(
-        self, start: messages.Start, child: Child, listener: socket.socket, signals: int
+        self, start: messages.Start, command: Command, listener: socket.socket, signals: int
     ) -> None:
+        """Later servers connect to `listener`. `signals` is the reading end of `signal_pipe`."""
         self._start = start
         self._signals = signals
-        self._state = State(start.rows, start.columns, child.pid, os.getpid())
+        self._state = State(start.rows, start.columns, command.pid, os.getpid())
         self._loop = loop = Loop()
         self._log = LogWriter(start.directory, start.segment_bytes)
         self._recorder = Recorder(
-            loop, self._log, child.outputs, start.segment_bytes, self._on_stored
+            loop, self._log, command.outputs, start.segment_bytes, self._on_stored
         )
         self._terminal = (
-            None if start.pipes else Terminal(loop, start, child, self._log, self._recorder)
+            Terminal(loop, start, command.pty, self._log, self._recorder) if command.pty else None
         )
         self._terminator = Terminator(loop, on_give_up=self._finish)
-        self._link = ServerConnection(loop, listener, self._on_request, self._on_server)
+        self._server = ServerConnection(
+            loop, listener, self._on_request, self._on_connected, self._on_disconnected
+        )
+        # None until the command has exited.
         self._wait_status: int | None = None
         self._cause = Cause.FINISHED
-        self._impatient = False
-        self._untold_bytes = 0
+        self._told_to_end = False
+        self._unreported_bytes = 0
 
-    def run(self, server: socket.socket, received: bytes) -> None:
-        self._save()
+    def run(self, server: socket.socket, requests: FrameReader[messages.Request]) -> None:
+        self._save_state()
         if self._start.timeout:
             self._loop.after(self._start.timeout, self._on_timeout)
         self._loop.watch(self._signals, READ, self._on_signal)
-        self._link.adopt(server, received)
+        self._server.adopt(server, requests)
         self._loop.run()
-        self._link.flush(_FAREWELL_SECONDS)
+        self._server.flush(_LAST_REPORT_SECONDS)
 
-    def _on_server(self, present: bool) -> None:
-        if not present:
-            self._loop.after(self._start.orphan_timeout, self._on_orphaned)
-            return
+    def _on_connected(self) -> None:
         self._loop.cancel(self._on_orphaned)
         terminal = self._terminal
         line = terminal.line if terminal else InputLine()
         receipts = bytes(terminal.receipts.packed) if terminal else b""
-        self._link.tell(
+        self._server.report(
             messages.Hello(messages.VERSION, self._state, self._log.extent, line, receipts)
         )
 
+    def _on_disconnected(self) -> None:
+        self._loop.after(self._start.orphan_timeout, self._on_orphaned)
+
     def _on_stored(self, data: bytes) -> None:
         extent = self._log.extent
-        # A flood is told in the largest events that a watcher takes.
-        self._untold_bytes += len(data)
-        later = len(data) >= _FLOOD_BYTES and self._untold_bytes + len(data) <= OUTPUT_EVENT_BYTES
-        self._link.tell_extent(extent, later=later)
+        # In a flood, the report waits until there is enough output to fill one Watch event.
+        self._unreported_bytes += len(data)
+        has_room = self._unreported_bytes + len(data) <= OUTPUT_EVENT_BYTES
+        later = len(data) >= _FLOOD_BYTES and has_room
+        self._server.report_extent(extent, later=later)
         if later:
-            self._loop.after(_FLOOD_SECONDS, self._link.send_extent)
+            self._loop.after(_FLOOD_REPORT_SECONDS, self._server.send_extent)
         else:
-            self._untold_bytes = 0
+            self._unreported_bytes = 0
         if self._terminal:
-            self._terminal.display.note(data, extent)
+            self._terminal.screen.on_output(data, extent)
 
-    def _on_request(self, request: messages.Request, reply: Reply) -> None:
+    def _on_request(self, request: messages.Request | None, reply: Reply) -> None:
         terminal = self._terminal
-        if isinstance(request, messages.End):
+        if request is None:
+            reply(messages.TOO_OLD)
+        elif isinstance(request, messages.Start | messages.Replay):
+            reply(_ALREADY_STARTED)
+        elif isinstance(request, messages.End):
             self._end(request.cause)
-        elif isinstance(request, messages.Rest):
-            self._recorder.rest(request.seconds)
-        elif self._wait_status is not None and not isinstance(request, messages.Show):
+        elif isinstance(request, messages.PauseOutput):
+            self._recorder.pause_for(request.seconds)
+        elif self._wait_status is not None and not isinstance(request, messages.ShowScreen):
             reply(messages.ENDED)
         elif isinstance(request, messages.Signal):
             group = terminal.foreground_group() if terminal else 0
@@ -107,13 +121,13 @@ class Keeper:
             terminal.write(request, reply)
         elif isinstance(request, messages.Probe):
             reply(terminal.probe(request.deep))
-        elif isinstance(request, messages.Show):
+        elif isinstance(request, messages.ShowScreen):
             self._recorder.catch_up()
-            terminal.display.show(lambda screen: reply(messages.Shown(screen)))
+            terminal.screen.show(lambda screen: reply(messages.ScreenShown(screen)))
         elif isinstance(request, messages.Resize):
             terminal.resize(request.rows, request.columns)
             self._state.rows, self._state.columns = request.rows, request.columns
-            self._announce()
+            self._publish_state()
             reply(messages.Done())
 
     def _on_signal(self) -> None:
@@ -130,13 +144,13 @@ class Keeper:
         self._end(Cause.SHUTDOWN)
 
     def _end(self, cause: Cause) -> None:
-        self._impatient = True
-        self._reap()  # If the command has already exited, the end is its own.
+        self._told_to_end = True
+        self._reap()  # If the command has already exited, the cause stays FINISHED.
         if self._wait_status is None and not self._terminator.started:
             self._cause = cause
             self._state.killing = True
             self._terminator.end_command(self._state.pid)
-            self._announce()
+            self._publish_state()
 
     def _reap(self) -> None:
         statuses, children_remain = reap()
@@ -151,21 +165,25 @@ class Keeper:
             self._finish()
 
     def _finish(self) -> None:
+        """Store the last output, record the exit, and stop.
+
+        On a full disk this waits for room, unless the keeper has been told to end the session.
+        """
         if self._state.exit:
             return
         self._loop.cancel(self._terminator.end_leftovers)
         self._terminator.cancel()
         self._recorder.drain()
-        if self._recorder.stalled and not self._impatient:
+        if self._recorder.stalled and not self._told_to_end:
             self._loop.after(_DISK_RETRY_SECONDS, self._finish)
             return
         if self._terminal:
             self._terminal.stop_input()
-            self._terminal.display.close()
-        code, signal_name = _describe(self._wait_status)
+            self._terminal.screen.close()
+        code, fatal_signal = _exit_code_and_signal(self._wait_status)
         self._state.exit = Exit(
             code=code,
-            signal=signal_name,
+            signal=fatal_signal,
             cause=self._cause,
             time_ns=time.time_ns(),
             extent=self._log.extent,
@@ -173,23 +191,24 @@ class Keeper:
             survivors=self._terminator.survivors,
             unsaved_bytes=self._recorder.abandon() if self._recorder.stalled else 0,
         )
-        self._announce()
+        self._publish_state()
         self._loop.stop()
 
-    def _announce(self) -> None:
-        self._save()
-        self._link.tell(messages.Changed(self._state))
+    def _publish_state(self) -> None:
+        self._save_state()
+        self._server.report(messages.StateChanged(self._state))
 
-    def _save(self) -> None:
-        # A copy-on-write file system can refuse even this. A server that is there still hears.
+    def _save_state(self) -> None:
+        # A full copy-on-write file system can refuse even to overwrite a file. A connected server
+        # still learns the state from the report.
         with suppress(OSError):
             save_state(self._start.directory, self._state)
 
 
-def _describe(wait_status: int | None) -> tuple[int, str]:
+def _exit_code_and_signal(wait_status: int | None) -> tuple[int, str]:
     if wait_status is None:
         return -1, ""
     if os.WIFEXITED(wait_status):
         return os.WEXITSTATUS(wait_status), ""
     number = os.WTERMSIG(wait_status)
-    return 128 + number, syscalls.signal_name(number)
+    return 128 + number, signal_name(number)

@@ -1,9 +1,11 @@
-"""The launcher: a small process without threads or gRPC, whose only work is to fork keepers.
+"""The launcher: a small process without threads or gRPC, whose job is to fork keepers.
 
-The server sends it a connection, and nothing else; a keeper learns its job from that.
-Everything that a keeper will need is imported here, so keepers share that memory, and
-outlive an upgrade of the package. The launcher stays until its last keeper has gone, to end
-whatever one of them orphans by dying.
+The server sends it one end of a connection. The launcher forks, and the new process reads its job
+from that connection. Everything that a keeper needs is imported before the fork, so keepers share
+that memory and are not affected when the package is upgraded.
+
+If a keeper dies, its descendants become the launcher's children, and the launcher kills them. So it
+stays until its last keeper has gone, even when its server has stopped.
 """
 
 import gc
@@ -19,11 +21,13 @@ from ptyrpc.keeper.job import refuse, run_job
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.warmup import warm_up
 from ptyrpc.limits import MIB
-from ptyrpc.linux import syscalls
+from ptyrpc.linux import prctl
+from ptyrpc.linux.malloc import keep_freed_memory
 from ptyrpc.linux.process_tree import descendants, kill_all, reap
+from ptyrpc.linux.signals import catch_signals, reset_signals, signal_pipe
 
 _SWEEP_SECONDS = 0.05
-_MOST_SWEEPS = 40
+_MAX_SWEEPS = 40
 
 
 class Launcher:
@@ -33,7 +37,7 @@ class Launcher:
         self._loop = Loop()
         self._keepers: set[int] = set()
         self._sweeps_left = 0
-        self._signals = syscalls.signal_pipe()
+        self._signals = signal_pipe()
 
     def run(self) -> None:
         with suppress(ConnectionError):
@@ -82,12 +86,13 @@ class Launcher:
         os.read(self._signals[0], 4096)
         statuses, _ = reap()
         if any(statuses[pid] for pid in self._keepers & statuses.keys()):
-            self._sweeps_left = _MOST_SWEEPS
+            self._sweeps_left = _MAX_SWEEPS
             self._loop.after(0, self._sweep)
         self._keepers -= statuses.keys()
         self._stop_if_done()
 
     def _sweep(self) -> None:
+        """Kill the processes that a dead keeper has left, and repeat until there are none."""
         orphans = descendants(sparing=self._keepers)
         kill_all(orphans)
         self._sweeps_left = self._sweeps_left - 1 if orphans else 0
@@ -101,15 +106,16 @@ class Launcher:
 
 
 def main(server: int, descriptor_limit: int, scratch: str) -> None:
-    syscalls.reset_signals()
-    syscalls.catch(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
-    syscalls.become_subreaper()
-    syscalls.keep_freed_memory(2 * MIB)
+    reset_signals()
+    catch_signals(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
+    prctl.become_subreaper()
+    keep_freed_memory(2 * MIB)
     warm_up(scratch, keeping=server)
-    syscalls.set_name(b"ptyrpc-launcher")
+    prctl.set_name(b"ptyrpc-launcher")
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
-    # Whoever reads the server's stderr should see it end with the server.
+    # Replace the server's stderr with /dev/null, so that its reader sees it close with the server.
     os.dup2(sys.stdin.fileno(), sys.stderr.fileno())
-    gc.freeze()  # A collection in a keeper would otherwise copy every page of the heap.
+    # A garbage collection in a keeper would write to every object, and so copy the shared pages.
+    gc.freeze()
     Launcher(socket.socket(fileno=server)).run()

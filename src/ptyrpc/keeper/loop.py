@@ -1,4 +1,4 @@
-"""A keeper's event loop. asyncio would cost each of a thousand keepers a megabyte."""
+"""A small event loop for the launcher and the keepers. asyncio would cost each one a megabyte."""
 
 import select
 import time
@@ -10,7 +10,7 @@ READ, WRITE = select.POLLIN, select.POLLOUT
 
 
 class Loop:
-    """One callback for each descriptor, and at most one timer for each callback."""
+    """Each descriptor has one callback. Each callback has one timer, which `after` replaces."""
 
     def __init__(self) -> None:
         self._poll = select.poll()
@@ -38,7 +38,7 @@ class Loop:
     def run(self) -> None:
         timers, watchers = self._timers, self._watchers
         while self._running:
-            # poll counts milliseconds in an int, which holds 24 days.
+            # poll's timeout overflows at 24 days, so wait for one day at most.
             wait = min(max(min(timers.values()) - time.monotonic(), 0), 86_400) if timers else -1
             for descriptor, _ in self._poll.poll(wait * 1000):
                 if self._running and (watcher := watchers.get(descriptor)):

@@ -1,8 +1,8 @@
-"""Draining a command's output into the log.
+"""Reading a command's output and appending it to the log.
 
-Output is stored at once, except in a flood, where it is gathered for a few milliseconds so
-that the server wakes seldom. What the disk will not take is held, and reading stops, which
-holds the command back until there is room.
+Output is stored at once. The exception is a flood, where it is gathered for a few milliseconds so
+that the server is woken less often. If the disk is full, the recorder is `stalled`: it holds what
+it has read and stops reading, which blocks the command until there is room.
 """
 
 import os
@@ -14,16 +14,17 @@ from functools import partial
 
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.limits import KIB, MIB
-from ptyrpc.output.log.format import TERMINAL, LogWriter
+from ptyrpc.output.log.format import TERMINAL
+from ptyrpc.output.log.writer import LogWriter
 
-_BEAT_SECONDS = 0.004
-# More than either within one beat is a flood.
-_CALM_STORES = 24
-_CALM_BYTES = 16 * KIB
+_WINDOW_SECONDS = 0.004
+# Output counts as a flood when it reaches either of these within one window.
+_FLOOD_STORES = 24
+_FLOOD_BYTES = 16 * KIB
 _BATCH_BYTES = 256 * KIB
 _TERMINAL_READ_BYTES, _PIPE_READ_BYTES = 8 * KIB, 64 * KIB
 _DISK_RETRY_SECONDS = 0.1
-# More than the kernel buffers. It bounds a drain against a writer that would not die.
+# This is more than the kernel buffers. It ends a drain even if a writer could not be killed.
 _DRAIN_BYTES = 2 * MIB
 
 
@@ -44,23 +45,24 @@ class Recorder:
             self._more.register(descriptor, READ)
         self._batch_bytes = min(_BATCH_BYTES, segment_bytes)
         self._on_stored = on_stored
+        # Output that has been read but not yet stored, as pairs of a stream and its pieces.
         self._held: deque[tuple[int, list[bytes]]] = deque()
-        self._beat_end = 0.0
+        self._window_end = 0.0
         self._stores = self._stored_bytes = 0
-        self._paused = self._resting = self._listening = False
+        self._paused = self._briefly_paused = self._watching = False
         self.held_bytes = 0
         self.stalled = False
-        self._listen()
+        self._update_watching()
 
-    def pause(self, paused: bool) -> None:
+    def set_paused(self, paused: bool) -> None:
         self._paused = paused
-        self._listen()
+        self._update_watching()
 
-    def rest(self, seconds: float) -> None:
-        """Leave the cores to others. Only `catch_up` and `drain` read meanwhile."""
-        self._resting = True
-        self._loop.after(seconds, self._end_rest)
-        self._listen()
+    def pause_for(self, seconds: float) -> None:
+        """Stop reading for a moment, to free the CPU. `catch_up` and `drain` still read."""
+        self._briefly_paused = True
+        self._loop.after(seconds, self._end_brief_pause)
+        self._update_watching()
 
     def drain(self) -> None:
         """Store what the command has written so far, as far as the disk allows."""
@@ -77,7 +79,7 @@ class Recorder:
                     break
 
     def catch_up(self) -> None:
-        """Like `drain`, but one batch at most, and nothing while reading is held back."""
+        """Store at most one batch of waiting output, unless reading is paused or stalled."""
         if not (self._paused or self.stalled):
             for descriptor in list(self._outputs):
                 self._read(descriptor, self._batch_bytes)
@@ -85,38 +87,39 @@ class Recorder:
                 self._store()
 
     def abandon(self) -> int:
-        """Give up on the disk, and return how many bytes that costs."""
+        """Stop waiting for a full disk, and return how many bytes of output are lost."""
         for descriptor in list(self._outputs):
             self._read(descriptor, _DRAIN_BYTES)
         return self.held_bytes
 
-    def _end_rest(self) -> None:
-        self._resting = False
-        self._listen()
+    def _end_brief_pause(self) -> None:
+        self._briefly_paused = False
+        self._update_watching()
 
-    def _listen(self) -> None:
-        listening = not (self._paused or self._resting or self.stalled)
-        if listening != self._listening:
-            self._listening = listening
+    def _update_watching(self) -> None:
+        watching = not (self._paused or self._briefly_paused or self.stalled)
+        if watching != self._watching:
+            self._watching = watching
             for descriptor in self._outputs:
-                if listening:
+                if watching:
                     self._loop.watch(descriptor, READ, partial(self._on_readable, descriptor))
                 else:
                     self._loop.unwatch(descriptor)
 
     def _on_readable(self, descriptor: int) -> None:
-        flooding = self._stores >= _CALM_STORES or self._stored_bytes >= _CALM_BYTES
-        self._read(descriptor, self._batch_bytes, until=self._beat_end if flooding else 0)
+        flooding = self._stores >= _FLOOD_STORES or self._stored_bytes >= _FLOOD_BYTES
+        self._read(descriptor, self._batch_bytes, until=self._window_end if flooding else 0)
         if self._held:
             self._store()
 
-    def _read(self, descriptor: int, most: int, until: float = 0) -> bool:
-        """Read until `most` bytes are held, and say whether more may be waiting.
+    def _read(self, descriptor: int, limit: int, until: float = 0) -> bool:
+        """Read until `limit` bytes are held, and say whether more may be waiting.
 
-        A terminal buffers so little that a command stands still whenever we do anything else. So
-        up to the time `until`, this waits for more by itself rather than go round the loop.
+        A terminal's buffer is so small that a flooding command blocks whenever the keeper is not
+        reading. So until the time `until`, this waits for more output itself, without returning
+        to the event loop.
         """
-        stream, room = self._outputs[descriptor], most - self.held_bytes
+        stream, room = self._outputs[descriptor], limit - self.held_bytes
         size = _TERMINAL_READ_BYTES if stream == TERMINAL else _PIPE_READ_BYTES
         pieces: list[bytes] = []
         try:
@@ -135,18 +138,18 @@ class Recorder:
             self._loop.unwatch(descriptor)
             self._more.unregister(descriptor)
             del self._outputs[descriptor]
-        self.held_bytes = most - room
+        self.held_bytes = limit - room
         if pieces and self._held and self._held[-1][0] == stream:
             self._held[-1][1].extend(pieces)
         elif pieces:
             self._held.append((stream, pieces))
-        return self.held_bytes >= most and descriptor in self._outputs
+        return self.held_bytes >= limit and descriptor in self._outputs
 
     def _store(self) -> None:
         self._loop.cancel(self._store)
         self.stalled = False
-        if (now := time.monotonic()) >= self._beat_end:
-            self._beat_end, self._stores, self._stored_bytes = now + _BEAT_SECONDS, 0, 0
+        if (now := time.monotonic()) >= self._window_end:
+            self._window_end, self._stores, self._stored_bytes = now + _WINDOW_SECONDS, 0, 0
         self._stores += 1
         stored = []
         while self._held and not self.stalled:
@@ -160,6 +163,6 @@ class Recorder:
                 self._held.appendleft((stream, [data[count:]]))
                 self.stalled = True
                 self._loop.after(_DISK_RETRY_SECONDS, self._store)
-        self._listen()
+        self._update_watching()
         if data := b"".join(stored):
             self._on_stored(data)

@@ -1,4 +1,4 @@
-"""A keeper's connection to whichever server there is. It never blocks on one."""
+"""A keeper's connection to the current server, if there is one. It never blocks on the server."""
 
 import socket
 from collections.abc import Callable
@@ -8,50 +8,63 @@ from functools import partial
 from ptyrpc.keeper.loop import READ, WRITE, Loop
 from ptyrpc.output.log.format import Extent
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.frames import NO_CALL, FrameReader, encode_frame, request_reader
 
-_RETRY_SECONDS = 0.01
+# Sends the answer to one request.
+Reply = Callable[[messages.Report], None]
+
+_ACCEPT_RETRY_SECONDS = 0.01
 
 
 class ServerConnection:
+    """Passes on the server's requests, sends reports, and accepts the next server's connection."""
+
     def __init__(
         self,
         loop: Loop,
         listener: socket.socket,
-        on_request: Callable[[messages.Request, Callable[[messages.Report], None]], None],
-        on_server: Callable[[bool], None],
+        on_request: Callable[[messages.Request | None, Reply], None],
+        on_connected: Callable[[], None],
+        on_disconnected: Callable[[], None],
     ) -> None:
+        """`on_request` gets None for a request that this keeper cannot decode."""
         self._loop = loop
         self._listener = listener
         self._on_request = on_request
-        self._on_server = on_server
+        self._on_connected = on_connected
+        self._on_disconnected = on_disconnected
         self._server: socket.socket | None = None
-        self._incoming = bytearray()
+        self._requests = request_reader()
         self._outgoing = bytearray()
-        self._untold_extent: Extent | None = None
+        self._unsent_extent: Extent | None = None
         self._unanswered_writes = 0
         self._dispatching = False
         listener.setblocking(False)
         loop.watch(listener.fileno(), READ, self._accept)
 
-    def adopt(self, server: socket.socket, received: bytes = b"") -> None:
+    def adopt(self, server: socket.socket, requests: FrameReader[messages.Request]) -> None:
+        """Start to use a connection. `requests` holds whatever has been read from it so far."""
         server.setblocking(False)
-        self._server = server
-        self._incoming += received
+        self._server, self._requests = server, requests
         self._loop.watch(server.fileno(), READ, self._on_ready)
-        self._on_server(True)
+        self._on_connected()
         self._dispatch()
 
-    def tell(self, report: messages.Report, call: int = 0) -> None:
+    def report(self, report: messages.Report, call: int = NO_CALL) -> None:
+        """Send a report. With no server it is dropped, because Hello informs the next one."""
         if self._server:
             backlog = bool(self._outgoing)
             self._queue_extent()
-            self._outgoing += messages.frame(call, report)
+            self._outgoing += encode_frame(report, call)
             if not backlog:
                 self._send()
 
-    def tell_extent(self, extent: Extent, *, later: bool = False) -> None:
-        """Only the newest extent matters, so a stopped server makes nothing pile up here."""
-        self._untold_extent = extent
+    def report_extent(self, extent: Extent, *, later: bool = False) -> None:
+        """Report that the log has grown: now, or with `later` at the next `send_extent`.
+
+        Each extent replaces any unsent one, so nothing piles up while the server is not reading.
+        """
+        self._unsent_extent = extent
         if not (later or self._outgoing or self._dispatching):
             self.send_extent()
 
@@ -61,14 +74,17 @@ class ServerConnection:
             self._send()
 
     def flush(self, seconds: float) -> None:
+        """Wait up to `seconds` for the server to take the unsent reports, before exiting."""
         if self._server and self._outgoing:
             with suppress(OSError):
                 self._server.settimeout(seconds)
                 self._server.sendall(self._outgoing)
 
     def _accept(self) -> None:
-        # What the last server asked before it died comes first, so that Hello covers it. That
-        # includes a write that still waits for the emulator, or its retry would be typed too.
+        # The previous server may have sent requests just before it died. They are carried out
+        # first, so that Hello tells the new server about them. A write may still be waiting for the
+        # emulator, and then the new server waits too: it would not know of that write, and so would
+        # type the client's retry a second time.
         while self._server and self._receive():
             pass
         server = None
@@ -78,11 +94,11 @@ class ServerConnection:
         if server:
             self._loop.cancel(self._accept)
             self._loop.watch(self._listener.fileno(), READ, self._accept)
-            self._drop()
-            self.adopt(server)
+            self._disconnect()
+            self.adopt(server, request_reader())
         else:
             self._loop.unwatch(self._listener.fileno())
-            self._loop.after(_RETRY_SECONDS, self._accept)
+            self._loop.after(_ACCEPT_RETRY_SECONDS, self._accept)
 
     def _on_ready(self) -> None:
         self._receive()
@@ -92,6 +108,7 @@ class ServerConnection:
                 self._loop.watch(self._server.fileno(), READ, self._on_ready)
 
     def _receive(self) -> bool:
+        """Read and carry out requests. Return False if there was nothing to read."""
         assert self._server
         try:
             data = self._server.recv(65_536)
@@ -100,16 +117,16 @@ class ServerConnection:
         except ConnectionError:
             data = b""
         if not data:
-            self._drop()
+            self._disconnect()
             return False
-        self._incoming += data
+        self._requests.feed(data)
         self._dispatch()
         return True
 
     def _dispatch(self) -> None:
-        self._dispatching = True  # Output that comes meanwhile is told with the answers.
-        for body in messages.take_frames(self._incoming):
-            call, request = messages.REQUESTS.decode(body)
+        # Output that is stored meanwhile is reported with the answers, so the server wakes once.
+        self._dispatching = True
+        for call, request in self._requests:
             is_write = isinstance(request, messages.Write)
             self._unanswered_writes += is_write
             self._on_request(request, partial(self._reply, self._server, call, is_write))
@@ -117,16 +134,16 @@ class ServerConnection:
         self.send_extent()
 
     def _reply(
-        self, asker: socket.socket | None, call: int, is_write: bool, report: messages.Report
+        self, sender: socket.socket | None, call: int, is_write: bool, report: messages.Report
     ) -> None:
         self._unanswered_writes -= is_write
-        if asker is self._server:
-            self.tell(report, call)
+        if sender is self._server and call != NO_CALL:
+            self.report(report, call)
 
     def _queue_extent(self) -> None:
-        if self._untold_extent:
-            self._outgoing += messages.frame(0, messages.Grew(self._untold_extent))
-            self._untold_extent = None
+        if self._unsent_extent:
+            self._outgoing += encode_frame(messages.OutputGrew(self._unsent_extent))
+            self._unsent_extent = None
 
     def _send(self) -> None:
         assert self._server
@@ -138,13 +155,13 @@ class ServerConnection:
         except BlockingIOError:
             self._loop.watch(self._server.fileno(), READ | WRITE, self._on_ready)
         except ConnectionError:
-            self._outgoing.clear()  # Reading finds the end, after any last requests.
+            # The server has gone. `_receive` disconnects once it has read the last requests.
+            self._outgoing.clear()
 
-    def _drop(self) -> None:
+    def _disconnect(self) -> None:
         if self._server:
             self._loop.unwatch(self._server.fileno())
             self._server.close()
-            self._server = self._untold_extent = None
-            self._incoming.clear()
+            self._server = self._unsent_extent = None
             self._outgoing.clear()
-            self._on_server(False)
+            self._on_disconnected()

@@ -1,7 +1,8 @@
-"""Keeping a few tiny sessions in the launcher itself, before it forks any keeper.
+"""Warming the launcher up, by running a few tiny sessions in it before it forks any keeper.
 
-Python rewrites code and fills caches as it first runs it, and cffi parses its types. Done here,
-that is shared by every keeper. Left to each, it costs a third more memory and page faults.
+Python optimizes bytecode and fills caches when it first runs code, and cffi parses its types then.
+When the launcher has done that, every keeper shares the result. A keeper that does it for itself
+needs a third more memory and page faults.
 """
 
 import gc
@@ -15,50 +16,57 @@ from typing import NoReturn
 
 from ptyrpc.keeper.job import run_job
 from ptyrpc.limits import MIB
+from ptyrpc.linux.paths import open_directory
 from ptyrpc.linux.process_tree import descendants, kill_all
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.frames import encode_frame
 
 # Python specializes a function at its eighth call.
 _TIMES = 9
-_MOST_SECONDS = 2
+_MAX_SECONDS = 2
 _ARGV = ["sh", "-c", r"read line; printf '\033[6n'"]
 
 
 def warm_up(directory: str, keeping: int) -> None:
-    """Failure costs only speed. Afterwards no descriptor above 2 is open but `keeping`."""
+    """Run the sessions in `directory`. If that fails, keepers are only slower.
+
+    Afterwards every descriptor is closed, apart from the standard three and `keeping`.
+    """
     signal.signal(signal.SIGALRM, _give_up)
-    signal.alarm(_MOST_SECONDS)
+    signal.alarm(_MAX_SECONDS)
     with suppress(OSError):
         try:
             os.makedirs(directory, 0o700, exist_ok=True)
             for _ in range(_TIMES):
-                _keep_one(directory)
+                _run_one_session(directory)
         except _OutOfTime:
             kill_all(descendants())
     signal.alarm(0)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.set_wakeup_fd(-1)
     shutil.rmtree(directory, ignore_errors=True)
-    gc.collect()  # Sockets close themselves. A keeper leaves the rest to its exit.
+    # A keeper relies on its exit to close descriptors. Socket objects are collected first, so that
+    # none of them later closes a descriptor whose number has been reused.
+    gc.collect()
     os.closerange(3, keeping)
     os.closerange(keeping + 1, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
 
 
-def _keep_one(directory: str) -> None:
-    start = messages.Start(directory, _ARGV, {}, False, 24, 80, None, _MOST_SECONDS, MIB)
+def _run_one_session(directory: str) -> None:
+    start = messages.Start(directory, _ARGV, {}, False, 24, 80, None, _MAX_SECONDS, MIB)
     write = messages.Write(b"line", [b"\r"], request_key=b"key", request_digest=b"digest")
     requests: list[messages.Request] = [start, messages.Probe(True), write]
     server, keeper = socket.socketpair()
     listener, unused = socket.socketpair()  # Nothing ever arrives on it, as on an idle listener.
     with server, keeper, listener, unused:
-        socket.send_fds(server, [b"k"], [listener.fileno(), os.open("/", os.O_PATH)])
+        socket.send_fds(server, [b"k"], [listener.fileno(), open_directory("/")])
         for call, request in enumerate(requests):
-            server.sendall(messages.frame(call, request))
+            server.sendall(encode_frame(request, call))
         run_job(keeper)
 
 
 class _OutOfTime(Exception):
-    """Not an OSError, which a keeper would take for a full disk and wait out."""
+    """This is not TimeoutError, since a keeper takes an OSError to be a full disk and retries."""
 
 
 def _give_up(*_: object) -> NoReturn:

@@ -1,4 +1,8 @@
-"""Whether a foreground process is blocked on its terminal, as /proc shows it."""
+"""Finding out whether a program is waiting for input on its terminal.
+
+For each blocked thread, /proc shows the system call that it is in and the call's arguments. Those
+lead to the descriptors that it is waiting to read, which are compared with the terminal.
+"""
 
 import os
 import re
@@ -13,9 +17,9 @@ from ptyrpc.linux.process_tree import possible_descendants
 
 _DEV_TTY = os.makedev(5, 0)
 _POLLFD = struct.Struct("ihh")
-_MOST_DESCRIPTORS = 65_536
+_MAX_DESCRIPTORS = 65_536
 _EPOLL_TARGET = re.compile(rb"^tfd:\s*(\d+) events:\s*([0-9a-f]+)", re.MULTILINE)
-_DEEPEST_EPOLL = 3
+_MAX_EPOLL_DEPTH = 3
 
 
 class ProbeResult(Enum):
@@ -33,22 +37,22 @@ def _second_argument(task: str, arguments: list[int]) -> list[int]:
 
 
 def _select_set(task: str, arguments: list[int]) -> list[int]:
-    count, address = min(arguments[0] & 0xFFFFFFFF, _MOST_DESCRIPTORS), arguments[1]
+    count, address = min(arguments[0] & 0xFFFFFFFF, _MAX_DESCRIPTORS), arguments[1]
     bits = int.from_bytes(_memory(task, address, (count + 7) // 8), "little")
     return [descriptor for descriptor in range(count) if bits >> descriptor & 1]
 
 
 def _poll_array(task: str, arguments: list[int]) -> list[int]:
-    count = min(arguments[1] & 0xFFFFFFFF, _MOST_DESCRIPTORS)
+    count = min(arguments[1] & 0xFFFFFFFF, _MAX_DESCRIPTORS)
     entries = _POLLFD.iter_unpack(_memory(task, arguments[0], count * _POLLFD.size))
     return [fd for fd, events, _ in entries if events & (select.POLLIN | select.POLLRDNORM)]
 
 
-Awaited = Callable[[str, list[int]], list[int]]
+DescriptorFinder = Callable[[str, list[int]], list[int]]
 
-# Each system call that can wait for input: how to find its descriptors, then its numbers on
-# x86_64 and aarch64. An epoll descriptor is looked into later.
-_CALLS: dict[str, tuple[Awaited, int, int | None]] = {
+# The system calls that can wait for input. Each has a function that finds the descriptors in its
+# arguments, and its number on x86_64 and on aarch64. `_leads_to_terminal` looks inside epoll sets.
+_CALLS: dict[str, tuple[DescriptorFinder, int, int | None]] = {
     "read": (_first_argument, 0, 63),
     "readv": (_first_argument, 19, 65),
     "preadv2": (_first_argument, 327, 286),
@@ -62,20 +66,21 @@ _CALLS: dict[str, tuple[Awaited, int, int | None]] = {
     "epoll_pwait": (_first_argument, 281, 22),
     "epoll_pwait2": (_first_argument, 441, 441),
 }
-_AWAITED = {
-    x86_64 if os.uname().machine == "x86_64" else aarch64: awaited
-    for awaited, x86_64, aarch64 in _CALLS.values()
+_FINDERS = {
+    x86_64 if os.uname().machine == "x86_64" else aarch64: finder
+    for finder, x86_64, aarch64 in _CALLS.values()
 }
 
 
 def inspect_foreground(master: int, slave: int) -> ProbeResult:
+    """Say whether any thread in the terminal's foreground process group is blocked reading it."""
     try:
         group = os.tcgetpgrp(master)
     except OSError:
         return ProbeResult.NOT_BLOCKED
     devices = (os.fstat(slave).st_rdev, _DEV_TTY)
     verdict = ProbeResult.NOT_BLOCKED
-    for pid in _members(group):
+    for pid in _group_members(group):
         try:
             tasks = [f"/proc/{pid}/task/{tid}" for tid in os.listdir(f"/proc/{pid}/task")]
             if any(_blocked_on(task, devices) for task in tasks):
@@ -87,8 +92,8 @@ def inspect_foreground(master: int, slave: int) -> ProbeResult:
     return verdict
 
 
-def _members(group: int) -> Iterator[int]:
-    """The leader comes first: it is usually the reader, and then no scan is needed."""
+def _group_members(group: int) -> Iterator[int]:
+    """Yield a group's pids. The leader is first, as it is usually the reader and needs no scan."""
     if group <= 0:
         return
     yield group
@@ -105,30 +110,36 @@ def _blocked_on(task: str, devices: tuple[int, int]) -> bool:
     try:
         call = _read(f"{task}/syscall")
         number, *arguments = call.split()
-        awaited = _AWAITED.get(int(number)) if number.isdigit() else None
-        if awaited is None:
+        finder = _FINDERS.get(int(number)) if number.isdigit() else None
+        if finder is None:
             return False
-        descriptors = awaited(task, [int(argument, 16) for argument in arguments])
+        descriptors = finder(task, [int(argument, 16) for argument in arguments])
         return (
-            any(_reaches(task, descriptor & 0xFFFFFFFF, devices) for descriptor in descriptors)
-            # A stopped task still shows the call that it was in.
+            any(
+                _leads_to_terminal(task, descriptor & 0xFFFFFFFF, devices)
+                for descriptor in descriptors
+            )
+            # A stopped task still shows the call that it was in, so check that it is sleeping.
             and _read(f"{task}/stat").rpartition(b") ")[2].startswith(b"S")
             and _read(f"{task}/syscall") == call
         )
     except PermissionError:
         raise
     except (OSError, ValueError, OverflowError, struct.error):
-        return False  # It moved on, or exited, while we looked.
+        return False  # The task left the call, or exited, while it was being inspected.
 
 
-def _reaches(task: str, descriptor: int, devices: tuple[int, int], depth: int = 0) -> bool:
-    """Whether a descriptor is the terminal, or an epoll set that waits to read from it."""
+def _leads_to_terminal(
+    task: str, descriptor: int, devices: tuple[int, int], depth: int = 0
+) -> bool:
+    """Return whether a descriptor is the terminal, or an epoll set that waits to read it."""
     with suppress(FileNotFoundError):
         status = os.stat(f"{task}/fd/{descriptor}")
         if stat.S_ISCHR(status.st_mode):
             return status.st_rdev in devices
-        return depth < _DEEPEST_EPOLL and any(
-            int(events, 16) & select.EPOLLIN and _reaches(task, int(target), devices, depth + 1)
+        return depth < _MAX_EPOLL_DEPTH and any(
+            int(events, 16) & select.EPOLLIN
+            and _leads_to_terminal(task, int(target), devices, depth + 1)
             for target, events in _EPOLL_TARGET.findall(_read(f"{task}/fdinfo/{descriptor}"))
         )
     return False

@@ -1,30 +1,28 @@
-"""Finding and ending a process's descendants. Nothing else is ever signalled."""
+"""Finding and signalling this process's descendants. No other process is ever signalled."""
 
 import os
 import signal
-import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from ptyrpc.keeper.loop import Loop
-
-GRACE_SECONDS = 1.0
-_HEAD_START_SECONDS = 0.02
-_RETRY_SECONDS = 0.05
-_MOST_REPORTED = 64
 _GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
+# Some kernels are built without the file that lists a task's children.
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 
 
 class Process(NamedTuple):
+    """A process as /proc/PID/stat showed it at one moment."""
+
     pid: int
     name: str
     alive: bool
     parent: int
     group: int
+    # The start time, in clock ticks since boot.
     started: int
+    # A bit mask of the signals that it has handlers for.
     caught: int
 
     def catches(self, signum: int) -> bool:
@@ -39,18 +37,19 @@ class Process(NamedTuple):
 
 
 def possible_descendants(sparing: Collection[int] = ()) -> list[int]:
-    """The pids below us where the kernel lists children, and on other kernels every pid."""
+    """Return our descendants' pids or, on a kernel that does not list children, every pid."""
     if not _LISTS_CHILDREN:
         return [int(n) for n in os.listdir("/proc") if n.isdigit() and int(n) not in sparing]
     found = [os.getpid()]
     for pid in found:
         found += [child for child in _children(pid) if child not in sparing]
-    # An orphan that came to us during the walk has been missed, or seen twice.
+    # A process whose parent died during the walk is now our own child. It may have been missed or
+    # seen twice, so our children are listed again and duplicates are dropped.
     return list({*found[1:], *_children(found[0])}.difference(sparing))
 
 
 def descendants(sparing: Collection[int] = ()) -> list[Process]:
-    """Our descendants, parents first, less the subtrees of `sparing`."""
+    """Return our descendants, parents first, without `sparing` and the processes below those."""
     children = defaultdict(list)
     for pid in possible_descendants(sparing):
         if process := _inspect(pid):
@@ -64,8 +63,8 @@ def descendants(sparing: Collection[int] = ()) -> list[Process]:
 def kill_all(processes: list[Process]) -> None:
     for process in processes:
         process.send(signal.SIGKILL)
-    # A group is signalled at one stroke, which catches what forks faster than a scan. Commands
-    # start in a session of their own, so their groups hold nothing but their descendants.
+    # The kernel signals a whole group at once, which also catches children that were forked after
+    # the scan. Commands start in a session of their own, so their groups hold only descendants.
     for group in {process.group for process in processes} - {os.getpgrp(), 0}:
         signal_group(group, signal.SIGKILL)
 
@@ -77,7 +76,7 @@ def signal_group(group: int, *signums: int) -> None:
 
 
 def reap() -> tuple[dict[int, int], bool]:
-    """The wait statuses of children that have exited, and whether any child remains."""
+    """Reap exited children. Return their wait statuses by pid, and whether any child remains."""
     statuses = {}
     try:
         while (exited := os.waitpid(-1, os.WNOHANG))[0]:
@@ -114,60 +113,3 @@ def _inspect(pid: int) -> Process | None:
         return None
     parent, group, started, caught = (int(fields[index]) for index in (1, 2, 19, 31))
     return Process(pid, name, fields[0] not in b"ZX", parent, group, started, caught)
-
-
-class Terminator:
-    """Asks every descendant to end, then forces it, and at last gives up on what remains."""
-
-    def __init__(self, loop: Loop, on_give_up: Callable[[], None]) -> None:
-        self._loop = loop
-        self._on_give_up = on_give_up
-        self._asked_group = 0
-        self._give_up_at = 0.0
-        self.started = False
-        self.leftovers: list[str] = []
-        self.survivors: list[int] = []
-
-    def end_command(self, group: int) -> None:
-        """End a running command's tree. Its own group is usually all, which spares the scan."""
-        self._begin()
-        self._asked_group = group
-        signal_group(group, signal.SIGTERM, signal.SIGCONT)
-        self._loop.after(_HEAD_START_SECONDS, self._ask_rest)
-
-    def end_leftovers(self) -> None:
-        self._begin()
-        processes = descendants()
-        names = [process.name for process in processes if process.alive][:_MOST_REPORTED]
-        self.leftovers = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
-        self._ask(processes)
-
-    def cancel(self) -> None:
-        self._loop.cancel(self._ask_rest)
-        self._loop.cancel(self._force)
-
-    def _begin(self) -> None:
-        self.started = True
-        self._loop.after(GRACE_SECONDS, self._force)
-
-    def _ask_rest(self) -> None:
-        self._ask(descendants())
-
-    def _ask(self, processes: list[Process]) -> None:
-        for process in processes:
-            signums = [] if process.group == self._asked_group else [signal.SIGTERM]
-            # SIGHUP is for shells. It would cut short a program's own handling of SIGTERM.
-            if process.catches(signal.SIGHUP) or not process.catches(signal.SIGTERM):
-                signums.append(signal.SIGHUP)
-            process.send(*signums, signal.SIGCONT)
-
-    def _force(self) -> None:
-        processes = descendants()
-        kill_all(processes)
-        self._give_up_at = self._give_up_at or time.monotonic() + GRACE_SECONDS
-        if time.monotonic() < self._give_up_at:
-            self._loop.after(_RETRY_SECONDS, self._force)
-        else:
-            alive = [process.pid for process in processes if process.alive]
-            self.survivors = alive[:_MOST_REPORTED]
-            self._on_give_up()

@@ -1,27 +1,38 @@
-"""What a server and a keeper say to each other.
+"""The messages that a server and a keeper exchange.
 
-A frame is a length and a MessagePack pair of call number and message; number 0 is not part
-of a call. A new server meets old keepers, so messages only gain fields, with defaults, and
-`Hello.version` says which messages a keeper knows.
+Keepers outlive servers, so a server meets keepers from older releases and, after a roll-back, from
+newer ones. These rules keep each able to talk to the other:
+
+- A tag and a field's name are what is sent, so they never change. A class may be renamed.
+- A message may gain a field that has a default, if an older peer can safely ignore that field.
+  Any other change needs a new message.
+- A new request raises `VERSION`, and sets `since` to the new number. A server sends a keeper only
+  the requests that its version knows.
+- A new report is only ever sent as the answer to a new request.
 """
 
-import struct
-from collections.abc import Iterator
+from typing import ClassVar
 
-import msgspec
 from msgspec import Struct
 
-from ptyrpc.errors import Reason
+from ptyrpc.errors import Reason, Refusal
 from ptyrpc.output.log.format import Extent
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt
 from ptyrpc.protocol.state import Cause, Screen, State
 
-VERSION = 1
+# Version 2 adds PauseOutput, and refuses an unknown request. A version 1 keeper dies of one.
+VERSION = 2
+OLDEST_VERSION = 1
 
 
-class Start(Struct, tag=True):
-    """A new keeper's first message. Answered by Hello or Failed."""
+class _Request(Struct):
+    # The first protocol version whose keepers all know this request.
+    since: ClassVar[int] = OLDEST_VERSION
+
+
+class Start(_Request, tag="Start"):
+    """A new keeper's first request, which starts the command. The answer is Hello or Failed."""
 
     directory: str
     argv: list[str]
@@ -34,8 +45,8 @@ class Start(Struct, tag=True):
     segment_bytes: int
 
 
-class Replay(Struct, tag=True):
-    """In place of Start: rebuild an ended session's screen, answer with Shown, and leave."""
+class Replay(_Request, tag="Replay"):
+    """Sent in place of Start. The process answers with an ended session's screen, and exits."""
 
     directory: str
     segment_bytes: int
@@ -44,17 +55,20 @@ class Replay(Struct, tag=True):
     columns: int
 
 
-class Write(Struct, tag=True):
+class Write(_Request, tag="Write"):
+    """Type text and then keys into the terminal. The answer is Written."""
+
     text: bytes
     keys: list[bytes] = []
-    # The same keys for a program in application cursor mode, if they differ there.
+    # The same keys for a program in application cursor mode. Empty if they do not differ there.
     application_keys: list[bytes] = []
     paste: bool = False
+    # Hashes of the call's request id and content. Empty if the call has no request id.
     request_key: bytes = b""
     request_digest: bytes = b""
 
     def typed(self) -> bytes:
-        """The input as rules see it, whatever modes the program has set."""
+        """Return the input as permission rules see it, whatever modes the program has set."""
         return self.text + b"".join(self.keys)
 
     def receipt(self, written: "Written") -> WriteReceipt:
@@ -63,105 +77,102 @@ class Write(Struct, tag=True):
         )
 
 
-class Probe(Struct, tag=True):
-    """Is the terminal at a password prompt and, with `deep`, is a program blocked on it?"""
+class Probe(_Request, tag="Probe"):
+    """Ask whether the terminal is at a password prompt. The answer is Probed."""
 
+    # Also find out whether a program is waiting for input, which costs more.
     deep: bool
 
 
-class Resize(Struct, tag=True):
+class Resize(_Request, tag="Resize"):
     rows: int
     columns: int
 
 
-class Signal(Struct, tag=True):
+class Signal(_Request, tag="Signal"):
     number: int
 
 
-class Show(Struct, tag=True):
-    pass
+class ShowScreen(_Request, tag="Show"):
+    """Ask for the current screen. The answer is ScreenShown."""
 
 
-class Rest(Struct, tag=True):
-    """Hold a flood back for a moment. There is no answer."""
+class PauseOutput(_Request, tag="Rest"):
+    """Stop reading the command's output for a moment, which frees the CPU. There is no answer."""
+
+    # Some keepers that report version 1 know this request, but others die of it.
+    since: ClassVar[int] = 2
 
     seconds: float
 
 
-class End(Struct, tag=True):
+class End(_Request, tag="End"):
+    """End the session. There is no answer, but StateChanged reports the progress."""
+
     cause: Cause
 
 
-Request = Start | Replay | Write | Probe | Resize | Signal | Show | Rest | End
+Request = Start | Replay | Write | Probe | Resize | Signal | ShowScreen | PauseOutput | End
 
 
-class Hello(Struct, tag=True):
-    """The first message on every connection: all that a server needs to take over."""
+class Hello(Struct, tag="Hello"):
+    """A keeper's first report on each connection. It has all that a server needs to take over."""
 
     version: int
     state: State
     extent: Extent
     line: InputLine
+    # The keeper's `ReceiptRing`, packed.
     receipts: bytes
 
 
-class Grew(Struct, tag=True):
+class OutputGrew(Struct, tag="Grew"):
     extent: Extent
 
 
-class Changed(Struct, tag=True):
+class StateChanged(Struct, tag="Changed"):
     state: State
 
 
-class Written(Struct, tag=True):
+class Written(Struct, tag="Written"):
+    # How long the output was when the input was queued, and how many bytes were queued.
     position: int
     count: int
+    # Whether the terminal was at a password prompt.
     secret: bool
+    # The unfinished line of input after this write.
     line: InputLine
 
 
-class Probed(Struct, tag=True):
+class Probed(Struct, tag="Probed"):
     secret: bool
     input_wanted: bool = False
 
 
-class Shown(Struct, tag=True):
+class ScreenShown(Struct, tag="Shown"):
     screen: Screen
 
 
-class Done(Struct, tag=True):
-    pass
+class Done(Struct, tag="Done"):
+    """The answer to a request that has succeeded and has no result."""
 
 
-class Failed(Struct, tag=True):
+class Failed(Struct, tag="Failed"):
+    # The name of a `Reason`.
     reason: str
     message: str
-    # For Start: the command had not begun, so it is safe to try again.
+    # In the answer to Start, True means that the command never ran, so a second try is safe.
     untried: bool = False
 
+    def refusal(self) -> Refusal:
+        # A keeper from a newer release may name a reason that this release does not have.
+        return Refusal(Reason.__members__.get(self.reason, Reason.INTERNAL), self.message)
 
-Report = Hello | Grew | Changed | Written | Probed | Shown | Done | Failed
+
+Report = Hello | OutputGrew | StateChanged | Written | Probed | ScreenShown | Done | Failed
 
 ENDED = Failed(Reason.NOT_RUNNING, "the session's command has ended; spawn another")
-
-REQUESTS = msgspec.msgpack.Decoder(tuple[int, Request])
-REPORTS = msgspec.msgpack.Decoder(tuple[int, Report])
-
-_LENGTH = struct.Struct("<I")
-_encode = msgspec.msgpack.Encoder().encode
-
-
-def frame(call: int, message: Request | Report) -> bytes:
-    body = _encode((call, message))
-    return _LENGTH.pack(len(body)) + body
-
-
-def take_frames(buffer: bytearray) -> Iterator[bytearray]:
-    """Remove each whole frame from the front of `buffer`, and yield its body."""
-    while len(buffer) >= _LENGTH.size:
-        end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]
-        if len(buffer) < end:
-            return
-        body = buffer[_LENGTH.size : end]
-        del buffer[:end]
-        yield body
+TOO_OLD = Failed(
+    Reason.SESSION_TOO_OLD,
+    "an older release of ptyrpc started this session, and it cannot do this; spawn a new session",
+)

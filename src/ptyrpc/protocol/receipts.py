@@ -1,6 +1,6 @@
-"""A session's last writes by request id, so that a retry types nothing.
+"""Receipts for a session's latest writes, so that a repeated request id types nothing twice.
 
-The file is a ring of fixed slots, each with a checksum. It holds hashes, and never input.
+The file is a ring of fixed-size slots, each with a checksum. It holds hashes, and never the input.
 """
 
 import os
@@ -12,11 +12,13 @@ from typing import NamedTuple
 from ptyrpc.limits import REMEMBERED_WRITES
 from ptyrpc.protocol.state import RECEIPTS_FILE, read_or_empty
 
-_BODY = struct.Struct("<16s16sQI?Q7x")  # A receipt and its serial number
+_BODY = struct.Struct("<16s16sQI?Q7x")  # A receipt, followed by its serial number.
 _SLOT = struct.Struct(f"<{_BODY.size}sI")
 
 
 class WriteReceipt(NamedTuple):
+    """The hashes that identify a Write call, and the result that it got."""
+
     request_key: bytes
     request_digest: bytes
     position: int
@@ -25,6 +27,8 @@ class WriteReceipt(NamedTuple):
 
 
 class ReceiptRing:
+    """A keeper's receipts, which it holds both in memory, as `packed`, and on disk."""
+
     def __init__(self, directory: str) -> None:
         self._path = f"{directory}/{RECEIPTS_FILE}"
         self._descriptor = -1
@@ -36,7 +40,7 @@ class ReceiptRing:
         self._added += 1
         body = _BODY.pack(*receipt, self._added)
         self.packed[start : start + _SLOT.size] = slot = _SLOT.pack(body, crc32(body))
-        # A full disk must not stop input. The next server then learns the ring from Hello.
+        # A full disk must not stop input. The next server still gets the receipts in Hello.
         with suppress(OSError):
             if self._descriptor < 0:
                 self._descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600)
@@ -44,7 +48,7 @@ class ReceiptRing:
 
 
 def unpack_receipts(packed: bytes) -> list[WriteReceipt]:
-    """A ring's undamaged receipts, oldest first."""
+    """Return a ring's undamaged receipts, oldest first."""
     slots = _SLOT.iter_unpack(packed[: len(packed) - len(packed) % _SLOT.size])
     bodies = [_BODY.unpack(body) for body, checksum in slots if crc32(body) == checksum]
     return [WriteReceipt(*body[:-1]) for body in sorted(bodies, key=lambda body: body[-1])]

@@ -1,4 +1,4 @@
-"""What a keeper leaves in a session's directory, beside the log, for any later server."""
+"""The files that a keeper writes beside a session's log, which any later server can read."""
 
 import os
 from enum import StrEnum
@@ -17,12 +17,14 @@ SCREEN_FILE = "screen.json"
 RECEIPTS_FILE = "receipts"
 CRASH_FILE = "crash.txt"
 
-# One page: it is rewritten in place by a single write, which no kill can tear and which
-# needs no free space.
+# The state file is one page long, and is overwritten in place by a single write. A keeper that is
+# killed therefore cannot leave it half written, and updating it needs no free space.
 _STATE_BYTES = 4096
 
 
 class Cause(StrEnum):
+    """Why a session ended."""
+
     FINISHED = "FINISHED"
     KILL = "KILL"
     TIMEOUT = "TIMEOUT"
@@ -32,6 +34,8 @@ class Cause(StrEnum):
 
 
 class Exit(Struct):
+    """How a session ended. The proto message of the same name describes the fields."""
+
     code: int
     signal: str
     cause: Cause
@@ -43,6 +47,8 @@ class Exit(Struct):
 
 
 class State(Struct):
+    """What changes about a session while it runs, apart from its output."""
+
     rows: int
     columns: int
     pid: int = 0
@@ -51,20 +57,22 @@ class State(Struct):
     exit: Exit | None = None
 
     def is_valid(self) -> bool:
-        """False for values that no keeper writes, which would spoil each reply that held them."""
-        small, large = [self.pid, self.keeper_pid], []
+        """Return False if damage has left a number that would not fit in a reply's field."""
+        int32s, int64s = [self.pid, self.keeper_pid], []
         if end := self.exit:
             first, total, lines, _ = end.extent
-            small += [end.code + 1, *end.survivors]
-            large += [end.time_ns, end.unsaved_bytes, first, total, total - first, lines]
+            int32s += [end.code + 1, *end.survivors]
+            int64s += [end.time_ns, end.unsaved_bytes, first, total, total - first, lines]
         return (
             all(0 < side <= SCREEN_SIDE for side in (self.rows, self.columns))
-            and all(0 <= number < 2**31 for number in small)
-            and all(0 <= number < 2**63 - 1 for number in large)
+            and all(0 <= number < 2**31 for number in int32s)
+            and all(0 <= number < 2**63 - 1 for number in int64s)
         )
 
 
 class Screen(Struct):
+    """A screen after `position` bytes of output. `ansi` redraws it on another terminal."""
+
     rows: int
     columns: int
     position: int
@@ -80,14 +88,14 @@ def save_state(directory: str, state: State) -> None:
     descriptor = os.open(f"{directory}/{STATE_FILE}", os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         done = 0
-        while done < len(page):  # After a short write, the next one says why.
+        while done < len(page):  # After a short write, the next write raises the error.
             done += os.write(descriptor, page[done:])
     finally:
         os.close(descriptor)
 
 
 def load_state(directory: str) -> State | None:
-    """The saved state, or None if it is absent or damaged."""
+    """Return the saved state, or None if it is absent or damaged."""
     page = read_or_empty(f"{directory}/{STATE_FILE}", _STATE_BYTES)
     try:
         state = msgspec.json.decode(page, type=State)
@@ -97,7 +105,10 @@ def load_state(directory: str) -> State | None:
 
 
 def read_or_empty(path: str, size: int) -> bytes:
-    """The start of a file. Only a shortage raises, as that says nothing about the file."""
+    """Return up to `size` bytes of a file, or none if it cannot be read.
+
+    Running out of descriptors or memory still raises, because the file itself may be fine.
+    """
     try:
         with open(path, "rb") as file:
             return file.read(size)
@@ -108,5 +119,9 @@ def read_or_empty(path: str, size: int) -> bytes:
 
 
 def may_have_started(directory: str) -> bool:
-    """The state file is made just before the command. Should it be lost, output tells too."""
+    """Return whether a session's command may have run.
+
+    The state file is made just before the command starts. If that file has been lost, a log is
+    evidence too.
+    """
     return os.path.exists(f"{directory}/{STATE_FILE}") or bool(glob("*.log", root_dir=directory))

@@ -71,7 +71,7 @@ async def run(settings: Settings, state_dir: StateDir, launcher: LauncherClient)
         await core.registry.finish_removals()
         for session in core.registry.all():
             if session.link:
-                session.link.abandon()
+                session.link.close()
     log.info("stopped")
 
 

@@ -16,7 +16,6 @@ from ptyrpc.access.quotas import Quotas
 from ptyrpc.errors import StartupError
 from ptyrpc.protocol import messages
 from ptyrpc.server.settings import Settings
-from ptyrpc.sessions.keeper_client import refusal_of
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.recovery import recover
 from ptyrpc.sessions.registry import Registry
@@ -111,7 +110,7 @@ class Core:
         self._unflushed.append((monotonic() + _FLUSH_SECONDS, session.id))
         self.asks.withdraw(
             lambda check: check.session_id == session.id and check.action == "input",
-            refusal_of(messages.ENDED),
+            messages.ENDED.refusal(),
             by="session ended",
         )
 

@@ -20,7 +20,7 @@ def serve(settings: Settings) -> None:
             f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
             f"{platform.machine()}; run it in a container or virtual machine, and connect from here"
         )
-    from ptyrpc.linux.syscalls import keep_freed_memory
+    from ptyrpc.linux.malloc import keep_freed_memory
     from ptyrpc.sessions.launcher_client import LauncherClient
     from ptyrpc.sessions.store.state_dir import StateDir
 

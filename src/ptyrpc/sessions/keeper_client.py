@@ -1,28 +1,41 @@
 """The server's connection to one keeper."""
 
 import asyncio
-import os
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TypeVar
 
-from ptyrpc.errors import Reason, Refusal
+from ptyrpc.errors import Reason
+from ptyrpc.linux.paths import short_path
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.frames import NO_CALL, encode_frame, report_reader
 from ptyrpc.protocol.state import SOCKET_FILE
+
+R = TypeVar("R", bound=messages.Report)
+
+_UNKNOWN_ANSWER = messages.Failed(
+    Reason.INTERNAL, "this server cannot read the answer of the session's keeper; upgrade ptyrpc"
+)
 
 
 class KeeperClient(asyncio.Protocol):
-    """`greeting` is the keeper's first message, or None if it went without one."""
+    """Sends requests to a keeper, but only those that the keeper's protocol version knows.
+
+    `greeting` resolves to the keeper's first report, or to None if it went without sending one.
+    `lost` resolves when the connection has closed.
+    """
 
     def __init__(
         self,
         on_report: Callable[[messages.Report], None] = lambda report: None,
         on_lost: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_report` gets each report that is not the answer to a call."""
         self._on_report = on_report
         self._on_lost = on_lost
         self._transport: asyncio.Transport | None = None
-        self._incoming = bytearray()
+        self._reports = report_reader()
+        self._version = messages.OLDEST_VERSION
         self._calls: dict[int, asyncio.Future[messages.Report]] = {}
         self._last_call = 0
         loop = asyncio.get_running_loop()
@@ -32,23 +45,28 @@ class KeeperClient(asyncio.Protocol):
     async def open(self, connection: socket.socket) -> None:
         await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=connection)
 
-    def send(self, request: messages.Request, call: int = 0) -> None:
-        if self._transport and not self._transport.is_closing():
-            self._transport.write(messages.frame(call, request))
+    def send(self, request: messages.Request) -> None:
+        """Send a request that needs no answer. It is dropped if the keeper may not know it."""
+        if request.since <= self._version:
+            self._write(request, NO_CALL)
 
     def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
-        """The keeper's answer, which is ENDED if it goes without giving one."""
+        """Send a request, and return its future answer.
+
+        That is TOO_OLD if the keeper does not know the request, and ENDED if it has gone.
+        """
         answer: asyncio.Future[messages.Report] = asyncio.get_running_loop().create_future()
-        if self.lost.done():
-            answer.set_result(messages.ENDED)
+        self._last_call = call = self._last_call + 1
+        self._calls[call] = answer
+        if request.since <= self._version or self.greeting.done():
+            self._start_call(call, request)
         else:
-            self._last_call += 1
-            self._calls[self._last_call] = answer
-            self.send(request, self._last_call)
+            # The keeper's version is not known until its Hello arrives.
+            self.greeting.add_done_callback(lambda _: self._start_call(call, request))
         return answer
 
-    def abandon(self) -> None:
-        """Leave the keeper to itself, or to the next server."""
+    def close(self) -> None:
+        """Close the connection without calling `on_lost`. A keeper with a session goes on."""
         self._on_lost = lambda: None
         if self._transport:
             self._transport.close()
@@ -57,15 +75,16 @@ class KeeperClient(asyncio.Protocol):
         self._transport = transport  # type: ignore[assignment]
 
     def data_received(self, data: bytes) -> None:
-        self._incoming += data
-        for body in messages.take_frames(self._incoming):
-            call, report = messages.REPORTS.decode(body)
-            if call:
-                self._answer(call, report)
-                continue
-            self._on_report(report)
-            if not self.greeting.done():
-                self.greeting.set_result(report)
+        self._reports.feed(data)
+        for call, report in self._reports:
+            if call != NO_CALL:
+                self._answer(call, report or _UNKNOWN_ANSWER)
+            elif report:
+                if isinstance(report, messages.Hello):
+                    self._version = report.version
+                self._on_report(report)
+                if not self.greeting.done():
+                    self.greeting.set_result(report)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
@@ -76,25 +95,42 @@ class KeeperClient(asyncio.Protocol):
             self.greeting.set_result(None)
         self._on_lost()
 
+    def _start_call(self, call: int, request: messages.Request) -> None:
+        if self.lost.done():
+            self._answer(call, messages.ENDED)
+        elif request.since > self._version:
+            self._answer(call, messages.TOO_OLD)
+        else:
+            self._write(request, call)
+
+    def _write(self, request: messages.Request, call: int) -> None:
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(encode_frame(request, call))
+
     def _answer(self, call: int, report: messages.Report) -> None:
-        answer = self._calls.pop(call)
-        if not answer.done():
+        answer = self._calls.pop(call, None)
+        if answer and not answer.done():
             answer.set_result(report)
 
 
-def refusal_of(failed: messages.Failed) -> Refusal:
-    return Refusal(Reason(failed.reason), failed.message)
+def expect(report: messages.Report, answer_type: type[R]) -> R:
+    """Return a keeper's answer, or raise the refusal that it holds."""
+    if isinstance(report, messages.Failed):
+        raise report.refusal()
+    assert isinstance(report, answer_type)
+    return report
 
 
-def listen_for_servers(directory: str) -> socket.socket:
-    """The socket that a keeper will listen on.
+def make_keeper_socket(directory: str) -> socket.socket:
+    """Make the socket on which a new keeper will listen for later servers.
 
-    The server makes it, so that it can be connected to from before the keeper exists until
-    exactly when the keeper is gone. No later server has to guess at a spawn in flight.
+    The server makes it, and not the keeper, so that connecting succeeds from before the keeper is
+    forked until exactly when it is gone. If the server dies during a spawn, the next one therefore
+    knows whether the session has a keeper.
     """
     listener = socket.socket(socket.AF_UNIX)
     try:
-        with _short_socket_path(directory) as path:
+        with short_path(directory, SOCKET_FILE) as path:
             listener.bind(path)
         listener.listen()
     except OSError:
@@ -104,9 +140,10 @@ def listen_for_servers(directory: str) -> socket.socket:
 
 
 def connect_to_keeper(directory: str) -> socket.socket | None:
+    """Return a connection to the keeper of a session's directory, or None if there is no keeper."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
     try:
-        with _short_socket_path(directory) as path:
+        with short_path(directory, SOCKET_FILE) as path:
             connection.connect(path)
     except OSError as error:
         connection.close()
@@ -114,13 +151,3 @@ def connect_to_keeper(directory: str) -> socket.socket | None:
             return None
         raise
     return connection
-
-
-@contextmanager
-def _short_socket_path(directory: str) -> Iterator[str]:
-    """A socket's path holds 107 bytes, and state directories get longer than that."""
-    descriptor = os.open(directory, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{SOCKET_FILE}"
-    finally:
-        os.close(descriptor)

@@ -134,7 +134,7 @@ class Registry:
         self.totals.output_bytes += count
         # A flood keeps two cores busy, and a keystroke would queue for one at each of its hops.
         if count >= _FLOOD_BYTES and monotonic() < self._typing_until and session.link:
-            session.link.send(messages.Rest(_FLOOD_REST_SECONDS))
+            session.link.send(messages.PauseOutput(_FLOOD_REST_SECONDS))
 
     def exited(self, session: Session, state: State) -> None:
         assert state.exit

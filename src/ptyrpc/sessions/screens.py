@@ -19,7 +19,7 @@ class Screens:
 
     async def get(self, session: Session) -> Screen:
         if not session.exiting and isinstance(
-            shown := await session.call(messages.Show()), messages.Shown
+            shown := await session.call(messages.ShowScreen()), messages.ScreenShown
         ):
             return shown.screen
         while not session.ended:
@@ -44,7 +44,7 @@ class Screens:
                 link.send(job)
                 await asyncio.wait([link.lost])
             finally:
-                link.abandon()  # If the caller has gone, this stops the replay.
+                link.close()  # If the caller has gone, this stops the replay.
             if answer := link.greeting.result():
-                return expect(answer, messages.Shown).screen
+                return expect(answer, messages.ScreenShown).screen
         raise RuntimeError("no replay would run")

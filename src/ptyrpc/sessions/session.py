@@ -17,7 +17,7 @@ from ptyrpc.protocol import messages
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt, unpack_receipts
 from ptyrpc.protocol.state import Cause, State
-from ptyrpc.sessions.keeper_client import KeeperClient, refusal_of
+from ptyrpc.sessions.keeper_client import KeeperClient
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
 from ptyrpc.tasks import Notifier
 
@@ -93,7 +93,7 @@ class Session:
 
     def require_running(self) -> None:
         if self.exiting:
-            raise refusal_of(messages.ENDED)
+            raise messages.ENDED.refusal()
 
     def require_terminal(self) -> None:
         if self.record.pipes:
@@ -151,21 +151,21 @@ class Session:
         )
 
     def _on_report(self, report: messages.Report, observer: Observer) -> None:
-        if isinstance(report, messages.Grew):
+        if isinstance(report, messages.OutputGrew):
             observer.grew(self, report.extent.total_bytes - self.extent.total_bytes)
             self.extent, self.grew_at = report.extent, time.monotonic()
         elif isinstance(report, messages.Hello):
             self.state, self.extent, self.line = report.state, report.extent, report.line
             observer.greeted(self, unpack_receipts(report.receipts))
-        elif isinstance(report, messages.Changed) and report.state.exit:
+        elif isinstance(report, messages.StateChanged) and report.state.exit:
             observer.exited(self, report.state)
-        elif isinstance(report, messages.Changed):
+        elif isinstance(report, messages.StateChanged):
             self.state = report.state
         self.changed.notify()
 
 
 def expect(report: messages.Report, answer_type: type[R]) -> R:
     if isinstance(report, messages.Failed):
-        raise refusal_of(report)
+        raise report.refusal()
     assert isinstance(report, answer_type)
     return report

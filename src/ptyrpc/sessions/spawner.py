@@ -9,7 +9,7 @@ from ptyrpc.names import Scope
 from ptyrpc.output.log.format import segment_size
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Cause
-from ptyrpc.sessions.keeper_client import listen_for_servers, refusal_of
+from ptyrpc.sessions.keeper_client import make_keeper_socket
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
@@ -117,7 +117,7 @@ class Spawner:
         self, session: Session, start: messages.Start, workdir: int, *, first: bool
     ) -> bool:
         """False if another is worth trying, and the command is sure not to have run."""
-        with listen_for_servers(session.directory) as listener:
+        with make_keeper_socket(session.directory) as listener:
             connection = await self._launcher.fork(listener.fileno(), workdir)
         link = await session.attach(connection, self._registry)
         link.send(start)
@@ -127,5 +127,5 @@ class Spawner:
             # The next spare may have taken the last terminal, and can then have this session.
             if first and greeting.untried and greeting.reason == Reason.HOST_EXHAUSTED:
                 return False
-            raise refusal_of(greeting)
+            raise greeting.refusal()
         return self._registry.get(session.id) is session or session.exiting

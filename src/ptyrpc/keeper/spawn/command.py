@@ -1,102 +1,83 @@
 """Starting a session's command, on a terminal or on pipes."""
 
-import errno
 import os
-import stat
-import subprocess
 import termios
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
-from ptyrpc.errors import Reason, Refusal, shortage
-from ptyrpc.keeper.spawn.preforked_child import PreforkedChild
-from ptyrpc.linux import syscalls
+from ptyrpc.errors import shortage
+from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
+from ptyrpc.keeper.spawn.preforked_child import PreforkedChild, Program
+from ptyrpc.linux.pty import Pty, open_pty
 from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.protocol.messages import Start
-from ptyrpc.text import quoted
 
 
-@dataclass
-class Child:
+class Command(NamedTuple):
+    """A command that has started."""
+
     pid: int
-    outputs: dict[int, int]  # descriptor: stream
-    master: int = -1
-    # Held open, so that the terminal outlives a program that closes it, and so that unread
-    # input can be seen.
-    slave: int = -1
-    popen: object = None  # Kept, because its finalizer would reap the command.
+    # Maps each descriptor that output is read from to its stream.
+    outputs: dict[int, int]
+    # None on pipes. The keeper holds the slave open too, so that the terminal outlives a program
+    # that closes it, and so that the keeper can see whether input is still unread.
+    pty: Pty | None
 
 
-def start_child(start: Start, workdir: int, preforked: PreforkedChild | None) -> Child:
-    """Start the command, in the preforked if there is one that will do."""
-    os.fchdir(workdir)
-    path = _find(start.argv[0], start.env.get("PATH", os.defpath))
-    if preforked and (start.pipes or not preforked.is_waiting()):
-        preforked.discard()
-        preforked = None
-    try:
-        if start.pipes:
-            child = _on_pipes(path, start)
-        else:
-            child = _on_terminal(path, start, workdir, preforked or PreforkedChild())
-    except OSError as error:
-        raise shortage(error) or _cannot_execute(start.argv[0], error) from None
-    for descriptor in child.outputs:
-        os.set_blocking(descriptor, False)
-    os.chdir("/")
-    return child
+class _Streams(NamedTuple):
+    pty: Pty | None
+    # The command's stdin, stdout and stderr, and the keeper's ends of the last two.
+    stdio: list[int]
+    outputs: dict[int, int]
 
 
-def _find(command: str, search_path: str) -> str:
-    folders = [""] if "/" in command else [folder or "." for folder in search_path.split(":")]
-    obstacle = ""
-    for folder in folders:
-        path = os.path.join(folder, command)
+class CommandStarter:
+    """Starts one command. If there is time before its Start arrives, call `prepare` first."""
+
+    def __init__(self) -> None:
+        self._child: PreforkedChild | None = None
+        self._pty: Pty | None = None
+
+    def prepare(self) -> None:
+        """Fork the child and open a terminal. If that fails, `start` tries again and says why."""
+        with suppress(OSError):
+            self._child = PreforkedChild()
+            self._pty = open_pty()
+
+    def start(self, start: Start, workdir: int) -> Command:
+        os.fchdir(workdir)
+        path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
+        os.chdir("/")
         try:
-            mode = os.stat(path).st_mode
+            child = self._take_child()
+            pty, stdio, outputs = self._open_pipes() if start.pipes else self._open_terminal(start)
+            child.execute(Program(path, start.argv, start.env, not start.pipes), workdir, stdio)
         except OSError as error:
-            if not folder and error.errno in (errno.EACCES, errno.ELOOP):
-                obstacle = os.strerror(error.errno)
-            continue
-        if stat.S_ISREG(mode) and os.access(path, os.X_OK):
-            return path
-        if stat.S_ISREG(mode):
-            obstacle = "it has no execute permission"
-        elif not folder:
-            obstacle = "it is not a regular file"
-    if obstacle:
-        raise Refusal(Reason.CANNOT_EXECUTE, f"cannot execute {quoted(command)}: {obstacle}")
-    place = "from the workdir" if "/" in command else f"in PATH {quoted(search_path, 500)}"
-    hint = "; no shell is involved, so put arguments in args" if " " in command else ""
-    raise Refusal(Reason.COMMAND_NOT_FOUND, f"command {quoted(command)} not found {place}{hint}")
+            raise shortage(error) or exec_failed(start.argv[0], error) from None
+        if start.pipes:
+            for descriptor in stdio:
+                os.close(descriptor)
+        for descriptor in outputs:
+            os.set_blocking(descriptor, False)
+        return Command(child.pid, outputs, pty)
 
+    def _take_child(self) -> PreforkedChild:
+        if self._child and self._child.is_waiting():
+            return self._child
+        if self._child:
+            self._child.discard()
+        return PreforkedChild()
 
-def _cannot_execute(command: str, error: OSError) -> Refusal:
-    why = {
-        errno.ENOEXEC: "it is not a program for this machine, and has no #! line",
-        errno.ENOENT: "the interpreter that it names is missing (check its #! line for a CR)",
-    }.get(error.errno or 0, os.strerror(error.errno) if error.errno else str(error))
-    return Refusal(Reason.CANNOT_EXECUTE, f"cannot execute {quoted(command)}: {why}")
+    def _open_terminal(self, start: Start) -> _Streams:
+        pty = self._pty or open_pty()
+        termios.tcsetwinsize(pty.master, (start.rows, start.columns))
+        return _Streams(pty, [pty.slave] * 3, {pty.master: TERMINAL})
 
-
-def _on_pipes(path: str, start: Start) -> Child:
-    out, out_writer = os.pipe()
-    err, err_writer = os.pipe()
-    popen = subprocess.Popen(
-        start.argv,
-        executable=path,
-        env=start.env,
-        stdin=subprocess.DEVNULL,
-        stdout=out_writer,
-        stderr=err_writer,
-        start_new_session=True,
-        preexec_fn=syscalls.die_with_parent,
-    )
-    os.close(out_writer)
-    os.close(err_writer)
-    return Child(popen.pid, {out: STDOUT, err: STDERR}, popen=popen)
-
-
-def _on_terminal(path: str, start: Start, workdir: int, preforked: PreforkedChild) -> Child:
-    termios.tcsetwinsize(preforked.master, (start.rows, start.columns))
-    preforked.become(path, start.argv, start.env, workdir)
-    return Child(preforked.pid, {preforked.master: TERMINAL}, preforked.master, preforked.slave)
+    def _open_pipes(self) -> _Streams:
+        if self._pty:
+            self._pty.close()
+        stdin = os.open(os.devnull, os.O_RDWR)
+        stdout_reader, stdout = os.pipe()
+        stderr_reader, stderr = os.pipe()
+        outputs = {stdout_reader: STDOUT, stderr_reader: STDERR}
+        return _Streams(None, [stdin, stdout, stderr], outputs)

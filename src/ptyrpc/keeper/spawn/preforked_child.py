@@ -1,6 +1,8 @@
-"""A child on a new terminal, which waits to become a command.
+"""A child process that is forked first and told afterwards which command to execute.
 
-Forking Python is most of what a spawn costs, so a spare keeper makes one ahead of need.
+Every command starts this way, on a terminal or on pipes, so `_exec_command` is the only code that
+runs between the fork and the exec. Forking Python is most of what a spawn costs, and splitting the
+two steps lets a spare keeper pay for the fork before anyone is waiting.
 """
 
 import fcntl
@@ -9,86 +11,80 @@ import os
 import signal
 import socket
 import termios
-from errno import ENOSPC
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
 
-from ptyprocess import PtyProcess
+from ptyrpc.linux.prctl import die_with_parent
 
-from ptyrpc.linux import syscalls
-
-_IUTF8 = 0o40000
-_TIOCGPTPEER = 0x5441
+_STDIO_COUNT = 3
 
 
-class _Spawned(PtyProcess):  # type: ignore[misc]
-    """Only ptyprocess's spawn is wanted: its other methods sleep, or reap behind our back."""
+class Program(NamedTuple):
+    """What the child is to execute."""
 
-    closed = True
-
-    def __init__(self, pid: int, fd: int) -> None:
-        self.pid, self.fd = pid, fd
+    path: str
+    argv: list[str]
+    env: dict[str, str]
+    # Whether stdin is a terminal, which then becomes the command's controlling terminal.
+    on_terminal: bool
 
 
 class PreforkedChild:
     def __init__(self) -> None:
-        self._channel, theirs = socket.socketpair()
-        self.master = self.slave = -1
-        try:
-            with theirs:
-                spawned = _Spawned.spawn(
-                    ["/proc/self/exe"], preexec_fn=lambda: _wait(theirs), pass_fds=[theirs.fileno()]
-                )
-        except OSError as error:
-            self._channel.close()
-            # With no terminal left, pty.fork falls back to searching /dev and gives up thus.
-            raise error if error.errno else OSError(ENOSPC, str(error)) from None
-        self.pid: int = spawned.pid
-        self.master = spawned.fd
-        try:
-            flags = os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK
-            self.slave = fcntl.ioctl(self.master, _TIOCGPTPEER, flags)
-        except OSError:
-            self.discard()
-            raise
-        attributes = termios.tcgetattr(self.slave)
-        attributes[0] |= _IUTF8
-        termios.tcsetattr(self.slave, termios.TCSANOW, attributes)
+        self._channel, childs_channel = socket.socketpair()
+        with childs_channel:
+            try:
+                self.pid = os.fork()
+            except OSError:
+                self._channel.close()
+                raise
+            if self.pid == 0:
+                _run_child(childs_channel)
 
     def is_waiting(self) -> bool:
+        """Return False if the child has been killed since it was forked."""
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
-    def become(self, path: str, argv: list[str], env: dict[str, str], workdir: int) -> None:
-        """Return once the command runs. The exec is ours, as ptyprocess's rewrites argv[0]."""
+    def execute(self, program: Program, workdir: int, stdio: Sequence[int]) -> None:
+        """Return once the program is running, or raise the OSError that its exec failed with."""
         with self._channel as channel:
-            socket.send_fds(channel, [b"d"], [workdir])
-            channel.sendall(marshal.dumps((path, argv, env)))
+            socket.send_fds(channel, [b"d"], [workdir, *stdio])
+            channel.sendall(marshal.dumps(tuple(program)))
             channel.shutdown(socket.SHUT_WR)
-            if failure := channel.recv(16):
+            # A successful exec closes the child's end, and then this reads nothing.
+            if error_number := channel.recv(16):
                 os.waitpid(self.pid, 0)
-                raise OSError(int(failure), "exec failed")
+                raise OSError(int(error_number), "exec failed")
 
     def discard(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
         self._channel.close()
-        for descriptor in {self.master, self.slave} - {-1}:
-            os.close(descriptor)
 
 
-def _wait(channel: socket.socket) -> NoReturn:
-    """The child's whole life, in place of ptyprocess's exec."""
+def _run_child(channel: socket.socket) -> NoReturn:
+    """Leave the keeper's session and descriptors behind, wait for the program, and execute it."""
     try:
-        syscalls.die_with_parent()
+        die_with_parent()
         signal.set_wakeup_fd(-1)
-        # ptyprocess's spawn returns when its pipe closes, as it would at an exec.
-        os.closerange(3, channel.fileno())
+        os.setsid()
+        os.closerange(_STDIO_COUNT, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-        _, (workdir,), _, _ = socket.recv_fds(channel, 1, 1)
-        job = b"".join(iter(lambda: channel.recv(65_536), b""))
-        os.fchdir(workdir)
-        os.close(workdir)
-        os.execve(*marshal.loads(job))
+        _, (workdir, *stdio), _, _ = socket.recv_fds(channel, 1, 1 + _STDIO_COUNT)
+        program = Program(*marshal.loads(b"".join(iter(lambda: channel.recv(65_536), b""))))
+        _exec_command(program, workdir, stdio)
     except OSError as error:
         channel.send(b"%d" % (error.errno or 0))
     finally:
         os._exit(1)
+
+
+def _exec_command(program: Program, workdir: int, stdio: list[int]) -> NoReturn:
+    os.fchdir(workdir)
+    os.close(workdir)
+    for number, descriptor in enumerate(stdio):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    if program.on_terminal:
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    os.execve(program.path, program.argv, program.env)

@@ -1,4 +1,7 @@
-"""The one adapter over pyghostty, whose version is pinned because this uses its C layer."""
+"""The terminal emulator. This is the only module that uses pyghostty.
+
+It calls pyghostty's C layer directly, and so that package's version is pinned.
+"""
 
 import re
 from collections.abc import Callable
@@ -9,12 +12,12 @@ from pyghostty.core import init_sized, read_buf
 
 from ptyrpc.protocol.state import Screen
 
-# It answers colour queries only when it has been given colours.
+# The emulator answers colour queries only if it has been given default colours.
 _FOREGROUND, _BACKGROUND = (229, 229, 229), (0, 0, 0)
 _CELL_WIDTH, _CELL_HEIGHT = 8, 16
 _APPLICATION_CURSOR, _BRACKETED_PASTE = 1, 2004
 _BLANK_SCREEN = b"\x1b[0m\x1b[r\x1b[H\x1b[2J"
-# Keys are sent as xterm sends them, so the kitty keyboard protocol is not offered.
+# Keys are sent as xterm sends them. The reply that offers the kitty keyboard protocol is dropped.
 _KITTY_KEYBOARD_REPLY = re.compile(rb"\x1b\[\?[0-9]+u")
 
 
@@ -59,6 +62,7 @@ class Emulator:
         )
 
     def _redraw(self, rows: int, columns: int) -> bytes:
+        """Return the escape sequences and text that draw this screen on a blank terminal."""
         visible = init_sized("GhosttySelection")
         visible.start = self._terminal.ref(0, 0)[0]
         visible.end = self._terminal.ref(columns - 1, rows - 1)[0]

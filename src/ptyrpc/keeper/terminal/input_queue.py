@@ -1,4 +1,4 @@
-"""Queueing input for a terminal, so that none is cut and no write waits for the program."""
+"""Queueing input for a terminal, so that none of it is lost and no Write waits for the program."""
 
 import os
 import select
@@ -9,34 +9,37 @@ from typing import NamedTuple
 
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.keeper.loop import WRITE, Loop
+from ptyrpc.keeper.terminal.line_discipline import LineDiscipline
 from ptyrpc.limits import CANONICAL_LINE_BYTES, UNREAD_INPUT_BYTES
-from ptyrpc.protocol.input_line import LineDiscipline
 
 KEY_PAUSE_SECONDS = 0.05
 _FOREVER = float("inf")
 _ESCAPE = b"\x1b"
-# Two must fit a line: the mode can change while one is still on its way through the kernel.
+# A line that is too long for canonical mode is sent in pieces of this size. Two pieces must fit in
+# one line, because the mode can change while a piece is still on its way through the kernel.
 _PIECE_BYTES = CANONICAL_LINE_BYTES // 2
 
 
 class _Chunk(NamedTuple):
     data: bytes
-    # How long to wait first for the program to read what came before.
-    patience: float = 0
-    # Part of a line that is too long for canonical mode, accepted while the terminal was raw.
-    fragile: bool = False
+    # Before sending this, wait up to so many seconds for the program to read the earlier input.
+    max_wait: float = 0
+    # This is part of a line that is too long for canonical mode, and was accepted in raw mode.
+    overlong: bool = False
 
 
 class InputQueue:
     def __init__(self, loop: Loop, master: int, slave: int) -> None:
         self._loop = loop
-        self._master = os.dup(master)  # The loop gives each descriptor one callback.
+        self._master = os.dup(master)  # The recorder has the loop's one callback for `master`.
         self._unread = select.poll()
         self._unread.register(slave, select.POLLIN)
         self._queue: deque[_Chunk] = deque()
         self._queued_bytes = 0
         self._waiting_since = 0.0
+        # How many bytes the kernel holds of an unfinished line, in canonical mode.
         self._canonical_length = 0
+        # This counts writes to the terminal, so that a caller can tell whether there has been one.
         self.deliveries = 0
 
     def discipline(self) -> LineDiscipline:
@@ -71,13 +74,14 @@ class InputQueue:
             self._queue += (_Chunk(text[at : at + _PIECE_BYTES], _FOREVER, True) for at in starts)
         elif text:
             self._queue.append(_Chunk(text))
-        # Two writes in a row reach a program as one. It would take Enter for part of a paste,
-        # and Escape with the next key for an Alt chord.
+        # A program reads two writes in quick succession as one. It would then take Enter as part of
+        # pasted text, and Escape followed by a key as that key with Alt. So there is a pause before
+        # the first key, and after each Escape.
         for before, key in zip([_ESCAPE, *keys], keys, strict=False):
             self._queue.append(_Chunk(key, KEY_PAUSE_SECONDS if before == _ESCAPE else 0))
         self._queued_bytes += len(data)
 
-    def answer(self, reply: bytes) -> None:
+    def send_reply(self, reply: bytes) -> None:
         """Send the terminal's reply to a query, unless the program has stopped reading."""
         if self._queued_bytes + len(reply) <= UNREAD_INPUT_BYTES:
             self._queue.append(_Chunk(reply))
@@ -89,10 +93,11 @@ class InputQueue:
         self.deliver()
 
     def deliver(self) -> None:
+        """Write as much of the queue as the terminal takes now, and arrange to send the rest."""
         self._loop.unwatch(self._master)
         while self._queue and self._may_send(self._queue[0]):
-            data, _, fragile = self._queue.popleft()
-            if fragile:
+            data, _, overlong = self._queue.popleft()
+            if overlong:
                 data += self._line_flush(data)
             try:
                 count = os.write(self._master, data)
@@ -108,18 +113,22 @@ class InputQueue:
                 return
 
     def _may_send(self, chunk: _Chunk) -> bool:
-        if chunk.patience and not self._terminal_is_empty():
+        if chunk.max_wait and not self._terminal_is_empty():
             self._waiting_since = self._waiting_since or time.monotonic()
             waited = time.monotonic() - self._waiting_since
-            if waited < chunk.patience:
-                # No event tells that a terminal's input has been read.
+            if waited < chunk.max_wait:
+                # The kernel has no event for a terminal's input being read, so this polls.
                 self._loop.after(min(waited / 4, KEY_PAUSE_SECONDS), self.deliver)
                 return False
         self._waiting_since = 0.0
         return True
 
     def _line_flush(self, piece: bytes) -> bytes:
-        """If the terminal has turned canonical, VEOF hands over a part line before it is cut."""
+        """Return what must follow a piece of an overlong line, so that the kernel does not cut it.
+
+        That is nothing in raw mode. If the program has since switched to canonical mode, it is the
+        VEOF character, which hands the unfinished line to the program.
+        """
         discipline = self.discipline()
         if not discipline.canonical or not discipline.measure(piece, 0)[1]:
             return b""

@@ -1,7 +1,8 @@
-"""Reading a log: bytes by position, and positions by line.
+"""Reading a log: the bytes at a position, and the position of a line.
 
-A view is a snapshot of how far the log reached, and holds no file open. The writer may drop
-old segments under it at any moment; it then raises `Dropped` and starts later.
+A view covers as much of the log as there was when the view was made, and holds no file open. The
+keeper may drop old segments at any moment. A view that finds one missing raises `Dropped`, and from
+then on starts after that segment.
 """
 
 import glob
@@ -33,6 +34,7 @@ class LogView:
     def __init__(
         self, directory: str, segment_bytes: int, extent: Extent, *, pipes: bool, final: bool
     ) -> None:
+        """`final` says that the session has ended, so its last line will never grow."""
         self._directory = directory
         self._segment_bytes = segment_bytes
         self._pipes = pipes
@@ -42,20 +44,20 @@ class LogView:
         self.total_lines = extent.total_lines
 
     def read(self, start: int, end: int) -> bytes:
-        """The bytes from `start` to `end`, whatever their streams."""
+        """Return the bytes from `start` to `end`, of whichever streams."""
         pieces = []
         while start < end:
             segment = self._segment_of(start)
             wanted = min(end, segment + self._segment_bytes) - start
             piece = _read_file(data_path(self._directory, segment), start - segment, wanted)
             if len(piece) < wanted:
-                raise self._lost(segment)
+                raise self._skip_segment(segment)
             pieces.append(piece)
             start += wanted
         return b"".join(pieces)
 
     def read_run(self, start: int, end: int) -> tuple[bytes, int]:
-        """Bytes from `start`, stopping at `end` or before another stream's; and their stream."""
+        """Return bytes of one stream from `start` on, and that stream. They may end early."""
         if not self._pipes:
             return self.read(start, end), TERMINAL
         first, *later = self._marks_from(start)
@@ -66,23 +68,23 @@ class LogView:
         return self.read(start, end), first.stream
 
     def locate(self, position: int) -> tuple[int, bool]:
-        """The offset of the line that `position` is in, and whether it is past its start."""
+        """Return the offset of the line that holds `position`, and whether that is mid-line."""
         if position == self.total_bytes:
             return self.ended_lines, self.mid_line
         mark = self._marks_from(position)[0]
         return _advance(mark, self.read(mark.position, position))
 
     def first_offset(self) -> int:
-        """The oldest line that is kept whole."""
+        """Return the offset of the oldest line that is kept whole."""
         return sum(self.locate(self.first_position)) if self.first_position else 0
 
     def line_start(self, offset: int) -> int:
-        """Where line `offset` begins, or the nearest position that is kept."""
+        """Return the position where line `offset` begins, or the nearest one that is kept."""
         if offset >= self.total_lines or self.first_position == self.total_bytes:
             return self.total_bytes
         if offset == 0:
             return self.first_position
-        # Marks inside one long line are equal in this order, so the search leaps that line.
+        # All marks inside one long line are equal by `_order`, so the bisection jumps over it.
         target = 2 * offset
         starts = range(self._segment_of(self.first_position), self.total_bytes, self._segment_bytes)
         after = bisect_right(
@@ -100,34 +102,38 @@ class LogView:
             raise Dropped
         return position - position % self._segment_bytes
 
-    def _lost(self, segment: int) -> Dropped:
+    def _skip_segment(self, segment: int) -> Dropped:
         after = min(segment + self._segment_bytes, self.total_bytes)
         self.first_position = max(self.first_position, after)
         return Dropped()
 
     def _marks_from(self, position: int) -> list[Mark]:
-        """The last mark at or before `position`, and some of those that follow it."""
+        """Return the last mark at or before `position`, and some of those that follow it."""
         segment = self._segment_of(position)
         if not (self._nearby and self._nearby[0].position <= position < self._nearby[-1].position):
             marks = self._search_index(segment, position, _position)
-            # A damaged index misleads the bisection. Readers must then move on, not go round.
+            # A damaged index misleads the bisection. Skip its segment, or readers would loop.
             if marks[0].position > position or (marks[1:] and marks[1].position <= position):
-                raise self._lost(segment)
+                raise self._skip_segment(segment)
             self._nearby = marks
         return self._nearby[bisect_right(self._nearby, position, key=_position) - 1 :]
 
     def _first_mark(self, segment: int) -> Mark:
         marks = Mark.unpack(_read_file(index_path(self._directory, segment), 0, MARK.size))
         if not marks or marks[0].position != segment:
-            raise self._lost(segment)
+            raise self._skip_segment(segment)
         return marks[0]
 
     def _search_index(self, segment: int, target: int, key: Callable[[Mark], int]) -> list[Mark]:
-        """Bisect on disk, as a command that alternates streams makes the index large."""
+        """Return the last mark whose `key` is at most `target`, and on pipes some later marks.
+
+        This bisects the file and does not load it, because a command that alternates between stdout
+        and stderr makes the index large.
+        """
         try:
             index = os.open(index_path(self._directory, segment), os.O_RDONLY)
         except FileNotFoundError:
-            raise self._lost(segment) from None
+            raise self._skip_segment(segment) from None
 
         def marks_at(number: int, count: int) -> list[Mark]:
             return Mark.unpack(os.pread(index, count * MARK.size, number * MARK.size))
@@ -140,14 +146,14 @@ class LogView:
             os.close(index)
         end = min(segment + self._segment_bytes, self.total_bytes)
         if not marks or not segment <= marks[0].position < end:
-            raise self._lost(segment)
+            raise self._skip_segment(segment)
         if marks[-1].position >= segment + self._segment_bytes or not _are_valid(marks):
-            raise self._lost(segment)
+            raise self._skip_segment(segment)
         return marks
 
 
 def measure(directory: str, segment_bytes: int) -> Extent:
-    """The extent of a log whose writer did not live to report it."""
+    """Work out a log's extent from its files, for when its keeper cannot report it."""
     names = glob.glob("[0-9a-f]" * 16 + ".log", root_dir=directory)
     starts = sorted(int(name.removesuffix(".log"), 16) for name in names)
     for start in reversed(starts):
@@ -163,7 +169,7 @@ def measure(directory: str, segment_bytes: int) -> Extent:
 
 
 def after_newlines(data: bytes, count: int) -> int:
-    """The index just after the first `count` newlines of `data`."""
+    """Return the index just after the first `count` newlines of `data`."""
     return len(data) - len(data.split(b"\n", count)[-1])
 
 

@@ -1,0 +1,82 @@
+"""Ending every process of a session."""
+
+import signal
+import time
+from collections.abc import Callable
+
+from ptyrpc.keeper.loop import Loop
+from ptyrpc.linux.process_tree import Process, descendants, kill_all, signal_group
+
+# How long processes get to exit after SIGTERM, and then again after SIGKILL.
+_GRACE_SECONDS = 1.0
+# How long the command's own process group gets to exit before the other descendants are looked for.
+_HEAD_START_SECONDS = 0.02
+_RETRY_SECONDS = 0.05
+_MAX_REPORTED = 64
+
+
+class Terminator:
+    """Sends SIGTERM to every descendant, then SIGKILL, and finally gives up on any that remain.
+
+    `leftovers` names the processes that outlived the command, and `survivors` has the pids of those
+    that outlived SIGKILL.
+    """
+
+    def __init__(self, loop: Loop, on_give_up: Callable[[], None]) -> None:
+        self._loop = loop
+        self._on_give_up = on_give_up
+        self._signalled_group = 0
+        self._give_up_at = 0.0
+        self.started = False
+        self.leftovers: list[str] = []
+        self.survivors: list[int] = []
+
+    def end_command(self, group: int) -> None:
+        """End a running command and its descendants.
+
+        Its process group is signalled first. That is usually everything, and then the session ends
+        before the process tree has to be scanned.
+        """
+        self._begin()
+        self._signalled_group = group
+        signal_group(group, signal.SIGTERM, signal.SIGCONT)
+        self._loop.after(_HEAD_START_SECONDS, self._ask_others_to_exit)
+
+    def end_leftovers(self) -> None:
+        """End the descendants of a command that has exited by itself."""
+        self._begin()
+        processes = descendants()
+        names = [process.name for process in processes if process.alive][:_MAX_REPORTED]
+        self.leftovers = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
+        self._ask_to_exit(processes)
+
+    def cancel(self) -> None:
+        self._loop.cancel(self._ask_others_to_exit)
+        self._loop.cancel(self._kill)
+
+    def _begin(self) -> None:
+        self.started = True
+        self._loop.after(_GRACE_SECONDS, self._kill)
+
+    def _ask_others_to_exit(self) -> None:
+        self._ask_to_exit(descendants())
+
+    def _ask_to_exit(self, processes: list[Process]) -> None:
+        for process in processes:
+            signums = [] if process.group == self._signalled_group else [signal.SIGTERM]
+            # Interactive shells ignore SIGTERM and exit on SIGHUP. But a program that handles only
+            # SIGTERM is not sent SIGHUP, which would kill it in the middle of its clean-up.
+            if process.catches(signal.SIGHUP) or not process.catches(signal.SIGTERM):
+                signums.append(signal.SIGHUP)
+            process.send(*signums, signal.SIGCONT)
+
+    def _kill(self) -> None:
+        processes = descendants()
+        kill_all(processes)
+        self._give_up_at = self._give_up_at or time.monotonic() + _GRACE_SECONDS
+        if time.monotonic() < self._give_up_at:
+            self._loop.after(_RETRY_SECONDS, self._kill)
+        else:
+            alive = [process.pid for process in processes if process.alive]
+            self.survivors = alive[:_MAX_REPORTED]
+            self._on_give_up()
