@@ -13,11 +13,13 @@ T = TypeVar("T")
 
 _TICKS_PER_HEARTBEAT = 30
 
-_background: set[asyncio.Task[Any]] = set()
-
 
 class Notifier:
-    """Wakes everyone who is waiting. It has no memory, so look and wait with no await between."""
+    """Wakes every task that is waiting on it.
+
+    A notification is lost if nobody is waiting. So do not await anything between checking a
+    condition and calling `wait`.
+    """
 
     def __init__(self) -> None:
         self._waiters: set[asyncio.Future[None]] = set()
@@ -27,10 +29,10 @@ class Notifier:
             _wake(waiter)
 
     async def wait(self, seconds: float | None = None) -> None:
-        """Return at the next ring, or when `seconds` have passed."""
+        """Return at the next `notify`, or when `seconds` have passed."""
         loop = asyncio.get_running_loop()
         waiter: asyncio.Future[None] = loop.create_future()
-        # uvloop rounds to milliseconds, and a timer of none would spin until the time is up.
+        # uvloop rounds timers to milliseconds. One that fired at once would make the caller spin.
         timer = None if seconds is None else loop.call_later(max(seconds, 0.001), _wake, waiter)
         self._waiters.add(waiter)
         try:
@@ -47,16 +49,17 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 
 
 def next_heartbeat(interval: float) -> float:
-    """When a stream that is quiet from now on is due a heartbeat, on the monotonic clock.
+    """Return when a stream is due a heartbeat if it stays quiet, on the monotonic clock.
 
-    It is rounded up to a shared tick, as many sent together cost far less than each alone.
+    The time is rounded up to a tick that all streams share, because sending many heartbeats
+    together costs far less than waking up for each.
     """
     tick = interval / _TICKS_PER_HEARTBEAT
     return math.ceil((monotonic() + interval) / tick) * tick
 
 
 async def uninterrupted(work: Awaitable[T]) -> T:
-    """Let `work` finish even if the caller is cancelled, and only then pass that on."""
+    """Await `work`. If the caller is cancelled, let the work finish and only then raise."""
     future = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(future)
@@ -67,19 +70,24 @@ async def uninterrupted(work: Awaitable[T]) -> T:
             except asyncio.CancelledError:
                 continue
         if not future.cancelled():
-            future.exception()  # Nobody is left to hear of it.
+            future.exception()  # Retrieving the exception stops asyncio from logging it.
         raise
 
 
-def in_background(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-    """Start a task that is kept alive, and whose failure is logged."""
-    task = asyncio.create_task(work)
-    _background.add(task)
-    task.add_done_callback(_forget)
-    return task
+class BackgroundTasks:
+    """Tasks that nobody awaits. asyncio holds a task only weakly, so these are kept alive here."""
 
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
 
-def _forget(task: asyncio.Task[Any]) -> None:
-    _background.remove(task)
-    if not task.cancelled() and (error := task.exception()):
-        log.error("background task failed", exc_info=error)
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start a task, and log its failure if it has one."""
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._on_done)
+        return task
+
+    def _on_done(self, task: asyncio.Task[Any]) -> None:
+        self._running.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("background task failed", exc_info=error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -10,7 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from ptyrpc.server.interceptors.identity import ACCESS
+from ptyrpc.server import methods
 from tests.access.configs import ONCE, asks, permissions, principal, reload, spawning
 from tests.certificates import Authority
 from tests.harness import METHODS, Api, Server, error_info, refused
@@ -213,11 +214,8 @@ class TestMutualTls:
 
 
 def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(monkeypatch):
-    from ptyrpc.server import app
-    from ptyrpc.server.core import Core
+    from ptyrpc.server.app import App
     from ptyrpc.server.interceptors.base import Interceptor
-    from ptyrpc.server.interceptors.errors import ErrorsInterceptor
-    from ptyrpc.server.lifecycle import Lifecycle
     from ptyrpc.server.settings import Settings
     from ptyrpc.sessions.launcher_client import LauncherClient
     from ptyrpc.sessions.store.state_dir import StateDir
@@ -225,11 +223,11 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
     passed = {}
     for layer in Interceptor.__subclasses__():
 
-        async def around(self, call, proceed, original=layer.around):
-            passed.setdefault(call.method, []).append(
+        async def around(self, request, call, proceed, original=layer.around):
+            passed.setdefault(call.method.name, []).append(
                 type(self).__name__.removesuffix("Interceptor")
             )
-            return await original(self, call, proceed)
+            return await original(self, request, call, proceed)
 
         monkeypatch.setattr(layer, "around", around)
 
@@ -243,17 +241,14 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
             outcome(api, method, **on_session, **OTHER_FIELDS.get(method, {}))
         layers = ["Errors", "Identity", "Retries", "Validation", "Quota", "Permission"]
         assert passed == dict.fromkeys(METHODS, layers)
-        monkeypatch.delitem(ACCESS, "/ptyrpc.v1.PtyService/List")
+        monkeypatch.delitem(methods.METHODS, "/ptyrpc.v1.PtyService/List")
         with refused("ROLE_REQUIRED", "no access table"):
             api.List()
 
     async def serve_in_this_process(place):
         (state_dir := StateDir(place.state_dir)).claim()
-        core = Core(
-            Settings(place.config_file), state_dir, launcher := LauncherClient(state_dir.scratch)
-        )
-        errors = ErrorsInterceptor(core, [])
-        server = app.assemble(core, errors, Lifecycle(core, errors.calls))
+        launcher = LauncherClient(state_dir.scratch)
+        server = App(Settings(place.config_file), state_dir, launcher, ExitStack()).server
         server.add_insecure_port(place.address)
         await server.start()
         try:

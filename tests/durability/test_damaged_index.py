@@ -8,6 +8,7 @@ from ptyrpc.output.log.format import MARK, STDERR, STDOUT, Mark, data_path, inde
 from ptyrpc.output.log.view import Dropped, LogView
 from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.output.page import Query, read_page
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.pattern import Pattern
 from tests.durability.support import numbers
 
@@ -36,7 +37,7 @@ async def test_a_mark_that_points_beyond_a_torn_segment_is_not_believed(tmp_path
     *marks, last = Mark.unpack(index.read_bytes())
     index.write_bytes(b"".join(mark.pack() for mark in (*marks, last._replace(position=2**40))))
     Path(data_path(str(tmp_path), 0)).write_bytes(b"")
-    page = await read_page(view(), Query(2000))
+    page = await read_page(ScanScheduler(), view(), Query(2000))
     assert (page.lines[-1].offset, page.lines[-1].text) == (12 * 80 - 1, "80")
 
 
@@ -52,7 +53,7 @@ async def test_a_flipped_bit_in_any_mark_leaves_every_reader_a_way_forward(tmp_p
             damaged[mark + bit // 8] ^= 1 << bit % 8
             index.write_bytes(damaged)
             for query in QUERIES:
-                page = await read_page(view(), query)
+                page = await read_page(ScanScheduler(), view(), query)
                 assert all(line.stream <= STDERR for line in page.lines)
             position = 0
             while position < total_bytes:

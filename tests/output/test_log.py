@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from ptyrpc.output.log.format import TERMINAL, Extent
 from ptyrpc.output.log.view import Dropped, measure
 from ptyrpc.output.page import Query, read_page
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.text.excerpt import excerpt
 from tests.output.logs import clean_lines, piece_sizes, raw_lines, runs, terminal_runs, written
 
@@ -52,7 +53,7 @@ def test_pages_add_up_to_the_whole(runs, segment_bytes, limit):
     with written(runs, segment_bytes) as view:
         offset, seen = 0, []
         while True:
-            page = asyncio.run(read_page(view, Query(limit, offset)))
+            page = asyncio.run(read_page(ScanScheduler(), view, Query(limit, offset)))
             seen += [(line.stream, line.text) for line in page.lines]
             if not page.has_more:
                 break
@@ -60,7 +61,7 @@ def test_pages_add_up_to_the_whole(runs, segment_bytes, limit):
             offset = page.next_offset
         kept = clean_lines(runs)[page.first_offset :]
         assert (seen, page.next_offset) == (kept, view.ended_lines)
-        tail = asyncio.run(read_page(view, Query(limit, tail=True)))
+        tail = asyncio.run(read_page(ScanScheduler(), view, Query(limit, tail=True)))
         assert [(line.stream, line.text) for line in tail.lines] == kept[-limit:]
 
 
@@ -69,7 +70,7 @@ def test_pages_add_up_to_the_whole(runs, segment_bytes, limit):
 def test_an_excerpt_and_its_omitted_lines_make_the_whole(runs, budget):
     lines = [text for _, text in clean_lines(runs)]
     with written(runs) as view:
-        got = asyncio.run(excerpt(view, 0, view.total_bytes, budget, 10))
+        got = asyncio.run(excerpt(ScanScheduler(), view, 0, view.total_bytes, budget, 10))
         ending = "\n" if lines and not view.mid_line else ""
     whole = "\n".join(lines) + ending
     assert len(got.text.encode()) <= budget
@@ -88,5 +89,5 @@ def test_a_reader_passes_over_a_segment_that_goes_under_it():
         with pytest.raises(Dropped):
             view.read(0, 10)
         os.unlink(f"{view.directory}/{100:016x}.log")
-        page = asyncio.run(read_page(view, Query(2)))
+        page = asyncio.run(read_page(ScanScheduler(), view, Query(2)))
     assert [(line.offset, line.text) for line in page.lines] == [(40, "0040"), (41, "0041")]

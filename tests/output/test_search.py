@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ptyrpc.output.log.format import TERMINAL
 from ptyrpc.output.page import Query, read_page
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.match_follower import MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.prefilter import make_prefilter
@@ -44,7 +45,7 @@ def matching(pattern, lines, ignore_case=False):
 def all_pages(view, seconds=10, **query):
     offset, found = 0, []
     while True:
-        page = asyncio.run(read_page(view, Query(offset=offset, **query), seconds))
+        page = asyncio.run(read_page(ScanScheduler(), view, Query(offset=offset, **query), seconds))
         found += [line.offset for line in page.lines]
         if not page.has_more:
             return found
@@ -130,7 +131,9 @@ def test_a_large_search_is_whole_even_in_many_short_pages(large, pattern, second
 async def test_the_last_matches_and_the_first_in_a_large_log(large, pattern):
     view, lines = large
     expected = matching(pattern, lines)
-    page = await read_page(view, Query(3, tail=True, pattern=Pattern(pattern)), 60)
+    page = await read_page(ScanScheduler(), view, Query(3, tail=True, pattern=Pattern(pattern)), 60)
     assert [line.offset for line in page.lines] == expected[-3:]
-    found = await MatchFollower(Pattern(pattern), 0).advance(view, view.total_bytes, float("inf"))
+    found = await MatchFollower(ScanScheduler(), Pattern(pattern), 0).advance(
+        view, view.total_bytes, float("inf")
+    )
     assert found.position == view.line_start(expected[0] + 1)

@@ -1,4 +1,4 @@
-"""Loading and running hooks, so that a slow or broken one costs its own call only."""
+"""Loading and running hooks, so that a slow or broken one affects only its own call."""
 
 import asyncio
 import importlib
@@ -17,28 +17,31 @@ from typing import Any, TypeVar
 
 from ptyrpc.errors import Reason, Refusal, StartupError
 from ptyrpc.hooks import HookContext
-from ptyrpc.tasks import in_background
+from ptyrpc.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
 
 C = TypeVar("C", bound=HookContext)
 
-# A thread cannot be stopped, so a hook that hangs for ever would otherwise pile them up.
-_MOST_AT_ONCE = 512
+# A thread cannot be stopped. Without this limit, a hook that hangs would pile up threads for ever.
+_MAX_THREADS = 512
 
 
 class Hook:
+    """One of the operator's hooks. A plain function runs on a thread, so that it may block."""
+
     def __init__(self, name: str, function: Callable[[Any], object], timeout: float) -> None:
         self._name = name
         self._function = function
         self._timeout = timeout
-        self._room = threading.BoundedSemaphore(_MOST_AT_ONCE)
+        self._free_threads = threading.BoundedSemaphore(_MAX_THREADS)
+        self._tasks = BackgroundTasks()
 
     async def run(self, context: C) -> C:
-        """The context as the hook left or returned it. Any failure is a refusal."""
+        """Return the context as the hook left or returned it. Any failure raises a Refusal."""
         task = asyncio.create_task(self._call(context))
         try:
-            # Not `wait_for`, which a hook could outlast by ignoring its cancellation.
+            # `wait_for` would go on waiting for a hook that ignores its cancellation.
             await asyncio.wait([task], timeout=self._timeout)
         finally:
             task.cancel()
@@ -63,7 +66,7 @@ class Hook:
             except Refusal:
                 return  # It has been logged, and there is no call left to refuse.
 
-        in_background(run_quietly())
+        self._tasks.start(run_quietly())
 
     def failed(self, how: str, where: str = "") -> Refusal:
         log.error("hook failed", extra={"hook": self._name, "error": how, "where": where})
@@ -81,7 +84,7 @@ class Hook:
             return error
 
     def _start_thread(self, context: HookContext) -> Future[object]:
-        if not self._room.acquire(blocking=False):
+        if not self._free_threads.acquire(blocking=False):
             raise TimeoutError("too many earlier calls of this hook have not returned")
         outcome: Future[object] = Future()
         outcome.set_running_or_notify_cancel()
@@ -92,14 +95,14 @@ class Hook:
             except BaseException as error:
                 outcome.set_result(error)
             finally:
-                self._room.release()
+                self._free_threads.release()
 
         threading.Thread(target=call, name=f"hook-{self._name}", daemon=True).start()
         return outcome
 
 
 def load_hook(name: str, target: str | None, base: Path, timeout: float) -> Hook | None:
-    """`target` is `module:function`, or `file.py:function` with a path relative to `base`."""
+    """Load `module:function`, or `file.py:function` with a path relative to `base`."""
     if target is None:
         return None
     source, _, attribute = target.rpartition(":")
@@ -120,6 +123,7 @@ def load_hook(name: str, target: str | None, base: Path, timeout: float) -> Hook
 
 @cache
 def _import_file(path: Path) -> ModuleType:
+    """Import a file only once, as `import` would, so that its hooks share their variables."""
     spec = importlib.util.spec_from_file_location(f"ptyrpc_hooks_{path.stem}", path)
     assert spec
     assert spec.loader

@@ -1,4 +1,4 @@
-"""One page of Read: a run of lines, or the matches of a search with their context."""
+"""Building one page of a Read: consecutive lines, or a search's matches with their context."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,16 +7,18 @@ from typing import NamedTuple, TypeVar
 
 from ptyrpc.limits import PAYLOAD_BYTES, SEARCH_SECONDS
 from ptyrpc.output.log.view import Dropped, LogView
-from ptyrpc.output.search.line_search import Search
+from ptyrpc.output.scan_scheduler import ScanScheduler, TimeBudget
+from ptyrpc.output.search.line_search import LineSearch
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.text.lines import Line, read_lines
-from ptyrpc.output.text.scanner import TimeBudget
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Query:
+    """Which lines a Read asks for. The fields are those of the proto message ReadRequest."""
+
     limit: int
     offset: int = 0
     tail: bool = False
@@ -37,14 +39,19 @@ class Page(NamedTuple):
 
 
 async def retry_if_dropped(read: Callable[[], Awaitable[T]]) -> T:
-    """Start again whenever old output goes under a reader. Its view shrinks, so this ends."""
+    """Call `read` again whenever old output is dropped while it is reading.
+
+    Each drop moves the start of the reader's view forward, so this cannot repeat for ever.
+    """
     while True:
         with suppress(Dropped):
             return await read()
 
 
-async def read_page(view: LogView, query: Query, seconds: float = SEARCH_SECONDS) -> Page:
-    time_budget = TimeBudget(seconds)
+async def read_page(
+    scheduler: ScanScheduler, view: LogView, query: Query, seconds: float = SEARCH_SECONDS
+) -> Page:
+    time_budget = TimeBudget(scheduler, seconds)
     return await retry_if_dropped(lambda: _read_page(view, query, time_budget, seconds))
 
 
@@ -55,7 +62,8 @@ async def _read_page(view: LogView, query: Query, time_budget: TimeBudget, secon
     if query.is_search:
         lines, stop = await _search(view, query, start, time_budget, seconds)
         if query.context and query.pattern and lines:
-            lines, stop = await _with_context(view, query, lines, start, stop, seconds)
+            context_budget = TimeBudget(time_budget.scheduler, seconds / 2)
+            lines, stop = await _with_context(view, query, lines, start, stop, context_budget)
     else:
         if query.tail:
             start = max(start, view.total_lines - query.limit)
@@ -76,14 +84,17 @@ async def _read_page(view: LogView, query: Query, time_budget: TimeBudget, secon
 async def _search(
     view: LogView, query: Query, start: int, time_budget: TimeBudget, seconds: float
 ) -> tuple[list[Line], int]:
-    """The page's matches, and the offset up to which it accounts for the output."""
-    search = Search(view, query.pattern, query.stream)
+    """Return the page's matches, and the offset where the next page starts."""
+    scheduler = time_budget.scheduler
+    search = LineSearch(scheduler, view, query.pattern, query.stream)
     position = view.line_start(start)
     if query.tail:
-        lines, sure = await search.last(position, query.limit, TimeBudget(seconds * 0.75))
+        lines, sure = await search.last(
+            position, query.limit, TimeBudget(scheduler, seconds * 0.75)
+        )
         if sure:
             return lines, view.total_lines
-        # A page can only be continued forwards, so a slow tail goes on as a plain search.
+        # Time ran out. A page can only be continued forwards, so search from the start instead.
     lines, reached = await search.first(position, query.limit + 1, time_budget)
     if len(lines) > query.limit:
         after_context = lines[query.limit - 1].offset + 1 + query.context
@@ -92,9 +103,9 @@ async def _search(
 
 
 async def _with_context(
-    view: LogView, query: Query, matches: list[Line], start: int, stop: int, seconds: float
+    view: LogView, query: Query, matches: list[Line], start: int, stop: int, time_budget: TimeBudget
 ) -> tuple[list[Line], int]:
-    time_budget = TimeBudget(seconds / 2)
+    """Add the lines around each match. Return them, and the offset where the next page starts."""
     lines: list[Line] = []
     size = 0
     for match, following in zip(

@@ -1,4 +1,4 @@
-"""The last lines of an ended session: enough to tell how it went."""
+"""The last lines of an ended session, which its exit event carries."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ from ptyrpc.limits import KIB
 from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.page import Query, read_page
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.text import tail_bytes
 
@@ -21,20 +22,19 @@ class Summary(NamedTuple):
     stderr_tail: str = ""
 
 
-async def summarize(view: LogView, pipes: bool) -> Summary:
-    tail = await _last(view, Query(_TAIL_LINES, tail=True, stream=STDOUT if pipes else TERMINAL))
-    errors = await _last(view, Query(_STDERR_LINES, tail=True, stream=STDERR)) if pipes else []
-    telling = [] if pipes else [line for line in tail if line.strip()]
-    telling = telling or await _last(view, Query(1, tail=True, pattern=_NOT_BLANK))
+async def summarize(scheduler: ScanScheduler, view: LogView, pipes: bool) -> Summary:
+    async def texts(query: Query) -> list[str]:
+        return [line.text for line in (await read_page(scheduler, view, query)).lines]
+
+    tail = await texts(Query(_TAIL_LINES, tail=True, stream=STDOUT if pipes else TERMINAL))
+    errors = await texts(Query(_STDERR_LINES, tail=True, stream=STDERR)) if pipes else []
+    not_blank = [] if pipes else [line for line in tail if line.strip()]
+    not_blank = not_blank or await texts(Query(1, tail=True, pattern=_NOT_BLANK))
     return Summary(
-        telling[-1][:_LAST_LINE_CHARACTERS] if telling else "",
+        not_blank[-1][:_LAST_LINE_CHARACTERS] if not_blank else "",
         _join(tail, _TAIL_BYTES),
         _join(errors, _STDERR_BYTES),
     )
-
-
-async def _last(view: LogView, query: Query) -> list[str]:
-    return [line.text for line in (await read_page(view, query)).lines]
 
 
 def _join(lines: list[str], size: int) -> str:

@@ -1,161 +1,194 @@
-"""Assembling the gRPC server, and running it until it is told to stop."""
+"""Building a server from its parts, and running it until it is told to stop."""
 
 import asyncio
 import gc
 import logging
-import os
-import time
-from contextlib import ExitStack, suppress
-from functools import partial
+import signal
+from contextlib import ExitStack
+from pathlib import Path
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
-from ptyrpc import __version__
-from ptyrpc.access.hook_runner import Hook
-from ptyrpc.addresses import ADDRESS_FILE, unix_path
+from ptyrpc.access.approvals import Approvals
+from ptyrpc.access.asks import Asks
+from ptyrpc.access.audit import AuditLog
+from ptyrpc.access.guard import Guard
+from ptyrpc.access.project import project_id
+from ptyrpc.access.quotas import Quotas
 from ptyrpc.errors import StartupError
-from ptyrpc.hooks import CallOutcome
 from ptyrpc.limits import MIB
-from ptyrpc.server import interceptors
+from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.protocol import messages
+from ptyrpc.server.announce import announce
 from ptyrpc.server.call import Call
-from ptyrpc.server.core import Core
-from ptyrpc.server.interceptors.errors import ErrorsInterceptor, Observer
+from ptyrpc.server.interceptors.base import Interceptor
+from ptyrpc.server.interceptors.errors import ErrorsInterceptor
+from ptyrpc.server.interceptors.identity import IdentityInterceptor
+from ptyrpc.server.interceptors.permission import PermissionInterceptor
+from ptyrpc.server.interceptors.quota import QuotaInterceptor
+from ptyrpc.server.interceptors.retries import RetriesInterceptor
+from ptyrpc.server.interceptors.validation import ValidationInterceptor
 from ptyrpc.server.lifecycle import Lifecycle
-from ptyrpc.server.listeners import bind, grpcurl_line
-from ptyrpc.server.metrics import Metrics
+from ptyrpc.server.listeners import bind
+from ptyrpc.server.metrics import StateCollector
+from ptyrpc.server.observers import start_observers
+from ptyrpc.server.reload import Reloader
+from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.server.servicers.admin import AdminServicer
+from ptyrpc.server.servicers.info import InfoServicer
+from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
-from ptyrpc.server.servicers.sessions import PtyServicer
-from ptyrpc.server.settings import Settings, describe_policy
+from ptyrpc.server.servicers.sessions import SessionServicer
+from ptyrpc.server.servicers.standard import StandardServicer
+from ptyrpc.server.services import SERVICES, add_services
+from ptyrpc.server.settings import Settings
+from ptyrpc.sessions.housekeeping import Housekeeper
 from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.recovery import recover
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.screens import Screens
+from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.spawner import Spawner
+from ptyrpc.sessions.store.closed_owners import ClosedOwners
 from ptyrpc.sessions.store.state_dir import StateDir
-from ptyrpc.v1 import admin_service_pb2_grpc, permission_service_pb2_grpc, pty_service_pb2_grpc
+from ptyrpc.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
 
-_OPTIONS = {
+_GRPC_OPTIONS = {
     "grpc.so_reuseport": 0,
     # Clients and proxies may ping once a second, with or without a call.
     "grpc.keepalive_permit_without_calls": 1,
     "grpc.http2.min_ping_interval_without_data_ms": 500,
-    # Far above any valid request, so that an oversize field is refused by name.
+    # This is far above any valid request, so that our error can name the field that is too large.
     "grpc.max_receive_message_length": 16 * MIB,
     # gRPC would otherwise drop calls when over a thousand arrive at once, as after a restart.
     "grpc.server.max_pending_requests": 100_000,
     "grpc.server.max_pending_requests_hard_limit": 100_000,
 }
-_SERVICES = ("PtyService", "PermissionService", "AdminService")
 _STOP_GRACE_SECONDS = 1.0
 
 
 async def run(settings: Settings, state_dir: StateDir, launcher: LauncherClient) -> None:
     with ExitStack() as cleanup:
-        core = Core(settings, state_dir, launcher)
-        errors = ErrorsInterceptor(core, _observers(core, cleanup))
-        lifecycle = Lifecycle(core, errors.calls)
-        server = assemble(core, errors, lifecycle)
-        addresses = [bind(server, address, settings.certificates) for address in settings.listen]
-        await lifecycle.begin()
-        await core.recover()
-        await launcher.ready()
-        await server.start()
-        tidying = asyncio.create_task(core.keep_tidy())
-        gc.freeze()  # What has been loaded stays, and need not be walked by every collection.
-        _announce(core, addresses)
-
-        await lifecycle.until_stopped()
-        tidying.cancel()
-        await server.stop(_STOP_GRACE_SECONDS)
-        await core.registry.finish_removals()
-        for session in core.registry.all():
-            if session.link:
-                session.link.close()
+        await App(settings, state_dir, launcher, cleanup).serve()
     log.info("stopped")
 
 
-def assemble(core: Core, errors: ErrorsInterceptor, lifecycle: Lifecycle) -> grpc.aio.Server:
-    server = grpc.aio.server(
-        interceptors=interceptors.chain(errors, core), options=list(_OPTIONS.items())
-    )
-    pty_service_pb2_grpc.add_PtyServiceServicer_to_server(PtyServicer(core), server)
-    permission_service_pb2_grpc.add_PermissionServiceServicer_to_server(
-        PermissionServicer(core), server
-    )
-    admin_service_pb2_grpc.add_AdminServiceServicer_to_server(
-        AdminServicer(core, lifecycle), server
-    )
-    health_pb2_grpc.add_HealthServicer_to_server(lifecycle.health, server)
-    names = [f"ptyrpc.v1.{service}" for service in _SERVICES]
-    reflection.enable_server_reflection(
-        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
-    return server
+class App:
+    """Creates every part of a server, and gives each the other parts that it uses."""
 
+    def __init__(
+        self, settings: Settings, state_dir: StateDir, launcher: LauncherClient, cleanup: ExitStack
+    ) -> None:
+        config, node = settings.config, settings.node
+        limits = config.limits_in_force()
+        self._settings = settings
+        self._state_dir = state_dir
+        self._launcher = launcher
+        self._tasks = BackgroundTasks()
+        self._open_calls: set[Call] = set()
+        self._project_id = project_id(settings.project)
 
-def _observers(core: Core, cleanup: ExitStack) -> list[Observer]:
-    config = core.settings.config
-    observers: list[Observer] = []
-    if config.metrics.listen:
-        metrics = Metrics(core)
-        log.info("serving metrics", extra={"address": metrics.serve(config.metrics.listen)})
-        observers.append(metrics.observe)
-    if config.tracing.endpoint:
-        try:
-            from ptyrpc.server.tracing import Tracing
-        except ImportError:
-            raise StartupError(
-                "tracing.endpoint needs ptyrpc's `tracing` extra installed"
-            ) from None
-        tracing = Tracing(config.tracing.endpoint, core.node)
-        cleanup.callback(tracing.close)
-        observers.append(tracing.observe)
-    if hook := core.settings.after_call:
-        observers.append(partial(_tell_hook, hook))
-    return observers
-
-
-def _tell_hook(hook: Hook, call: Call, code: str, reason: str) -> None:
-    if not call.is_ours:
-        return
-    subject = call.session or call.plan
-    record = subject.record if subject else None
-    hook.run_in_background(
-        CallOutcome(
-            principal=call.scope.principal,
-            owner=call.scope.owner,
-            session_id=record.id if record else "",
-            labels=dict(record.labels) if record else {},
-            workdir=record.workdir if record else "",
-            method=call.method,
-            code=code,
-            reason=reason,
-            seconds=time.monotonic() - call.began,
+        self._scheduler = ScanScheduler()
+        self._registry = Registry(state_dir, node, self._scheduler)
+        self._closed_owners = ClosedOwners(state_dir.closed_owners, limits.retention)
+        self._spawner = Spawner(
+            self._registry,
+            launcher,
+            self._closed_owners,
+            limits.output_bytes,
+            config.server.orphan_timeout,
         )
-    )
+        self._housekeeper = Housekeeper(self._registry, self._closed_owners, launcher, limits)
+
+        self._quotas = Quotas(limits)
+        self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
+        self._approvals = Approvals(state_dir.approvals, self._project_id, node)
+        self._asks = Asks(self._approvals, node, config.permissions.ask_timeout)
+        self._guard = Guard(
+            config.policy(), self._approvals, self._asks, settings.evaluate, self._audit
+        )
+        self._registry.on_added.append(self._on_session_added)
+        self._registry.on_ended.append(self._on_session_ended)
+
+        self._lifecycle = Lifecycle(config.server, self._registry, self._spawner, self._open_calls)
+        self.server = grpc.aio.server(
+            interceptors=self._interceptors(cleanup), options=list(_GRPC_OPTIONS.items())
+        )
+        add_services(self.server, self._servicers())
+
+    async def serve(self) -> None:
+        settings, server = self._settings, self.server
+        addresses = [bind(server, address, settings.certificates) for address in settings.listen]
+        await self._lifecycle.begin()
+        reloader = Reloader(settings, self._guard, self._quotas, self._audit, self._open_calls)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.reload)
+        await self._recover()
+        await self._launcher.ready()
+        await server.start()
+        housekeeping = asyncio.create_task(self._housekeeper.run())
+        gc.freeze()  # What has been loaded is never freed, so collections need not look at it.
+        announce(settings, self._guard.policy, addresses, len(self._registry.all()))
+
+        await self._lifecycle.until_stopped()
+        housekeeping.cancel()
+        await server.stop(_STOP_GRACE_SECONDS)
+        await self._registry.finish_removals()
+        for session in self._registry.all():
+            session.detach()
+
+    def _interceptors(self, cleanup: ExitStack) -> list[Interceptor]:
+        """Return the interceptors in the order in which a call passes them."""
+        settings, registry, spawner = self._settings, self._registry, self._spawner
+        state = StateCollector(registry, spawner, self._quotas, self._asks)
+        planner = SpawnPlanner(settings, registry, spawner, self._audit)
+        return [
+            ErrorsInterceptor(self._open_calls, start_observers(settings, state, cleanup)),
+            IdentityInterceptor(self._guard, self._audit, tls=settings.certificates is not None),
+            RetriesInterceptor(registry.request_ids),
+            ValidationInterceptor(registry, planner, settings.node),
+            QuotaInterceptor(self._quotas, registry, self._scheduler),
+            PermissionInterceptor(
+                self._guard, self._audit, self._quotas, spawner, settings.project
+            ),
+        ]
+
+    def _servicers(self) -> list[object]:
+        registry, spawner, asks, audit = self._registry, self._spawner, self._asks, self._audit
+        node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
+        return [
+            SessionServicer(registry, spawner, self._closed_owners, asks, audit, self._scheduler),
+            OutputServicer(registry, Screens(self._launcher), self._scheduler, heartbeat),
+            InfoServicer(registry, spawner, self._quotas, asks, node, self._project_id),
+            PermissionServicer(asks, self._approvals, audit, heartbeat),
+            AdminServicer(self._lifecycle, registry, audit),
+            StandardServicer(self._lifecycle.health, [service.full_name for service in SERVICES]),
+        ]
+
+    async def _recover(self) -> None:
+        registry = self._registry
+        await recover(self._state_dir.sessions, registry, self._quotas.limits.retention)
+        # An earlier server may have died in the middle of a CloseOwner.
+        for scope in {session.scope for session in registry.all()} | registry.notices.scopes():
+            if self._closed_owners.is_closed(scope):
+                self._tasks.start(self._spawner.clear_owner(scope))
+        self._housekeeper.tidy()
+
+    def _on_session_added(self, session: Session) -> None:
+        self._quotas.hold(session.id, session.scope)
+
+    def _on_session_ended(self, session: Session) -> None:
+        self._quotas.release(session.id)
+        self._asks.withdraw(
+            lambda check: check.session_id == session.id and check.action == "input",
+            messages.ENDED.refusal(),
+            by="session ended",
+        )
 
 
-def _announce(core: Core, addresses: list[str]) -> None:
-    settings = core.settings
-    log.info(
-        f"serving; {describe_policy(core.guard.policy)}",
-        extra={
-            "version": __version__,
-            "node": core.node,
-            "addresses": addresses,
-            "project": str(settings.project),
-            "state_dir": str(settings.state_dir),
-            "sessions": len(core.registry.all()),
-        },
-    )
-    if settings.tcp and not core.guard.policy.principals:
-        log.warning("anyone who can reach this server can run commands as its user")
-    elif settings.tcp and not settings.certificates:
-        log.warning("TCP without TLS: tokens are only as safe as the network or mesh around it")
-    if local := next(filter(unix_path, addresses), None):
-        with suppress(OSError):
-            (settings.state_dir / ADDRESS_FILE).write_bytes(os.fsencode(local))
-    lines = [f"ptyrpc is listening on {address}" for address in addresses]
-    with suppress(OSError):
-        print(*lines, f"Try: {grpcurl_line(addresses[0], settings)}", sep="\n", flush=True)
+def _open_audit(path: Path, max_bytes: int) -> AuditLog:
+    try:
+        return AuditLog(path, max_bytes)
+    except OSError as error:
+        raise StartupError(f"cannot open the audit log {path}: {error.strerror}") from None

@@ -1,92 +1,71 @@
-"""One call, with what the interceptors have learnt about it so far."""
+"""One gRPC call in progress."""
 
 import asyncio
 import time
 from contextlib import ExitStack
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from ptyrpc.access.principals import Credentials, Principal
 from ptyrpc.errors import Refusal
 from ptyrpc.names import Scope
-from ptyrpc.output.page import Query
-from ptyrpc.output.search.pattern import Pattern
-from ptyrpc.protocol import messages
 from ptyrpc.sessions.request_ids import Fingerprint, Receipt
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.record import SessionRecord
-from ptyrpc.sessions.waiting import Condition
 from ptyrpc.tasks import uninterrupted
+
+if TYPE_CHECKING:
+    from ptyrpc.server.methods import Method
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
-
-@dataclass
-class SpawnPlan:
-    record: SessionRecord
-    env: dict[str, str]
-    # The entries of `env` that the caller named, which are the ones that rules check.
-    callers_env: dict[str, str]
-    # Opened once, so that the directory that is checked is the one that is used.
-    workdir: int
+_ANONYMOUS = Principal("", roles=())
 
 
 class Call:
-    # From identity
-    scope = Scope("", "")
-    principal: Principal
-    credentials: Credentials | None = None
-    # From retries: the receipt is there if this call repeats one that was carried out.
-    fingerprint = Fingerprint()
-    receipt: Receipt | None = None
-    # From validation, each for the methods that need it
-    session: Session | None = None
-    plan: SpawnPlan | None = None
-    condition: Condition | None = None
-    pattern: Pattern | None = None
-    input: messages.Write
-    query: Query
-    signal: int
-    # From the servicer
-    written: messages.Written | None = None
+    """What is true of a call whatever its method: who made it, and what it holds.
 
-    request: Any = None
-    interruption: Refusal | None = None
+    It is passed to every interceptor and handler, beside the request.
+    """
 
-    def __init__(self, path: str, context: Context) -> None:
-        self.path = path
-        self.method = path.rpartition("/")[2]
+    def __init__(self, method: "Method[Any]", context: Context) -> None:
+        self.method = method
         self.context = context
         self.began = time.monotonic()
+        self.task = asyncio.current_task()
         self.metadata: dict[str, list[str]] = {}
         for key, value in context.invocation_metadata() or ():
             self.metadata.setdefault(key, []).append(str(value))
-        # Reservations and locks. They go once the call has acted, and before it waits.
+        # Locks and reservations that are released once the call has acted, before it waits.
         self.until_acted = ExitStack()
-        self.task = asyncio.current_task()
+        # The error that `interrupt` ends the call with.
+        self.interruption: Refusal | None = None
+
+        # The identity interceptor sets these. They stay empty for a health check.
+        self.credentials = Credentials()
+        self.principal = _ANONYMOUS
+        self.owner = ""
+        # The retries interceptor sets these if there is a request id. A receipt means that an
+        # earlier call has already carried out this request.
+        self.fingerprint = Fingerprint()
+        self.receipt: Receipt | None = None
+        # The session that the call is about, and its record. A Spawn has the record before it has
+        # the session.
+        self.session: Session | None = None
+        self.record: SessionRecord | None = None
 
     @property
-    def is_ours(self) -> bool:
-        """False for health checks and reflection."""
-        return self.path.startswith("/ptyrpc.")
-
-    def target(self) -> Session:
-        assert self.session, f"{self.method} names no session"
-        return self.session
+    def scope(self) -> Scope:
+        return Scope(self.principal.name, self.owner)
 
     async def open_stream(self, *headers: tuple[str, str]) -> None:
         """Tell the caller that its stream is open, though there may be nothing to send yet."""
-        # If this were interrupted, gRPC would send headers again with the error, and fail.
+        # If this were interrupted, gRPC would send the headers again with the error, and fail.
         await uninterrupted(self.context.send_initial_metadata(headers))
 
     def interrupt(self, refusal: Refusal) -> None:
-        """End the call from outside, with this error."""
+        """End the call from another task, with this error."""
         if self.task and not self.interruption:
             self.interruption = refusal
             self.task.cancel()
-
-
-current_call: ContextVar[Call] = ContextVar("current_call")

@@ -24,7 +24,11 @@ class Certificates:
         self._last_problem = ""
 
     def refresh(self) -> None:
-        """Take up the files if they are new and usable. Half a rotation leaves the old in force."""
+        """Use the files if they have changed and are valid.
+
+        During a rotation the new key may be there before the new certificate. The old pair then
+        stays in use.
+        """
         try:
             if (pems := self._read()) == self.current:
                 return

@@ -1,4 +1,4 @@
-"""Starting a server: what must be settled before gRPC loads."""
+"""Starting a server process. This module does what must be done before gRPC is imported."""
 
 import platform
 import resource
@@ -14,7 +14,7 @@ _LAUNCHER_EXIT_SECONDS = 2.0
 
 
 def serve(settings: Settings) -> None:
-    """Run a server until it is told to stop. Raises StartupError if it cannot start."""
+    """Run a server until it is told to stop, or raise StartupError if it cannot start."""
     if platform.system() != "Linux" or platform.machine() not in ("x86_64", "aarch64"):
         raise StartupError(
             f"the server runs on Linux, on x86_64 or aarch64, and this is {platform.system()} on "
@@ -31,7 +31,7 @@ def serve(settings: Settings) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     keep_freed_memory(8 * MIB)
     launcher = LauncherClient(state_dir.scratch)
-    launcher.start()  # It loads while the server does.
+    launcher.start()  # The launcher loads its modules while the server loads its own.
     with suppress(ValueError, OSError):
         hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))

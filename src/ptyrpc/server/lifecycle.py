@@ -1,4 +1,4 @@
-"""A running server's changes of state: reloading, draining and stopping."""
+"""Draining and stopping a running server, and the health status that reports it."""
 
 import asyncio
 import logging
@@ -8,24 +8,24 @@ from collections.abc import Collection
 from time import monotonic
 
 from grpc_health.v1 import health, health_pb2
-from msgspec.structs import replace
 
-from ptyrpc.config.loading import find_config, load_config
-from ptyrpc.errors import Reason, Refusal, StartupError
+from ptyrpc.config.schema import ServerTable
+from ptyrpc.errors import Reason, Refusal
 from ptyrpc.protocol.state import Cause
 from ptyrpc.server.call import Call
-from ptyrpc.server.core import Core
-from ptyrpc.server.interceptors.identity import require_role
-from ptyrpc.server.settings import describe_policy
-from ptyrpc.tasks import Notifier, in_background
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.spawner import Spawner
+from ptyrpc.tasks import BackgroundTasks, Notifier
 
 log = logging.getLogger(__name__)
 
+# The service names that a health check may ask about.
 LIVENESS = "liveness"
 READINESS = ("", "readiness", "ptyrpc.v1.PtyService")
 
 # After the last session of a drain has ended, its owner gets this long to read the result.
 _LAST_CALLS_SECONDS = 2.0
+# When stopping ends the sessions, their open watches and waits get this long to finish.
 _READERS_SECONDS = 1.0
 
 _STOPPING = Refusal(
@@ -37,31 +37,40 @@ _STOPPING = Refusal(
 
 
 class Lifecycle:
-    def __init__(self, core: Core, calls: Collection[Call]) -> None:
-        self._core = core
-        self._calls = calls
-        self._config = core.settings.config.server
+    """Takes a server from serving, through draining, to the point where gRPC can be stopped."""
+
+    def __init__(
+        self,
+        config: ServerTable,
+        registry: Registry,
+        spawner: Spawner,
+        open_calls: Collection[Call],
+    ) -> None:
+        self._config = config
+        self._spawner = spawner
+        self._open_calls = open_calls
         self._stop_at = math.inf
         self._changed = Notifier()
         self._told_to_stop = False
+        self._tasks = BackgroundTasks()
         self.health = health.aio.HealthServicer()
-        core.registry.on_ended.append(lambda session: self._changed.notify())
+        registry.on_ended.append(lambda session: self._changed.notify())
 
     async def begin(self) -> None:
+        """Report that the server is healthy, and handle the signals that stop or drain it."""
         for service in (LIVENESS, *READINESS):
             await self.health.set(service, health_pb2.HealthCheckResponse.SERVING)
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGTERM, self._on_stop_signal)
         loop.add_signal_handler(signal.SIGINT, self._on_stop_signal)
-        loop.add_signal_handler(signal.SIGHUP, self._reload)
-        loop.add_signal_handler(signal.SIGUSR1, lambda: in_background(self.drain(None)))
+        loop.add_signal_handler(signal.SIGUSR1, lambda: self._tasks.start(self.drain(None)))
 
     async def drain(self, seconds: float | None) -> None:
-        """Take no more sessions, and stop when those there are have ended or time is up."""
+        """Refuse new sessions. The server stops once the others have ended, or after `seconds`."""
         if seconds is None:
             seconds = self._config.drain_timeout
         self._stop_at = min(self._stop_at, monotonic() + seconds)
-        self._core.spawner.draining = True
+        self._spawner.draining = True
         self._changed.notify()
         if seconds:
             log.info("draining", extra={"seconds": seconds})
@@ -69,65 +78,28 @@ class Lifecycle:
             await self.health.set(service, health_pb2.HealthCheckResponse.NOT_SERVING)
 
     async def until_stopped(self) -> None:
-        while not self._core.spawner.draining:
+        """Wait for a drain to start and finish, and then end the remaining sessions and calls."""
+        while not self._spawner.draining:
             await self._changed.wait()
         while (left := self._stop_at - monotonic()) > 0:
-            if not await self._core.spawner.running():
+            if not await self._spawner.running_sessions():
                 self._stop_at = min(self._stop_at, monotonic() + _LAST_CALLS_SECONDS)
             await self._changed.wait(min(left, self._stop_at - monotonic(), 1.0))
         await self._stop()
 
     def _on_stop_signal(self) -> None:
-        # A second signal means now.
-        patient = self._config.on_stop == "drain" and not self._told_to_stop
+        # Even with `on_stop = "drain"`, a second signal stops the server at once.
+        drain_first = self._config.on_stop == "drain" and not self._told_to_stop
         self._told_to_stop = True
-        in_background(self.drain(None if patient else 0))
+        self._tasks.start(self.drain(None if drain_first else 0))
 
     async def _stop(self) -> None:
-        running = await self._core.spawner.running()
+        running = await self._spawner.running_sessions()
         keep = self._config.on_stop == "keep"
         log.info("stopping", extra={"kept" if keep else "ending": len(running)})
         if not keep:
             await asyncio.gather(*(session.end(Cause.SHUTDOWN) for session in running))
-            if readers := [call.task for call in self._calls if call.session and call.task]:
+            if readers := [call.task for call in self._open_calls if call.session and call.task]:
                 await asyncio.wait(readers, timeout=_READERS_SECONDS)
-        for call in list(self._calls):
+        for call in list(self._open_calls):
             call.interrupt(_STOPPING)
-
-    def _reload(self) -> None:
-        core = self._core
-        try:
-            core.audit.reopen()
-            config = load_config(file := find_config(core.settings.config_file))
-            # An editor may be halfway through saving, and an empty config allows everything.
-            if file and not file.read_bytes().strip():
-                raise StartupError(f"{file} is empty; restart the server to run without rules")
-            core.settings.require_safe(policy := config.policy())
-        except (StartupError, OSError) as error:
-            log.error(
-                "reload failed; the old rules and principals stay", extra={"error": str(error)}
-            )
-            return
-        core.guard.policy = policy
-        core.limits = core.quotas.limits = replace(
-            core.settings.config, principals=config.principals
-        ).limits_in_force()
-        for call in list(self._calls):
-            self._reconsider(call)
-        core.audit.record(action="reload", decision="allow", by="signal")
-        log.info(f"rules and principals reloaded; {describe_policy(policy)}")
-
-    def _reconsider(self, call: Call) -> None:
-        """A revoked token or role also ends the streams and waits that are open under it."""
-        if call.credentials and call.scope.owner:
-            try:
-                principal = self._core.guard.policy.authenticate(call.credentials)
-                require_role(principal, call)
-                if principal.name != call.principal.name or (
-                    call.principal.has("admin") and not principal.has("admin")
-                ):
-                    raise Refusal(
-                        Reason.BAD_CREDENTIALS, "the caller's principal has changed; call again"
-                    )
-            except Refusal as refusal:
-                call.interrupt(refusal)

@@ -1,9 +1,11 @@
-"""Binding the server's addresses. gRPC alone would take over a live socket, or share a port."""
+"""Binding the server's addresses.
+
+gRPC by itself would take over another server's Unix socket, or share its port, so each address is
+checked first.
+"""
 
 import errno
-import hashlib
 import os
-import shlex
 import socket
 from pathlib import Path
 
@@ -17,8 +19,8 @@ from ptyrpc.addresses import (
     unix_path,
 )
 from ptyrpc.errors import StartupError
+from ptyrpc.linux.locks import named_lock
 from ptyrpc.server.certificates import Certificates, Pems
-from ptyrpc.server.settings import Settings
 
 
 def bind(server: grpc.aio.Server, address: str, certificates: Certificates | None) -> str:
@@ -39,17 +41,6 @@ def bind(server: grpc.aio.Server, address: str, certificates: Certificates | Non
         raise StartupError(f"cannot listen on {address}: gRPC could not bind it") from None
 
 
-def grpcurl_line(address: str, settings: Settings) -> str:
-    words = ["grpcurl"]
-    tls = None if unix_path(address) else settings.config.tls
-    words += ["-cacert", "CA.pem"] if tls else ["-plaintext"]
-    if tls and tls.client_ca:
-        words += ["-cert", "CLIENT.pem", "-key", "CLIENT.key"]
-    elif settings.config.principals:
-        words += ["-H", '"authorization: Bearer $PTYRPC_TOKEN"']
-    return " ".join([*words, shlex.quote(grpc_target(address)), "list"])
-
-
 def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
     if len(bytes(path)) > UNIX_PATH_BYTES:
         raise StartupError(
@@ -60,9 +51,8 @@ def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
         raise StartupError(f"{path.parent} belongs to another user; choose a --listen address")
     if os.path.lexists(path) and not path.is_socket():
         raise StartupError(f"{path} exists and is not a socket; choose another --listen address")
-    with socket.socket(socket.AF_UNIX) as turn, socket.socket(socket.AF_UNIX) as probe:
-        # Two servers may be starting at once. An abstract address is a lock that leaves no file.
-        turn.bind(b"\0ptyrpc-" + hashlib.sha256(bytes(path.resolve())).digest())
+    # Two servers may be starting at once, so the check and the bind are done under a lock.
+    with named_lock(bytes(path.resolve())), socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         if probe.connect_ex(str(path)) in (0, errno.EAGAIN):
             raise StartupError(f"another server is listening on {path}; stop it first")
@@ -74,7 +64,10 @@ def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
 
 
 def _require_free(host: str, port: int) -> None:
-    """gRPC is content if any one of a name's addresses is free, and never says why none was."""
+    """Raise OSError if the port is in use on any of the host's addresses, or usable on none.
+
+    gRPC succeeds if it can bind just one of those addresses, and gives no reason when it fails.
+    """
     failures = []
     found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     for family, _, _, _, address in found:

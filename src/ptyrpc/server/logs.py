@@ -20,15 +20,15 @@ class _JsonFormatter(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """gRPC logs it as an error when a caller hangs up just as its reply is being sent."""
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Drop the error that gRPC logs when a caller hangs up just as its reply is being sent."""
     return not record.getMessage().startswith("ExecuteBatchError raised in core")
 
 
 def log_as_json() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
-    handler.addFilter(_is_news)
+    handler.addFilter(_is_worth_logging)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("ptyrpc").setLevel(logging.INFO)
-    logging.raiseExceptions = False  # A full disk or a closed pipe costs log lines, and no more.
+    logging.raiseExceptions = False  # On a full disk or a closed pipe, log lines are just lost.

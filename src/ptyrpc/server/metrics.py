@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label's values come from a fixed set, so no caller can grow one."""
+"""Prometheus metrics. Label values come from fixed sets, so callers cannot create new series."""
 
 import logging
 import socket
@@ -19,11 +19,14 @@ from prometheus_client import (
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ptyrpc.access.asks import Asks
+from ptyrpc.access.quotas import Quotas
 from ptyrpc.addresses import split_host_port
 from ptyrpc.errors import Reason, StartupError
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
-from ptyrpc.server.core import Core
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.v1 import session_pb2
 
 log = logging.getLogger(__name__)
@@ -32,10 +35,10 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60
 
 
 class _Scrape(WSGIRequestHandler):
-    timeout = 30  # Or a silent connection would hold its thread for ever.
+    timeout = 30  # Without this, a silent connection would hold its thread for ever.
 
     def log_message(self, *args: object) -> None:
-        """The server's log is JSON, and has no line for a request."""
+        """Log nothing. The base class would write plain text into the server's JSON log."""
 
 
 class _ScrapeServer(ThreadingMixIn, WSGIServer):
@@ -50,15 +53,51 @@ class _ScrapeServer(ThreadingMixIn, WSGIServer):
         log.debug("a scrape was cut short", exc_info=True)
 
 
-class Metrics(Collector):
-    def __init__(self, core: Core) -> None:
-        self._core = core
+class StateCollector(Collector):
+    """The metrics that are read from the server's current state at each scrape."""
+
+    def __init__(self, registry: Registry, spawner: Spawner, quotas: Quotas, asks: Asks) -> None:
+        self._registry = registry
+        self._spawner = spawner
+        self._quotas = quotas
+        self._asks = asks
+
+    def collect(self) -> Iterator[Metric]:
+        # This runs on the scrape's thread, while the event loop may change the collections. `list`
+        # copies one without releasing the GIL, and so is safe.
+        totals = self._registry.totals
+        sessions = list(self._registry.all())
+        counts = Tally(replies.status(session.state) for session in sessions)
+        by_status = GaugeMetricFamily("ptyrpc_sessions", "Sessions held.", labels=["status"])
+        for name, status in session_pb2.Status.items()[1:]:
+            by_status.add_metric([name.removeprefix("STATUS_")], counts[status])
+        yield by_status
+        for name, meaning, value in (
+            ("kept_output_bytes", "Output on disk.", sum(s.kept_bytes for s in sessions)),
+            ("streams", "Open watches and waits.", sum(list(self._quotas.streams.values()))),
+            ("pending_asks", "Calls that wait for an approver.", len(self._asks)),
+            ("draining", "1 if the node takes no new sessions.", self._spawner.draining),
+        ):
+            yield GaugeMetricFamily(f"ptyrpc_{name}", meaning, value)
+        for name, meaning, value in (
+            ("output_bytes", "Output that commands have written.", totals.output_bytes),
+            ("input_bytes", "Input that Write has queued.", totals.input_bytes),
+            ("gaps", "Gap events sent to watchers.", totals.gaps),
+            ("gap_bytes", "Output that watchers missed.", totals.gap_bytes),
+        ):
+            yield CounterMetricFamily(f"ptyrpc_{name}", meaning, value)
+
+
+class Metrics:
+    """Counts and times calls, and serves those metrics together with the server's state."""
+
+    def __init__(self, state: StateCollector) -> None:
         self._registry = registry = CollectorRegistry()
         self._calls = Counter(
             "ptyrpc_calls", "Finished calls.", ["method", "code"], registry=registry
         )
         self._refusals = Counter("ptyrpc_refusals", "Refused calls.", ["reason"], registry=registry)
-        # A series that began at 1 would hide the first refusal from `increase`.
+        # Each series starts at 0, or else Prometheus's `increase` would miss the first refusal.
         for reason in Reason:
             self._refusals.labels(reason.value)
         self._latency = Histogram(
@@ -69,7 +108,7 @@ class Metrics(Collector):
             registry=registry,
         )
         ProcessCollector(registry=registry)
-        registry.register(self)
+        registry.register(state)
 
     def serve(self, address: str) -> str:
         """Answer scrapes on a thread, and return the address that was bound."""
@@ -80,37 +119,12 @@ class Metrics(Collector):
                 f"metrics.listen: cannot listen on {address}: {error.strerror}"
             ) from None
         server.set_app(make_wsgi_app(self._registry))
-        # Nothing shuts it down, so it need not wake to ask.
+        # A poll interval of None stops it from waking up to check for a shutdown that never comes.
         threading.Thread(target=server.serve_forever, args=[None], daemon=True).start()
         return f"{address.rpartition(':')[0]}:{server.server_port}"
 
     def observe(self, call: Call, code: str, reason: str) -> None:
-        if call.is_ours:
-            self._calls.labels(call.method, code).inc()
-            self._latency.labels(call.method).observe(time.monotonic() - call.began)
-            if reason:
-                self._refusals.labels(reason).inc()
-
-    def collect(self) -> Iterator[Metric]:
-        # This runs on the scrape's thread. Each `list` is one step under the GIL.
-        core, totals = self._core, self._core.registry.totals
-        sessions = list(core.registry.all())
-        counts = Tally(replies.status(session.state) for session in sessions)
-        by_status = GaugeMetricFamily("ptyrpc_sessions", "Sessions held.", labels=["status"])
-        for name, status in session_pb2.Status.items()[1:]:
-            by_status.add_metric([name.removeprefix("STATUS_")], counts[status])
-        yield by_status
-        for name, meaning, value in (
-            ("kept_output_bytes", "Output on disk.", sum(s.kept_bytes for s in sessions)),
-            ("streams", "Open watches and waits.", sum(list(core.quotas.streams.values()))),
-            ("pending_asks", "Calls that wait for an approver.", len(core.asks)),
-            ("draining", "1 if the node takes no new sessions.", core.spawner.draining),
-        ):
-            yield GaugeMetricFamily(f"ptyrpc_{name}", meaning, value)
-        for name, meaning, value in (
-            ("output_bytes", "Output that commands have written.", totals.output_bytes),
-            ("input_bytes", "Input that Write has queued.", totals.input_bytes),
-            ("gaps", "Gap events sent to watchers.", totals.gaps),
-            ("gap_bytes", "Output that watchers missed.", totals.gap_bytes),
-        ):
-            yield CounterMetricFamily(f"ptyrpc_{name}", meaning, value)
+        self._calls.labels(call.method.name, code).inc()
+        self._latency.labels(call.method.name).observe(time.monotonic() - call.began)
+        if reason:
+            self._refusals.labels(reason).inc()

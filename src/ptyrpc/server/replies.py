@@ -1,4 +1,4 @@
-"""From the server's own objects to the messages that clients get."""
+"""Converting the server's own objects into the protobuf messages of replies."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -10,11 +10,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from ptyrpc.access.approvals import Approval
 from ptyrpc.access.asks import Ask
 from ptyrpc.limits import PAYLOAD_BYTES, Limits
+from ptyrpc.output.search.match_follower import Match
 from ptyrpc.output.summary import Summary
 from ptyrpc.output.text.lines import Line
 from ptyrpc.protocol.state import Cause, Screen, State
 from ptyrpc.sessions.store.record import Snapshot
-from ptyrpc.sessions.waiting import Waited
+from ptyrpc.sessions.waiting import WaitOutcome
+from ptyrpc.sessions.watching import Gap, Output
 from ptyrpc.text import head_bytes
 from ptyrpc.v1 import permission_service_pb2 as permission_pb2
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -23,7 +25,9 @@ from ptyrpc.v1 import session_pb2, wait_pb2
 T = TypeVar("T")
 M = TypeVar("M", bound=Message)
 
-STREAMS = (session_pb2.STREAM_UNSPECIFIED, session_pb2.STREAM_STDOUT, session_pb2.STREAM_STDERR)
+_STREAMS = (session_pb2.STREAM_UNSPECIFIED, session_pb2.STREAM_STDOUT, session_pb2.STREAM_STDERR)
+
+WATCH_HEARTBEAT = pb2.WatchResponse(heartbeat=session_pb2.Heartbeat())
 
 _FINAL_STATUSES = {Cause.FINISHED: session_pb2.STATUS_EXITED, Cause.LOST: session_pb2.STATUS_LOST}
 
@@ -77,21 +81,33 @@ def line(found: Line) -> pb2.Line:
         number=found.offset + 1,
         text=found.text,
         truncated=found.truncated,
-        stream=STREAMS[found.stream],
+        stream=_STREAMS[found.stream],
     )
 
 
-def wait_result(waited: Waited, snapshot: Snapshot) -> wait_pb2.WaitResult:
+def wait_result(outcome: WaitOutcome, snapshot: Snapshot) -> wait_pb2.WaitResult:
     return wait_pb2.WaitResult(
-        reason=wait_pb2.Reason.Value(f"REASON_{waited.stop.name}"),
-        line=waited.found.line if waited.found else "",
-        groups=waited.found.groups if waited.found else (),
-        position=waited.position,
-        dropped_bytes=waited.dropped_bytes,
-        secret=waited.secret,
+        reason=wait_pb2.Reason.Value(f"REASON_{outcome.stop.name}"),
+        line=outcome.match.line if outcome.match else "",
+        groups=outcome.match.groups if outcome.match else (),
+        position=outcome.position,
+        dropped_bytes=outcome.dropped_bytes,
+        secret=outcome.secret,
         session=session(snapshot),
-        **waited.text._asdict(),
+        **outcome.text._asdict(),
     )
+
+
+def watch_event(event: Output | Gap | Match | None) -> pb2.WatchResponse:
+    if isinstance(event, Output):
+        response = pb2.WatchResponse()
+        output = response.output  # Filling this in place avoids a copy of the data.
+        output.position, output.data = event.position, event.data
+        output.stream = _STREAMS[event.stream]
+        return response
+    if isinstance(event, Gap):
+        return pb2.WatchResponse(gap=pb2.GapEvent(start=event.start, end=event.end))
+    return pb2.WatchResponse(match=pb2.MatchEvent(**event._asdict())) if event else WATCH_HEARTBEAT
 
 
 def exit_event(snapshot: Snapshot, summary: Summary) -> pb2.WatchResponse:
@@ -150,17 +166,24 @@ def approval(stored: Approval) -> permission_pb2.Approval:
 
 
 def page(
-    items: Iterable[tuple[int, T]], token: str, convert: Callable[[T], M], most: int | None = None
+    items: Iterable[tuple[int, T]],
+    start_ns: int,
+    convert: Callable[[T], M],
+    most: int | None = None,
 ) -> tuple[list[M], str]:
-    """A page of items, each given with the time it was made, and the next page's token."""
+    """Return one page of a list, oldest first, and the next page's token.
+
+    Each item comes with its creation time. The page starts at the time `start_ns`, and a token is
+    the time at which the next page starts.
+    """
     messages: list[M] = []
     size = 0
-    for made_ns, item in sorted(items, key=lambda pair: pair[0]):
-        if made_ns >= int(token or 0):
+    for created_ns, item in sorted(items, key=lambda pair: pair[0]):
+        if created_ns >= start_ns:
             message = convert(item)
             size += message.ByteSize() + 8
             if messages and (size > PAYLOAD_BYTES or len(messages) == most):
-                return messages, f"{made_ns:019d}"
+                return messages, f"{created_ns:019d}"
             messages.append(message)
     return messages, ""
 

@@ -1,4 +1,4 @@
-"""What a server is to run with: the config file, overlaid with flags, and checked."""
+"""A server's settings: the config file, overridden by flags, and checked."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +42,7 @@ class Settings:
         self.after_call = self._hook("after_call")
 
     def require_safe(self, policy: Policy) -> None:
+        """Refuse to serve TCP without authentication, unless `--insecure` was given."""
         if self.tcp and not policy.principals and not self.insecure:
             raise StartupError(
                 f"refusing to listen on {self.tcp[0]} with no principals, as anyone who can "

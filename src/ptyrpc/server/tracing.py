@@ -1,4 +1,4 @@
-"""OpenTelemetry traces, from the `tracing` extra: a span for each call, in the caller's trace."""
+"""OpenTelemetry tracing, from the `tracing` extra. Each call is a span in its caller's trace."""
 
 import time
 
@@ -19,7 +19,7 @@ class Tracing:
     def __init__(self, endpoint: str, node: str) -> None:
         identity = {"service.name": "ptyrpc", "service.version": __version__}
         resource = Resource.create(identity | ({"service.instance.id": node} if node else {}))
-        # OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES have the last word.
+        # The variables OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES override these attributes.
         resource = resource.merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         exporter = OTLPSpanExporter(endpoint, timeout=_EXPORT_SECONDS)
@@ -27,19 +27,17 @@ class Tracing:
         self._tracer = self._provider.get_tracer("ptyrpc")
 
     def observe(self, call: Call, code: str, reason: str) -> None:
-        if not call.is_ours:
-            return
         attributes = {
             "rpc.system.name": "grpc",
-            "rpc.method": call.path[1:],
+            "rpc.method": call.method.path[1:],
             "rpc.response.status_code": code,
             "ptyrpc.reason": reason,
-            "ptyrpc.principal": call.scope.principal,
-            "ptyrpc.owner": call.scope.owner,
+            "ptyrpc.principal": call.principal.name,
+            "ptyrpc.owner": call.owner,
             "ptyrpc.session": call.session.id if call.session else "",
         }
         span = self._tracer.start_span(
-            call.path[1:],
+            call.method.path[1:],
             context=extract(call.metadata),
             kind=SpanKind.SERVER,
             attributes={key: value for key, value in attributes.items() if value},

@@ -1,4 +1,4 @@
-"""Named keys, as an xterm sends them."""
+"""Turning the names of keys into the bytes that xterm sends for them."""
 
 import re
 from typing import NamedTuple
@@ -46,12 +46,14 @@ _ODD_CONTROLS = {
 
 
 class Key(NamedTuple):
+    """A key's bytes, normally and when the program has set application cursor mode."""
+
     normal: bytes
-    application: bytes  # In application cursor mode
+    application: bytes
 
 
 def parse_key(name: str) -> Key | None:
-    """The bytes of a key such as `Enter`, `C-c` or `Alt+Left`, or None if there is no such key."""
+    """Parse a name such as `Enter`, `C-c` or `Alt+Left`. Return None if there is no such key."""
     modifiers, rest = 0, name
     while prefix := _MODIFIER.match(rest):
         modifiers |= _MODIFIERS[(prefix[1] or prefix[2]).lower()]
@@ -60,7 +62,7 @@ def parse_key(name: str) -> Key | None:
     if base in _CURSOR_KEYS and not modifiers:
         final = _CURSOR_KEYS[base].encode()
         return Key(b"\x1b[" + final, b"\x1bO" + final)
-    # In `Alt+X` the capital is only spelling, while tmux's `M-X` means it.
+    # People write `Alt+X` for a lower-case x, but in tmux's notation `M-X` is an upper-case X.
     text = _sequence(base, modifiers) or _character(base if "+" in name else rest, modifiers)
     return Key(text.encode(), text.encode()) if text else None
 

@@ -1,4 +1,4 @@
-"""The server's handle on the launcher process, which it replaces whenever that dies."""
+"""The server's side of the launcher: starting it, replacing it, and asking it for keepers."""
 
 import asyncio
 import logging
@@ -19,6 +19,7 @@ _BUSY_SECONDS = 0.005
 
 class LauncherClient:
     def __init__(self, scratch: Path) -> None:
+        """The launcher uses the directory `scratch` while it warms up."""
         self._scratch = scratch
         # Commands get the limit that the server was given, not the one it raises for itself.
         self._descriptor_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -47,43 +48,43 @@ class LauncherClient:
         """Wait for the first launcher to have loaded."""
         if not await asyncio.get_running_loop().sock_recv(self._socket or self.start(), 16):
             log.error("the launcher has died while loading")
-        self._order_spare()
+        self._request_spare()
 
     async def fork(self, *descriptors: int) -> socket.socket:
-        """A connection to a new process, which has these descriptors and waits for its job.
+        """Return a connection to a new process, which has these descriptors and waits for its job.
 
-        Should that or the launcher die first, the connection ends without a word.
+        If that process or the launcher dies first, the connection closes with no message.
         """
-        self.revive()  # A spare is of less use without a launcher to clear up after it.
+        self.restart_if_dead()  # A dead launcher could not clean up after its spare keeper.
         connection, self._spare = self._spare, None
-        if not (connection and _hand_over(connection, descriptors)):
+        if not (connection and _send_descriptors(connection, descriptors)):
             if connection:
                 connection.close()
             connection = await self._connect()
-            _hand_over(connection, descriptors)
-        asyncio.get_running_loop().call_soon(self._order_spare)
+            _send_descriptors(connection, descriptors)
+        asyncio.get_running_loop().call_soon(self._request_spare)
         return connection
 
-    def revive(self) -> None:
-        """Reap and replace a dead launcher, ahead of need."""
+    def restart_if_dead(self) -> None:
+        """Reap and replace a dead launcher, so that the next Spawn need not wait for that."""
         if self._process and self._process.poll() is not None:
             self.close()
             self.start()
-            self._order_spare()
+            self._request_spare()
 
-    def close(self, patience: float = 0) -> None:
-        """Tell the launcher to go once its keepers have, and wait so long for that."""
+    def close(self, timeout: float = 0) -> None:
+        """Tell the launcher to exit after its last keeper, and wait up to `timeout` for that."""
         for connection in filter(None, (self._spare, self._socket)):
             connection.close()
         if self._process:
             try:
-                self._process.wait(patience)
+                self._process.wait(timeout)
             except subprocess.TimeoutExpired:
                 log.debug("the launcher stays for its keepers")
         self._socket = self._spare = self._process = None
 
-    def _order_spare(self) -> None:
-        """Have the next keeper forked ahead of need. Without one, a spawn only takes longer."""
+    def _request_spare(self) -> None:
+        """Have the next keeper forked in advance. If that fails, a spawn only takes longer."""
         if self._socket and not self._spare:
             with suppress(OSError):
                 self._spare = _request_fork(self._socket)
@@ -91,7 +92,7 @@ class LauncherClient:
     async def _connect(self) -> socket.socket:
         failures = 0
         while failures < _ATTEMPTS:
-            # Not within the `try`, since a refused fork is a BlockingIOError too.
+            # This is outside the `try` because a failed fork also raises BlockingIOError.
             connection = self._socket or self.start()
             try:
                 return _request_fork(connection)
@@ -99,7 +100,7 @@ class LauncherClient:
                 await asyncio.sleep(_BUSY_SECONDS)
             except ConnectionError:
                 log.warning("the launcher has died; starting another")
-                self.close(patience=1)
+                self.close(timeout=1)
                 failures += 1
         raise exhausted("what the launcher needs to start")
 
@@ -113,8 +114,8 @@ def _request_fork(launcher: socket.socket) -> socket.socket:
     return ours
 
 
-def _hand_over(connection: socket.socket, descriptors: tuple[int, ...]) -> bool:
-    """False if the process has gone, or was never forked."""
+def _send_descriptors(connection: socket.socket, descriptors: tuple[int, ...]) -> bool:
+    """Return False if the process has died, or was never forked."""
     try:
         socket.send_fds(connection, [b"k"], descriptors)
     except ConnectionError:

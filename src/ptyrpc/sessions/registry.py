@@ -1,4 +1,4 @@
-"""Every session that the server holds, from its first report to its removal."""
+"""Every session that the server holds, from when it starts until its files are deleted."""
 
 import asyncio
 import logging
@@ -8,38 +8,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
-from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.limits import KIB, MIB
 from ptyrpc.names import Scope, new_id
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.summary import Summary
 from ptyrpc.protocol import messages
-from ptyrpc.protocol.receipts import WriteReceipt, load_receipts
-from ptyrpc.protocol.state import SOCKET_FILE, State, may_have_started
+from ptyrpc.protocol.receipts import WriteReceipt
+from ptyrpc.protocol.state import State
+from ptyrpc.sessions.phases import Phase
 from ptyrpc.sessions.request_ids import Fingerprint, RequestIds
-from ptyrpc.sessions.session import Session, expect
+from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.notices import Notice, Notices
-from ptyrpc.sessions.store.record import RECORD_FILE
-from ptyrpc.sessions.store.session_files import (
-    SHORTAGE_RETRY_SECONDS,
-    declare_lost,
-    discard_directory,
-    recorded_end,
-    remove_directory,
-)
+from ptyrpc.sessions.store.record import RECORD_FILE, SessionRecord
+from ptyrpc.sessions.store.session_files import discard_directory, remove_directory
 from ptyrpc.sessions.store.state_dir import StateDir
-from ptyrpc.tasks import in_background, uninterrupted
-from ptyrpc.text import quoted
+from ptyrpc.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
 
-_READERS_PATIENCE = 2.0
+# How long a removed session's files are kept for the calls that are still reading them.
+_READERS_SECONDS = 2.0
+# For this long after any Write, a keeper that reports a large batch of output is told to pause.
 _TYPING_SECONDS = 0.05
-_FLOOD_BYTES, _FLOOD_REST_SECONDS = 128 * KIB, 0.004
+_FLOOD_BYTES, _FLOOD_PAUSE_SECONDS = 128 * KIB, 0.004
 
 
 @dataclass
 class Totals:
-    """Running counts since the server started, for metrics."""
+    """Counts since the server started, for metrics."""
 
     output_bytes: int = 0
     input_bytes: int = 0
@@ -48,15 +44,22 @@ class Totals:
 
 
 class Registry:
-    def __init__(self, state_dir: StateDir, node: str) -> None:
+    """The sessions by id and by owner, with their exit notices and request ids.
+
+    Other parts append to `on_added` and `on_ended` to be told of each session.
+    """
+
+    def __init__(self, state_dir: StateDir, node: str, scheduler: ScanScheduler) -> None:
         self._root = str(state_dir.sessions)
         self._node = node
+        self._scheduler = scheduler
         self._sessions: dict[str, Session] = {}
         self._by_scope: dict[Scope, dict[str, Session]] = {}
         self._removals: dict[str, asyncio.Task[None]] = {}
+        self._tasks = BackgroundTasks()
         self._typing_until = 0.0
         self.notices = Notices(state_dir)
-        self.retries = RequestIds()
+        self.request_ids = RequestIds()
         self.totals = Totals()
         self.on_added: list[Callable[[Session], None]] = []
         self.on_ended: list[Callable[[Session], None]] = []
@@ -70,138 +73,104 @@ class Registry:
     def get(self, session_id: str) -> Session | None:
         return self._sessions.get(session_id)
 
-    def directory_of(self, session_id: str) -> str:
-        return f"{self._root}/{session_id}"
-
     def unused_id(self) -> str:
         while True:
             candidate = new_id("pty", self._node)
             if candidate not in self._sessions and candidate not in self.notices:
                 return candidate
 
-    def add(self, session: Session) -> None:
-        if session.id not in self._sessions:
-            self._sessions[session.id] = session
-            self._by_scope.setdefault(session.scope, {})[session.id] = session
-            self.retries.add_spawn(session.record)
-            for callback in self.on_added:
-                callback(session)
+    def new_session(self, record: SessionRecord) -> Session:
+        """Make a session in the phase STARTING. It is added when it leaves that phase."""
+        return Session(record, f"{self._root}/{record.id}", self, self._scheduler)
 
     async def write(self, session: Session, request: messages.Write) -> messages.Written:
-        # A keeper that was slow to greet this server has only now told what it had done.
-        earlier = self.retries.find(Fingerprint(request.request_key, request.request_digest))
+        # The request id was unknown when the call began. But if the session was UNCONFIRMED, its
+        # keeper may since have reported that it did this write for the previous server.
+        earlier = self.request_ids.find(Fingerprint(request.request_key, request.request_digest))
         if earlier and (done := earlier.write):
             return messages.Written(done.position, done.written, done.secret, session.line)
-        answer = session.call(request)
         self._typing_until = monotonic() + _TYPING_SECONDS
-        try:
-            return expect(await uninterrupted(answer), messages.Written)
-        finally:
-            # Whether or not the caller is still there, a retry must find that this was done.
-            if isinstance(written := answer.result(), messages.Written):
-                session.line = written.line
-                self.totals.input_bytes += written.count
-                if request.request_key and session.id in self._sessions:
-                    self.retries.add_write(session.id, request.receipt(written))
+        return await session.write(request)
 
     def remove(self, session: Session) -> None:
-        """Forget an ended session now. Its files go once its readers have finished."""
-        if self._sessions.pop(session.id, None):
-            siblings = self._by_scope[session.scope]
-            del siblings[session.id]
-            if not siblings:
-                del self._by_scope[session.scope]
-            self.retries.forget(session.record)
-            self.notices.outlive(session.id)
-            # Without its record, the rest is rubbish to any later server too.
-            with suppress(FileNotFoundError):
-                os.unlink(f"{session.directory}/{RECORD_FILE}")
-            self._removals[session.id] = in_background(self._delete_files(session))
+        """Forget an ended session now. Its files are deleted once its readers have finished."""
+        if session.phase is Phase.REMOVED:
+            return
+        session.mark_removed()
+        del self._sessions[session.id]
+        siblings = self._by_scope[session.scope]
+        del siblings[session.id]
+        if not siblings:
+            del self._by_scope[session.scope]
+        self.request_ids.forget(session.record)
+        self.notices.before_removal(session.id)
+        # If this server dies now, the next one deletes any directory that has no record.
+        with suppress(FileNotFoundError):
+            os.unlink(f"{session.directory}/{RECORD_FILE}")
+        self._removals[session.id] = self._tasks.start(self._delete_files(session))
 
     async def finish_removals(self, sessions: Collection[Session] | None = None) -> None:
+        """Wait until the files of these removed sessions, or of all of them, have been deleted."""
         ids = self._removals.keys() if sessions is None else [session.id for session in sessions]
         if removals := [self._removals[id_] for id_ in ids if id_ in self._removals]:
             await asyncio.wait(removals)
 
-    # What sessions report as it happens
+    # These five methods make the registry a `SessionObserver`.
 
-    def greeted(self, session: Session, receipts: list[WriteReceipt]) -> None:
-        self.add(session)
-        for receipt in receipts:
-            self.retries.add_write(session.id, receipt)
+    def on_started(self, session: Session) -> None:
+        self._sessions[session.id] = session
+        self._by_scope.setdefault(session.scope, {})[session.id] = session
+        self.request_ids.add_spawn(session.record)
+        for callback in self.on_added:
+            callback(session)
 
-    def grew(self, session: Session, count: int) -> None:
+    def on_receipts(self, session: Session, receipts: list[WriteReceipt]) -> None:
+        if session.phase is not Phase.REMOVED:
+            for receipt in receipts:
+                self.request_ids.add_write(session.id, receipt)
+
+    def on_output(self, session: Session, count: int) -> None:
         self.totals.output_bytes += count
-        # A flood keeps two cores busy, and a keystroke would queue for one at each of its hops.
-        if count >= _FLOOD_BYTES and monotonic() < self._typing_until and session.link:
-            session.link.send(messages.PauseOutput(_FLOOD_REST_SECONDS))
+        # A flood keeps two cores busy. Each process on a keystroke's path would then have to wait
+        # for a core, so floods are slowed down while anyone is typing.
+        if count >= _FLOOD_BYTES and monotonic() < self._typing_until:
+            session.pause_output(_FLOOD_PAUSE_SECONDS)
 
-    def exited(self, session: Session, state: State) -> None:
+    def on_input(self, session: Session, count: int) -> None:
+        self.totals.input_bytes += count
+
+    def on_exit(self, session: Session, state: State) -> None:
         assert state.exit
-        session.exiting, session.extent = True, state.exit.extent
         if self.notices.is_owed(session.record, state.exit):
-            in_background(self._conclude_with_notice(session, state))
+            self._tasks.start(self._post_notice_and_publish(session, state))
         else:
-            self._conclude(session, state)
+            self._publish_exit(session, state)
 
-    def keeper_gone(self, session: Session) -> None:
-        session.link = None
-        with suppress(OSError):
-            os.unlink(f"{session.directory}/{SOCKET_FILE}")
-        if session.exiting or not (
-            session.id in self._sessions or may_have_started(session.directory)
-        ):
-            return
-        session.exiting = True
-        self.add(session)
-        self._read_end(session)
-
-    def _read_end(self, session: Session) -> None:
-        try:
-            receipts = load_receipts(session.directory)
-            state = recorded_end(session.directory, session.record)
-            if state is None:
-                state = declare_lost(session.directory, session.record)
-                log.warning("session lost: its keeper has died", extra={"session": session.id})
-        except OSError as error:
-            if not shortage(error):
-                raise
-            asyncio.get_running_loop().call_later(SHORTAGE_RETRY_SECONDS, self._read_end, session)
-        else:
-            self.greeted(session, receipts)
-            self.exited(session, state)
-
-    async def _conclude_with_notice(self, session: Session, state: State) -> None:
+    async def _post_notice_and_publish(self, session: Session, state: State) -> None:
         try:
             summary = await session.summary()
         except Exception as error:
-            # The end is still worth telling without its last lines.
+            # The owner should still get the notice, even without the last lines.
             log.error("unreadable output", extra={"session": session.id, "error": repr(error)})
             summary = Summary()
         try:
             self.notices.post(Notice(session.record, state, summary))
         finally:
-            self._conclude(session, state)
+            self._publish_exit(session, state)
 
-    def _conclude(self, session: Session, state: State) -> None:
-        session.conclude(state)
+    def _publish_exit(self, session: Session, state: State) -> None:
+        session.publish_exit(state)
         for callback in self.on_ended:
             callback(session)
 
     async def _delete_files(self, session: Session) -> None:
         try:
             large = session.kept_bytes > MIB
-            await session.give_up_output(_READERS_PATIENCE)
+            await session.release_output(_READERS_SECONDS)
             if large:
-                with suppress(RuntimeError):  # There may be no thread to be had.
+                # If no thread can be started, the files are deleted below instead.
+                with suppress(RuntimeError):
                     await asyncio.to_thread(remove_directory, session.directory)
         finally:
             discard_directory(session.directory)
             del self._removals[session.id]
-
-
-def not_found(session_id: str) -> Refusal:
-    return Refusal(
-        Reason.SESSION_NOT_FOUND,
-        f"there is no session {quoted(session_id)} under this owner; List shows those there are",
-    )

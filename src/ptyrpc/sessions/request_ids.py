@@ -13,7 +13,10 @@ from ptyrpc.tasks import Notifier
 
 
 class Fingerprint(NamedTuple):
-    """A request's id and content, as hashes. The id salts the content, which may be a secret."""
+    """Hashes of a request: `key` is of its id, and `digest` of its content.
+
+    The content may be a password, so its hash is salted with the id.
+    """
 
     key: bytes = b""
     digest: bytes = b""
@@ -25,6 +28,8 @@ class Fingerprint(NamedTuple):
 
 
 class Receipt(NamedTuple):
+    """What a request did: it spawned the session or, if `write` is set, wrote to it."""
+
     digest: bytes
     session_id: str
     write: WriteReceipt | None = None
@@ -37,7 +42,11 @@ class RequestIds:
         self._in_flight: dict[bytes, Notifier] = {}
 
     async def claim(self, request: Fingerprint) -> Receipt | None:
-        """The receipt of an earlier try. With None, this try is the first, and must `release`."""
+        """Wait for any call in progress with this request id, and return its receipt.
+
+        None means that the request has not been carried out. The caller then holds the id, and
+        must call `release` when it has acted or failed.
+        """
         while earlier := self._in_flight.get(request.key):
             await earlier.wait()
         receipt = self.find(request)

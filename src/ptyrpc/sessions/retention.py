@@ -1,4 +1,4 @@
-"""Which ended sessions go, and when."""
+"""Deciding when ended sessions are removed."""
 
 import math
 import time
@@ -12,7 +12,7 @@ from ptyrpc.sessions.session import Session
 
 
 class Sweeper:
-    """Removes overdue sessions. It looks them over only when one may have become so."""
+    """Removes overdue sessions. It skips the search while nothing can have become overdue."""
 
     def __init__(self, registry: Registry, limits: Limits) -> None:
         self._registry = registry
@@ -37,7 +37,7 @@ class Sweeper:
 
 
 def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) -> list[Session]:
-    """The oldest of an owner's ended sessions, as many as it has too many."""
+    """Return the oldest ended sessions that must go to bring one owner down to `limit`."""
     excess = len(sessions) - limit
     if excess <= 0:
         return []
@@ -45,7 +45,7 @@ def over_owner_limit(sessions: Collection[Session], limit: int, sparing: str) ->
 
 
 def _overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]:
-    """Sessions past their retention, past a count, or past the total size."""
+    """Yield the ended sessions that are too old, too many, or over the limit on total size."""
     # A server that dies just after a Spawn has not yet removed the session that it replaces.
     by_owner: dict[Scope, list[Session]] = defaultdict(list)
     for session in sessions:
@@ -76,8 +76,9 @@ def _overdue(sessions: Collection[Session], limits: Limits) -> Iterator[Session]
 
     while held.total() > limits.total_output_bytes:
         holders = [principal for principal, _ in held.most_common()]
-        # Running sessions are never removed. Where they are all that the largest holder has,
-        # others pay only for what ended sessions alone put over the limit.
+        # The principal with the most output loses its oldest ended session. Running sessions are
+        # never removed. If that principal has only those, other principals lose sessions only
+        # while the ended sessions alone exceed the limit.
         if not ended[holders[0]]:
             ended_bytes = sum(s.kept_bytes for theirs in ended.values() for s in theirs)
             if ended_bytes <= limits.total_output_bytes:

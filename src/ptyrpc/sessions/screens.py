@@ -1,12 +1,12 @@
-"""A session's screen: from its keeper while it runs, and from a replay afterwards."""
+"""Getting a session's screen: from its keeper while it runs, and from a replay afterwards."""
 
 import asyncio
 
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Screen
-from ptyrpc.sessions.keeper_client import KeeperClient
+from ptyrpc.sessions.keeper_client import KeeperClient, expect
 from ptyrpc.sessions.launcher_client import LauncherClient
-from ptyrpc.sessions.session import Session, expect
+from ptyrpc.sessions.session import Session
 
 _REPLAYS_AT_ONCE = 8
 _ATTEMPTS = 3
@@ -18,17 +18,16 @@ class Screens:
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)
 
     async def get(self, session: Session) -> Screen:
-        if not session.exiting and isinstance(
-            shown := await session.call(messages.ShowScreen()), messages.ScreenShown
-        ):
-            return shown.screen
-        while not session.ended:
-            await session.changed.wait()
+        if not session.has_exited:
+            shown = await session.call(messages.ShowScreen())
+            if isinstance(shown, messages.ScreenShown):
+                return shown.screen
+        await session.until_ended()
         async with self._replays:
             return await self._replay(session)
 
     async def _replay(self, session: Session) -> Screen:
-        """In a process of its own, since output can be made as costly to emulate as one likes."""
+        """Replay in another process, because output can be arbitrarily costly to emulate."""
         state = session.state
         job = messages.Replay(
             session.directory,
@@ -38,13 +37,13 @@ class Screens:
             state.columns,
         )
         for _ in range(_ATTEMPTS):
-            link = KeeperClient()
+            keeper = KeeperClient()
             try:
-                await link.open(await self._launcher.fork())
-                link.send(job)
-                await asyncio.wait([link.lost])
+                await keeper.open(await self._launcher.fork())
+                keeper.send(job)
+                await asyncio.wait([keeper.lost])
             finally:
-                link.close()  # If the caller has gone, this stops the replay.
-            if answer := link.greeting.result():
+                keeper.close()  # If the caller has gone, this stops the replay.
+            if answer := keeper.greeting.result():
                 return expect(answer, messages.ScreenShown).screen
         raise RuntimeError("no replay would run")

@@ -1,6 +1,7 @@
-"""One session as the server sees it: a mirror of its keeper, and then of what that left."""
+"""One session as the server sees it."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -9,90 +10,171 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol, TypeVar
 
-from ptyrpc.errors import Reason, Refusal
+from msgspec.structs import replace
+
+from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.output.log.format import Extent
 from ptyrpc.output.log.view import LogView
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.summary import Summary, summarize
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.input_line import InputLine
-from ptyrpc.protocol.receipts import WriteReceipt, unpack_receipts
-from ptyrpc.protocol.state import Cause, State
-from ptyrpc.sessions.keeper_client import KeeperClient
+from ptyrpc.protocol.receipts import WriteReceipt, load_receipts, unpack_receipts
+from ptyrpc.protocol.state import SOCKET_FILE, Cause, State, load_state, may_have_started
+from ptyrpc.sessions.keeper_client import KeeperClient, expect
+from ptyrpc.sessions.phases import TRANSITIONS, Phase
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
-from ptyrpc.tasks import Notifier
+from ptyrpc.sessions.store.session_files import (
+    SHORTAGE_RETRY_SECONDS,
+    declare_lost,
+    measure_log,
+    recorded_end,
+)
+from ptyrpc.tasks import Notifier, uninterrupted
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=messages.Report)
 
-_NUDGE_SECONDS = 0.25
-_WEDGED_SECONDS = 15.0
+# A keeper that has not exited so long after being told to end its session is sent this signal.
+_KEEPER_SIGNALS = ((0.25, signal.SIGCONT), (15.0, signal.SIGKILL))
 
 
-class Observer(Protocol):
-    def greeted(self, session: "Session", receipts: list[WriteReceipt]) -> None: ...
+class SessionObserver(Protocol):
+    """What a session reports to the registry."""
 
-    def grew(self, session: "Session", count: int) -> None: ...
+    def on_started(self, session: "Session") -> None:
+        """The session has left STARTING, so its command has run or may have."""
 
-    def exited(self, session: "Session", state: State) -> None:
-        """The keeper has reported the exit. Call `session.conclude` to make it visible."""
+    def on_receipts(self, session: "Session", receipts: list[WriteReceipt]) -> None:
+        """The keeper has carried out these writes, for this server or an earlier one."""
 
-    def keeper_gone(self, session: "Session") -> None: ...
+    def on_output(self, session: "Session", count: int) -> None:
+        """The output has grown by `count` bytes."""
+
+    def on_input(self, session: "Session", count: int) -> None:
+        """`count` bytes have been queued as input."""
+
+    def on_exit(self, session: "Session", state: State) -> None:
+        """The session has this final state. The observer must pass it to `publish_exit`."""
 
 
 class Session:
-    def __init__(self, record: SessionRecord, directory: str) -> None:
+    """A copy of what the session's keeper has reported, and the way to send requests to it.
+
+    Only this class changes a session's phase and state. `changed` is notified whenever they change
+    or the output grows.
+    """
+
+    def __init__(
+        self,
+        record: SessionRecord,
+        directory: str,
+        observer: SessionObserver,
+        scheduler: ScanScheduler,
+    ) -> None:
         self.record = record
         self.id = record.id
         self.scope = record.scope
         self.directory = directory
-        self.state = State(record.rows, record.columns)
-        self.extent = Extent()
-        self.line = InputLine()
-        self.grew_at = 0.0
-        self.exiting = False
-        self.link: KeeperClient | None = None
         self.changed = Notifier()
+        # A Write holds this from its permission check until its input has been queued.
         self.write_lock = asyncio.Lock()
+        self._observer = observer
+        self._scheduler = scheduler
+        self._phase = Phase.STARTING
+        self._state = State(record.rows, record.columns)
+        self._extent = Extent()
+        self._line = InputLine()
+        self._last_output_at = 0.0
+        self._keeper: KeeperClient | None = None
         self._readers = 0
         self._summary: asyncio.Task[Summary] | None = None
 
     @property
+    def phase(self) -> Phase:
+        return self._phase
+
+    @property
+    def has_exited(self) -> bool:
+        """Whether the command is gone. This becomes true a moment before `ended` does."""
+        return self._phase in (Phase.EXITING, Phase.ENDED, Phase.REMOVED)
+
+    @property
     def ended(self) -> bool:
-        return self.state.exit is not None
+        """Whether callers can see the exit. `state.exit` is set exactly when this is true."""
+        return self._phase in (Phase.ENDED, Phase.REMOVED)
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @property
+    def extent(self) -> Extent:
+        return self._extent
+
+    @property
+    def line(self) -> InputLine:
+        return self._line
+
+    @property
+    def last_output_at(self) -> float:
+        """When the output last grew, on the monotonic clock."""
+        return self._last_output_at
 
     @property
     def kept_bytes(self) -> int:
-        return self.extent.total_bytes - self.extent.first_position
+        return self._extent.total_bytes - self._extent.first_position
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.record, self.state, self.extent)
+        return Snapshot(self.record, self._state, self._extent)
+
+    # Reading the output
 
     def view(self) -> LogView:
         return self._view(final=self.ended)
 
     async def summary(self) -> Summary:
-        """The last lines of a session whose command has exited."""
-        if not self.extent.total_bytes:
+        """Return the last lines of a session whose command has exited."""
+        if not self._extent.total_bytes:
             return Summary()
-        # A failure, as for want of a descriptor, is not kept.
+        # The result is shared by all callers. A failure is not, as a shortage may have caused it.
         if self._summary is None or (self._summary.done() and self._summary.exception()):
             self._summary = asyncio.create_task(
-                summarize(self._view(final=True), self.record.pipes)
+                summarize(self._scheduler, self._view(final=True), self.record.pipes)
             )
         return await asyncio.shield(self._summary)
 
-    async def attach(self, connection: socket.socket, observer: Observer) -> KeeperClient:
-        self.link = link = KeeperClient(
-            lambda report: self._on_report(report, observer), lambda: observer.keeper_gone(self)
-        )
-        await link.open(connection)
-        return link
+    @contextmanager
+    def being_read(self) -> Iterator[None]:
+        """Count the caller as a reader, so that `release_output` waits for it."""
+        self._readers += 1
+        try:
+            yield
+        finally:
+            self._readers -= 1
+            if self.ended:
+                self.changed.notify()
 
-    def conclude(self, state: State) -> None:
-        self.state = state
-        self.changed.notify()
+    async def release_output(self, timeout: float) -> None:
+        """Wait up to `timeout` for open readers. Any that remain get a gap event."""
+        deadline = time.monotonic() + timeout
+        while self._readers and time.monotonic() < deadline:
+            await self.changed.wait(deadline - time.monotonic())
+        if self._readers:
+            await self.summary()  # Their exit events need this after the files have gone.
+        self._extent = self._extent._replace(first_position=self._extent.total_bytes)
+
+    def _view(self, *, final: bool) -> LogView:
+        record = self.record
+        return LogView(
+            self.directory, record.segment_bytes, self._extent, pipes=record.pipes, final=final
+        )
+
+    # Requests to the keeper
 
     def require_running(self) -> None:
-        if self.exiting:
+        if self.has_exited:
             raise messages.ENDED.refusal()
 
     def require_terminal(self) -> None:
@@ -102,70 +184,132 @@ class Session:
             )
 
     def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
+        """Send a request to the keeper, and return its future answer, which may be Failed."""
         self.require_running()
-        assert self.link
-        return self.link.call(request)
+        assert self._keeper
+        return self._keeper.call(request)
 
-    async def ask(self, request: messages.Request, answer_type: type[R]) -> R:
+    async def request(self, request: messages.Request, answer_type: type[R]) -> R:
+        """Send a request to the keeper, and return its answer or raise its refusal."""
         return expect(await self.call(request), answer_type)
 
+    async def write(self, request: messages.Write) -> messages.Written:
+        answer = self.call(request)
+        try:
+            return expect(await uninterrupted(answer), messages.Written)
+        finally:
+            # The write is recorded even if its caller has gone, so that a retry types nothing.
+            if isinstance(written := answer.result(), messages.Written):
+                self._line = written.line
+                self._observer.on_input(self, written.count)
+                if request.request_key:
+                    self._observer.on_receipts(self, [request.receipt(written)])
+
+    def pause_output(self, seconds: float) -> None:
+        if self._keeper:
+            self._keeper.send(messages.PauseOutput(seconds))
+
     async def end(self, cause: Cause) -> None:
-        """Return once the session has ended and its keeper has gone."""
-        if link := self.link:
-            link.send(messages.End(cause))
-            # A command can stop its own keeper. The open link shows that the pid is still that.
-            for seconds, signum in (
-                (_NUDGE_SECONDS, signal.SIGCONT),
-                (_WEDGED_SECONDS, signal.SIGKILL),
-            ):
-                await asyncio.wait([link.lost], timeout=seconds)
-                if not link.lost.done() and self.state.keeper_pid:
+        """End the session. Return once it has ended and its keeper has gone."""
+        if keeper := self._keeper:
+            keeper.send(messages.End(cause))
+            # The keeper may not answer, for example because its command has sent it SIGSTOP. While
+            # the connection is open the keeper is alive, so its pid cannot have been reused.
+            for seconds, signum in _KEEPER_SIGNALS:
+                await asyncio.wait([keeper.lost], timeout=seconds)
+                if not keeper.lost.done() and self._state.keeper_pid:
                     with suppress(ProcessLookupError, PermissionError):
-                        os.kill(self.state.keeper_pid, signum)
+                        os.kill(self._state.keeper_pid, signum)
+        await self.until_ended()
+
+    async def until_ended(self) -> None:
         while not self.ended:
             await self.changed.wait()
 
-    @contextmanager
-    def being_read(self) -> Iterator[None]:
-        self._readers += 1
-        try:
-            yield
-        finally:
-            self._readers -= 1
-            if self.ended:
-                self.changed.notify()
+    # Changes of phase
 
-    async def give_up_output(self, patience: float) -> None:
-        """Let readers finish, within reason. To those that have not, the rest is a gap."""
-        deadline = time.monotonic() + patience
-        while self._readers and time.monotonic() < deadline:
-            await self.changed.wait(deadline - time.monotonic())
-        if self._readers:
-            await self.summary()
-        self.extent = self.extent._replace(first_position=self.extent.total_bytes)
+    async def attach(self, connection: socket.socket) -> KeeperClient:
+        """Connect the session to a keeper, whose reports then drive its phases."""
+        self._keeper = keeper = KeeperClient(self._on_report, self.on_keeper_gone)
+        await keeper.open(connection)
+        return keeper
 
-    def _view(self, *, final: bool) -> LogView:
-        record = self.record
-        return LogView(
-            self.directory, record.segment_bytes, self.extent, pipes=record.pipes, final=final
-        )
+    def detach(self) -> None:
+        """Leave the keeper running, for the next server to take over."""
+        if self._keeper:
+            self._keeper.close()
 
-    def _on_report(self, report: messages.Report, observer: Observer) -> None:
-        if isinstance(report, messages.OutputGrew):
-            observer.grew(self, report.extent.total_bytes - self.extent.total_bytes)
-            self.extent, self.grew_at = report.extent, time.monotonic()
-        elif isinstance(report, messages.Hello):
-            self.state, self.extent, self.line = report.state, report.extent, report.line
-            observer.greeted(self, unpack_receipts(report.receipts))
-        elif isinstance(report, messages.StateChanged) and report.state.exit:
-            observer.exited(self, report.state)
-        elif isinstance(report, messages.StateChanged):
-            self.state = report.state
+    async def assume_running(self) -> None:
+        """Serve the session from its files, because its keeper is alive but has not reported."""
+        assert self._keeper
+        # Only the keeper knows the unfinished line and the latest writes, so new writes must wait.
+        await self.write_lock.acquire()
+        self._keeper.greeting.add_done_callback(lambda _: self.write_lock.release())
+        self._state = replace(load_state(self.directory) or self._state, exit=None)
+        self._extent = measure_log(self.directory, self.record)
+        self._enter(Phase.UNCONFIRMED)
+
+    def on_keeper_gone(self) -> None:
+        """Get the exit from the session's files, unless the keeper has reported it already."""
+        self._keeper = None
+        with suppress(OSError):
+            os.unlink(f"{self.directory}/{SOCKET_FILE}")
+        never_ran = self._phase is Phase.STARTING and not may_have_started(self.directory)
+        if not (self.has_exited or never_ran):
+            self._enter(Phase.EXITING)
+            self._load_exit()
+
+    def publish_exit(self, state: State) -> None:
+        self._state = state
+        self._enter(Phase.ENDED)
         self.changed.notify()
 
+    def mark_removed(self) -> None:
+        self._enter(Phase.REMOVED)
 
-def expect(report: messages.Report, answer_type: type[R]) -> R:
-    if isinstance(report, messages.Failed):
-        raise report.refusal()
-    assert isinstance(report, answer_type)
-    return report
+    def _enter(self, phase: Phase) -> None:
+        previous = self._phase
+        if phase not in TRANSITIONS[previous]:
+            raise RuntimeError(f"a session cannot go from {previous.name} to {phase.name}")
+        self._phase = phase
+        if previous is Phase.STARTING:
+            self._observer.on_started(self)
+
+    def _on_report(self, report: messages.Report) -> None:
+        if self.has_exited:
+            return
+        if isinstance(report, messages.OutputGrew):
+            self._observer.on_output(self, report.extent.total_bytes - self._extent.total_bytes)
+            self._extent, self._last_output_at = report.extent, time.monotonic()
+        elif isinstance(report, messages.Hello):
+            self._extent, self._line = report.extent, report.line
+            self._state = replace(report.state, exit=None)
+            self._enter(Phase.RUNNING)
+            self._observer.on_receipts(self, unpack_receipts(report.receipts))
+        if isinstance(report, messages.Hello | messages.StateChanged):
+            if report.state.exit:
+                self._enter(Phase.EXITING)
+                self._on_exit(report.state)
+            else:
+                self._state = report.state
+        self.changed.notify()
+
+    def _load_exit(self) -> None:
+        try:
+            receipts = load_receipts(self.directory)
+            state = recorded_end(self.directory, self.record)
+            if state is None:
+                state = declare_lost(self.directory, self.record)
+                log.warning("session lost: its keeper has died", extra={"session": self.id})
+        except OSError as error:
+            if not shortage(error):
+                raise
+            asyncio.get_running_loop().call_later(SHORTAGE_RETRY_SECONDS, self._load_exit)
+        else:
+            self._observer.on_receipts(self, receipts)
+            self._on_exit(state)
+
+    def _on_exit(self, state: State) -> None:
+        assert state.exit
+        self._extent = state.exit.extent
+        self._observer.on_exit(self, state)

@@ -1,4 +1,4 @@
-"""Starting sessions, so that each attempt leaves either a listed session or nothing."""
+"""Starting sessions. Each attempt leaves either a listed session or nothing at all."""
 
 import asyncio
 import os
@@ -11,6 +11,7 @@ from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Cause
 from ptyrpc.sessions.keeper_client import make_keeper_socket
 from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.phases import Phase
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
@@ -34,12 +35,13 @@ class Spawner:
         self._launcher = launcher
         self._closed_owners = closed_owners
         self._segment_bytes = segment_size(output_bytes)
-        self._orphan_timeout = float(orphan_timeout)  # The wire takes no subclass of float.
+        self._orphan_timeout = float(orphan_timeout)  # msgspec cannot encode a subclass of float.
         self._launches: dict[asyncio.Task[None], Session] = {}
         self._last_created_ns = 0
         self.draining = False
 
     def require_accepting(self, scope: Scope, since: float) -> None:
+        """Refuse a Spawn that began at `since`, if the server drains or the owner is closed."""
         if self.draining:
             raise Refusal(
                 Reason.DRAINING, "this server is going out of service; try again, or another node"
@@ -51,10 +53,10 @@ class Spawner:
     ) -> Session:
         """Start a command in the directory open as `workdir`, for a call that began at `since`."""
         self.require_accepting(record.scope, since)
-        # Strictly rising, because List is ordered and paged by it.
+        # No two sessions may have the same creation time, because List pages by it.
         self._last_created_ns = max(time.time_ns(), self._last_created_ns + 1)
         record.create_time_ns, record.segment_bytes = self._last_created_ns, self._segment_bytes
-        session = Session(record, self._registry.directory_of(record.id))
+        session = self._registry.new_session(record)
         launch = asyncio.create_task(self._launch(session, env, workdir))
         self._launches[launch] = session
         try:
@@ -65,10 +67,13 @@ class Spawner:
         return session
 
     async def clear_owner(self, scope: Scope) -> None:
-        """End and remove what the owner has now. `default` may meanwhile begin afresh."""
+        """End and remove the sessions and notices that an owner has now.
+
+        The owner `default` may spawn again meanwhile, and those sessions are left alone.
+        """
         notices = self._registry.notices
         notified = [notice.record.id for _, notice in notices.pending(scope)]
-        sessions = await self._with_launches(scope)
+        sessions = await self._sessions_after_launches(scope)
         await asyncio.gather(*(session.end(Cause.OWNER_CLOSED) for session in sessions))
         for session_id in (*notified, *(session.id for session in sessions)):
             notices.acknowledge(scope, session_id)
@@ -76,11 +81,13 @@ class Spawner:
             self._registry.remove(session)
         await self._registry.finish_removals(sessions)
 
-    async def running(self) -> list[Session]:
-        """The sessions that have not ended, once the spawns in flight have settled."""
-        return [session for session in await self._with_launches(None) if not session.ended]
+    async def running_sessions(self) -> list[Session]:
+        """Wait for the spawns in progress, and return the sessions that have not ended."""
+        return [
+            session for session in await self._sessions_after_launches(None) if not session.ended
+        ]
 
-    async def _with_launches(self, scope: Scope | None) -> set[Session]:
+    async def _sessions_after_launches(self, scope: Scope | None) -> set[Session]:
         sessions = set(self._registry.of(scope) if scope else self._registry.all())
         launches = {task: s for task, s in self._launches.items() if scope in (None, s.scope)}
         if launches:
@@ -104,7 +111,7 @@ class Spawner:
         try:
             save_record(session.directory, record)
             if record.notify_on_exit:
-                self._registry.notices.promise(record.id)
+                self._registry.notices.mark_owed(record.id)
             for attempt in range(_ATTEMPTS):
                 if await self._try_keeper(session, start, workdir, first=attempt == 0):
                     return
@@ -116,16 +123,17 @@ class Spawner:
     async def _try_keeper(
         self, session: Session, start: messages.Start, workdir: int, *, first: bool
     ) -> bool:
-        """False if another is worth trying, and the command is sure not to have run."""
+        """Start the session with one keeper. Return False if it is safe and useful to try again."""
         with make_keeper_socket(session.directory) as listener:
             connection = await self._launcher.fork(listener.fileno(), workdir)
-        link = await session.attach(connection, self._registry)
-        link.send(start)
-        greeting = await link.greeting
+        keeper = await session.attach(connection)
+        keeper.send(start)
+        greeting = await keeper.greeting
         if isinstance(greeting, messages.Failed):
-            await link.lost
-            # The next spare may have taken the last terminal, and can then have this session.
+            await keeper.lost
+            # The next spare keeper may have taken the last terminal or process. If so, the second
+            # attempt uses that spare, and succeeds.
             if first and greeting.untried and greeting.reason == Reason.HOST_EXHAUSTED:
                 return False
             raise greeting.refusal()
-        return self._registry.get(session.id) is session or session.exiting
+        return session.phase is not Phase.STARTING

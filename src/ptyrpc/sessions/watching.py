@@ -1,4 +1,4 @@
-"""Following one session's output to its end. A watcher is only a position in the log."""
+"""Following one session's output to its end. A watcher has no queue, only a place in the log."""
 
 from collections.abc import AsyncIterator
 from time import monotonic
@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ptyrpc.limits import OUTPUT_EVENT_BYTES
 from ptyrpc.output.log.view import Dropped, LogView
-from ptyrpc.output.search.match_follower import Found, MatchFollower
+from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.output.search.match_follower import Match, MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.sessions.session import Session
 from ptyrpc.tasks import next_heartbeat
@@ -23,15 +24,22 @@ class Output(NamedTuple):
 
 
 class Gap(NamedTuple):
+    """Output that was dropped from the log before this watcher had read it."""
+
     start: int
     end: int
 
 
 async def follow(
-    session: Session, position: int, pattern: Pattern | None, with_output: bool, heartbeat: float
-) -> AsyncIterator[Output | Gap | Found | None]:
-    """Events until the session has ended, with None after each `heartbeat` of quiet."""
-    follower = MatchFollower(pattern, position) if pattern else None
+    scheduler: ScanScheduler,
+    session: Session,
+    position: int,
+    pattern: Pattern | None,
+    with_output: bool,
+    heartbeat: float,
+) -> AsyncIterator[Output | Gap | Match | None]:
+    """Yield events until the session has ended, and None whenever a heartbeat is due."""
+    follower = MatchFollower(scheduler, pattern, position) if pattern else None
     heartbeat_at = next_heartbeat(heartbeat)
     while True:
         view = session.view()
@@ -42,8 +50,8 @@ async def follow(
             yield event
             position, heartbeat_at = event.end, next_heartbeat(heartbeat)
 
-        if follower and (found := await follower.advance(view, position, heartbeat_at)):
-            yield found
+        if follower and (match := await follower.advance(view, position, heartbeat_at)):
+            yield match
             follower, heartbeat_at = None, next_heartbeat(heartbeat)
         if monotonic() >= heartbeat_at:
             yield None

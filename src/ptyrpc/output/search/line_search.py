@@ -5,22 +5,26 @@ from dataclasses import dataclass
 
 from ptyrpc.limits import KIB
 from ptyrpc.output.log.view import LogView
+from ptyrpc.output.scan_scheduler import ScanScheduler, TimeBudget
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.text.lines import Line, lines_of
-from ptyrpc.output.text.scanner import STEP_BYTES, Block, TimeBudget, scan
+from ptyrpc.output.text.scanner import STEP_BYTES, Block, scan
 
 _FIRST_WINDOW = 4 * KIB
 _WIDEST_WINDOW = 256 * KIB
 
 
 @dataclass
-class Search:
+class LineSearch:
+    """One search. It goes through the log in windows, which are ranges of whole lines."""
+
+    scheduler: ScanScheduler
     view: LogView
     pattern: Pattern | None
     stream: int
 
     async def first(self, start: int, most: int, time_budget: TimeBudget) -> tuple[list[Line], int]:
-        """Up to `most` lines from position `start` on, and the position that was reached."""
+        """Return the first `most` lines found after position `start`, and the position reached."""
         found: list[Line] = []
         reached = start
         for begin, end in self._windows_from(start):
@@ -31,7 +35,7 @@ class Search:
         return found, reached
 
     async def last(self, start: int, most: int, time_budget: TimeBudget) -> tuple[list[Line], bool]:
-        """The last `most` lines from position `start` on, and whether there was time to be sure."""
+        """Return the last `most` lines found after `start`, and False if time ran out first."""
         found: list[Line] = []
         for begin, end in self._windows_back_to(start):
             if len(found) >= most:
@@ -47,7 +51,7 @@ class Search:
     ) -> tuple[list[Line], int]:
         if time_budget.spent:
             return [], begin
-        await time_budget.pace.give_way()
+        await time_budget.turn.give_way()
         if await self._ruled_out(begin, end):
             time_budget.advanced = True
             return [], end
@@ -55,7 +59,7 @@ class Search:
         reached = begin
         async for block in scan(self.view, begin, end, time_budget):
             found += await self._select(block, most - len(found))
-            # An unfinished last line may hold back half a character, but it has been seen.
+            # An unfinished last line may end before half a character, but all of it is searched.
             reached = end if block.offset == self.view.ended_lines else block.end
             if len(found) >= most:
                 break
@@ -64,19 +68,20 @@ class Search:
     async def _ruled_out(self, begin: int, end: int) -> bool:
         if self.pattern is None or not STEP_BYTES < end - begin <= 2 * _WIDEST_WINDOW:
             return False
-        return not await self.pattern.may_match(self.view.read(begin, end))
+        return not await self.pattern.may_match(self.scheduler, self.view.read(begin, end))
 
     async def _select(self, block: Block, most: int) -> list[Line]:
         if self.stream and block.stream != self.stream:
             return []
         if self.pattern is None:
             return lines_of(block, most)
-        if not await self.pattern.may_match(block.raw):
+        if not await self.pattern.may_match(self.scheduler, block.raw):
             return []
-        return [Line.of(block, *hit) for hit in await self.pattern.hits(block.text(), most)]
+        hits = await self.pattern.hits(self.scheduler, block.text(), most)
+        return [Line.of(block, *hit) for hit in hits]
 
     def _windows_from(self, begin: int) -> Iterator[tuple[int, int]]:
-        """Growing spans of whole lines, so that an early match costs little."""
+        """Yield windows that start small and grow, so that an early match costs little."""
         width = _FIRST_WINDOW
         while begin < self.view.total_bytes:
             end = self._boundary(begin + width)
@@ -93,7 +98,7 @@ class Search:
             end, width = begin, min(4 * width, _WIDEST_WINDOW)
 
     def _boundary(self, position: int) -> int:
-        """A position shortly before `position` at which a line begins."""
+        """Return a position shortly before `position` at which a line begins."""
         view = self.view
         if position >= view.total_bytes:
             return view.total_bytes

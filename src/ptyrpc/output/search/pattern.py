@@ -1,29 +1,23 @@
 """What callers look for in clean text: an RE2 pattern, literal strings, or both."""
 
-import asyncio
 import re
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import re2
 
 from ptyrpc.errors import invalid
 from ptyrpc.limits import KIB
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.prefilter import Prefilter, make_prefilter
 from ptyrpc.text import head_bytes, quoted
 
-T = TypeVar("T")
-
-# RE2 takes at worst (text length x program size) steps, and releases the GIL meanwhile.
-_MOST_STEPS_INLINE = 1_000_000
-_WORTH_SIEVING = 4 * KIB
+_MIN_PREFILTER_BYTES = 4 * KIB
 _ALL_GROUPS_BYTES = 512 * KIB
-# These mean something else in a text of many lines than in each line alone.
+# A pattern with any of these means something else in a text of many lines than in a single line, so
+# it is matched one line at a time.
 _SEES_LINE_EDGES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-")
-
-_threads = ThreadPoolExecutor(max_workers=32, thread_name_prefix="re2")
 
 
 class Hit(NamedTuple):
@@ -40,6 +34,7 @@ class Pattern:
         ignore_case: bool = False,
         field: str = "pattern",
     ) -> None:
+        """`field` is the request's field that an error names, if the pattern is not valid."""
         self._source, self._literals, self._ignore_case = pattern, list(literals), ignore_case
         sources = [pattern, "|".join(map(re2.escape, literals))]
         try:
@@ -50,6 +45,7 @@ class Pattern:
             raise invalid(
                 field, f"is not valid RE2, which has no look-around or back-references: {cause}"
             ) from None
+        # At worst, RE2 takes this many steps for each byte of text.
         self._cost: int = sum(regex.programsize for regex in self._in_line)
         self._line_by_line = _SEES_LINE_EDGES.search(pattern) is not None
 
@@ -64,21 +60,27 @@ class Pattern:
     def _prefilter(self) -> Prefilter | None:
         return make_prefilter(self._source, self._literals, ignore_case=self._ignore_case)
 
-    async def may_match(self, raw: bytes) -> bool:
-        """False only if no line of this raw output can match."""
-        if len(raw) < _WORTH_SIEVING or (prefilter := self._prefilter) is None:
+    async def may_match(self, scheduler: ScanScheduler, raw: bytes) -> bool:
+        """Check raw output cheaply, and return False only if none of its lines can match."""
+        if len(raw) < _MIN_PREFILTER_BYTES or (prefilter := self._prefilter) is None:
             return True
-        return await _run(lambda: prefilter.may_match(raw), len(raw) * len(prefilter.needles))
+        return await scheduler.run_match(
+            lambda: prefilter.may_match(raw), len(raw) * len(prefilter.needles)
+        )
 
-    async def hits(self, text: str, most: int) -> list[Hit]:
-        """The first matching lines of `text`."""
-        return await _run(lambda: self._hits(text.encode(), most), len(text) * self._cost)
+    async def hits(self, scheduler: ScanScheduler, text: str, most: int) -> list[Hit]:
+        """Return the first `most` lines of `text` that match."""
+        return await scheduler.run_match(
+            lambda: self._hits(text.encode(), most), len(text) * self._cost
+        )
 
-    async def groups(self, line: str) -> list[str]:
-        """The capture groups in a matching line, cut so that together they fit a reply."""
+    async def groups(self, scheduler: ScanScheduler, line: str) -> list[str]:
+        """Return the capture groups of a matching line, cut so that together they fit a reply."""
         if not self._source or not self._in_line[0].groups:
             return []
-        match = await _run(lambda: self._in_line[0].search(line.encode()), len(line) * self._cost)
+        match = await scheduler.run_match(
+            lambda: self._in_line[0].search(line.encode()), len(line) * self._cost
+        )
         found = match.groups(b"") if match else ()
         share = _ALL_GROUPS_BYTES // max(len(found), 1)
         return [head_bytes(group.decode(errors="replace"), share) for group in found]
@@ -105,9 +107,3 @@ class Pattern:
                 hits.append(Hit(index, line.decode()))
             start, index = start + len(line) + 1, index + 1
         return hits
-
-
-async def _run(work: Callable[[], T], steps: int) -> T:
-    if steps <= _MOST_STEPS_INLINE:
-        return work()
-    return await asyncio.get_running_loop().run_in_executor(_threads, work)

@@ -1,9 +1,9 @@
-"""Ruling out raw output that cannot match, without cleaning it.
+"""Ruling out raw output that cannot match a pattern, without the cost of cleaning it.
 
-Most patterns need some literal text in any line they match. Cleaning a line in which the
-cursor never moves only deletes escape sequences and controls, so that literal must be in the
-raw bytes too, at worst with those between its characters. The prefilter errs only towards
-"may match".
+Most patterns can only match a line that holds some literal text, which is called a needle here. If
+the cursor never moves within a line, cleaning it only deletes escape sequences and control
+characters. The needle must then be in the raw bytes too, at worst with such sequences between its
+characters. The prefilter may pass output that does not match, but never rejects output that does.
 """
 
 import re
@@ -22,7 +22,7 @@ _ODD_FOLDS = {"k": "\u212a", "s": "\u017f"}
 _LONGEST_NEEDLE = 16
 _SAMPLE_BYTES = 8192
 # Picking out a line costs about as much as searching this many bytes.
-_BYTES_PER_SUSPECT = 1024
+_BYTES_PER_CANDIDATE = 1024
 _FEW_LINES = 16
 
 _TOKEN = re.compile(
@@ -39,11 +39,11 @@ _TOKEN = re.compile(
 
 
 class _NotUnderstood(Exception):
-    """The pattern uses syntax that is rare enough to go unsieved."""
+    """The pattern uses rare syntax that is not parsed here, so it gets no prefilter."""
 
 
 class Prefilter:
-    """For lines that must hold one of `needles`, which are printable ASCII."""
+    """Passes the lines that may hold one of `needles`, which are printable ASCII."""
 
     def __init__(self, needles: list[str], *, ignore_case: bool) -> None:
         self.needles = needles
@@ -51,13 +51,14 @@ class Prefilter:
         self._rare_bytes: set[int] | None = None
 
     def may_match(self, raw: bytes) -> bool:
-        suspects = self._suspects(raw)
-        return bool(suspects) and self._search.search(suspects) is not None
+        candidates = self._candidate_lines(raw)
+        return bool(candidates) and self._search.search(candidates) is not None
 
-    def _suspects(self, raw: bytes) -> bytes:
-        """The lines that hold a needle's rarest byte or, if those are many, all of them.
+    def _candidate_lines(self, raw: bytes) -> bytes:
+        """Return the lines that hold a needle's rarest byte or, if there are many, all of `raw`.
 
-        A byte is found at memory speed, and no move can make up for a missing one.
+        Looking for one byte is very fast. Cursor movement cannot add a character, so a line without
+        that byte cannot match.
         """
         if self._rare_bytes is None:
             sample = raw[:_SAMPLE_BYTES]
@@ -66,14 +67,15 @@ class Prefilter:
         for byte in self._rare_bytes:
             end = 0
             while (found := raw.find(byte, end)) >= 0:
-                if len(lines) > _FEW_LINES + found // _BYTES_PER_SUSPECT:
+                if len(lines) > _FEW_LINES + found // _BYTES_PER_CANDIDATE:
                     return raw
                 end = raw.find(b"\n", found) + 1 or len(raw)
                 lines.append(raw[raw.rfind(b"\n", 0, found) + 1 : end])
         return b"\n".join(lines)
 
     def _rarest(self, needle: str, sample: bytes) -> set[int]:
-        # A space can also come of a move, which a line must then hold.
+        # Cursor movement can add spaces, so a space is no use as the rarest byte. For a needle of
+        # only spaces, look for any byte that can produce one.
         choices = [self._first_bytes(char) for char in set(needle[:_LONGEST_NEEDLE]) - {" "}]
         choices = choices or [set(b" \t\r\b\x1b")]
         return min(choices, key=lambda choice: sum(map(sample.count, choice)))
@@ -92,17 +94,18 @@ class Prefilter:
         options.encoding = re2.Options.Encoding.LATIN1
         options.log_errors = False
         spaced = (
-            _DELETED.join(map(self._spell, needle[:_LONGEST_NEEDLE])) for needle in self.needles
+            _DELETED.join(map(self._character_regex, needle[:_LONGEST_NEEDLE]))
+            for needle in self.needles
         )
         return re2.compile("|".join([_MOVE_OR_STRING, *spaced]).encode(), options)
 
-    def _spell(self, char: str) -> str:
+    def _character_regex(self, char: str) -> str:
         forms = ("".join(rf"\x{byte:02x}" for byte in form.encode()) for form in self._forms(char))
         return f"(?:{'|'.join(forms)})"
 
 
 def make_prefilter(pattern: str, literals: list[str], *, ignore_case: bool) -> Prefilter | None:
-    """A prefilter for a valid RE2 pattern or any of some literals, if they allow one."""
+    """Return a prefilter for a valid RE2 pattern and literals, or None if a needle is lacking."""
     needles = [max(re.split(r"[^ -~]", literal), key=len) for literal in literals]
     if pattern:
         try:
@@ -114,7 +117,10 @@ def make_prefilter(pattern: str, literals: list[str], *, ignore_case: bool) -> P
 
 
 def _needles(tokens: Iterator[re.Match[str]]) -> list[str]:
-    """Strings of which a match of this group holds at least one; "" stands for no demand."""
+    """Parse one group of a pattern, and return strings of which any match holds at least one.
+
+    An empty string among them means that the group can match without any particular text.
+    """
     needles: list[str] = []
     parts: list[str | list[str]] = []
     for token in tokens:
@@ -128,7 +134,7 @@ def _needles(tokens: Iterator[re.Match[str]]) -> list[str]:
             case "repeat" if parts:
                 parts[-1] = list(parts[-1]) if token[0] == "+" else [""]
             case "bar":
-                needles += _most_telling(parts)
+                needles += _best_needles(parts)
                 parts = []
             case "close":
                 break
@@ -136,16 +142,20 @@ def _needles(tokens: Iterator[re.Match[str]]) -> list[str]:
                 pass
             case _:
                 raise _NotUnderstood
-    return needles + _most_telling(parts)
+    return needles + _best_needles(parts)
 
 
-def _most_telling(parts: list[str | list[str]]) -> list[str]:
-    """Of a sequence's characters and groups, the demand whose shortest string is longest."""
-    demands, run = [], ""
+def _best_needles(parts: list[str | list[str]]) -> list[str]:
+    """Choose the needles for a sequence of characters and groups, all of which must match.
+
+    Each run of characters and each group offers needles. The most selective offer is the one whose
+    shortest needle is longest.
+    """
+    choices, run = [], ""
     for part in parts:
         if isinstance(part, str):
             run += part
         else:
-            demands += [[run], part]
+            choices += [[run], part]
             run = ""
-    return max([*demands, [run]], key=lambda needles: min(map(len, needles)))
+    return max([*choices, [run]], key=lambda needles: min(map(len, needles)))

@@ -1,24 +1,27 @@
-"""Clean text: output as a person would read it."""
+"""Clean text: output with its escape sequences and cursor moves applied, as a person sees it."""
 
 from ptyrpc.output.text.escapes import INERT, split_unfinished
 from ptyrpc.output.text.line_editor import CONTROL, LineEditor
 
 
 def clean(raw: bytes) -> str:
-    """The clean text of whole lines, as many at once as there are."""
-    text = _strip(raw).replace("\r\n", "\n")
+    """Return the clean text of any number of whole lines."""
+    text = _decode_and_strip(raw).replace("\r\n", "\n")
     if not CONTROL.search(text):
         return text
-    return "\n".join(_play(line) if CONTROL.search(line) else line for line in text.split("\n"))
+    return "\n".join(
+        _apply_edits(line) if CONTROL.search(line) else line for line in text.split("\n")
+    )
 
 
 class LineCleaner:
-    """The clean text of one line that arrives in pieces, in bounded memory."""
+    """Cleans one line that arrives in pieces, and uses bounded memory however long it is."""
 
     def __init__(self, preceding: bytes = b"") -> None:
-        """`preceding` is output before the first piece, which may begin inside a sequence."""
+        """`preceding` is the output just before the first piece, which may be in mid-sequence."""
         self._editor = LineEditor()
         self._carried = split_unfinished(preceding)[1]
+        # How many of the last bytes belong to an unfinished character or escape sequence.
         self.unsettled_bytes = 0
 
     @property
@@ -32,23 +35,23 @@ class LineCleaner:
             self.unsettled_bytes += len(raw)
         else:
             self.unsettled_bytes = len(data) - settled
-            self._editor.write(_strip(data[:settled]))
+            self._editor.write(_decode_and_strip(data[:settled]))
 
     def finish(self) -> None:
-        """Nothing more will come, so half a character is now an invalid one."""
-        self._editor.write(_strip(self._carried))
+        """End the line. A character that is still incomplete is then treated as invalid."""
+        self._editor.write(_decode_and_strip(self._carried))
         self._carried, self.unsettled_bytes = b"", 0
 
     def text(self) -> str:
         return self._editor.text()
 
 
-def _strip(raw: bytes) -> str:
+def _decode_and_strip(raw: bytes) -> str:
     text = raw.decode(errors="replace")
     return INERT.sub("", text) if "\x1b" in text else text
 
 
-def _play(line: str) -> str:
+def _apply_edits(line: str) -> str:
     editor = LineEditor()
     editor.write(line)
     return editor.text()

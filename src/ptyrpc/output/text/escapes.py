@@ -1,13 +1,13 @@
-"""The grammar of escape sequences, as far as text needs it.
+"""Recognising escape sequences, as far as clean text needs to.
 
-Every ESC starts a new sequence and LF ends any, so a line can be understood alone, and only
-the last ESC of a chunk can be unfinished.
+Every ESC starts a new sequence, and LF ends any sequence. So each line can be parsed by itself, and
+in a chunk of output only the last sequence can be unfinished.
 """
 
 import re
 
-# A sequence that neither moves the cursor within the line nor erases in it. Its last byte is
-# optional, so that a broken sequence goes too. Colours come first, being the commonest.
+# This matches a sequence that neither moves the cursor within the line nor erases in it. The last
+# byte is optional, so that a broken sequence matches too. Colours come first, as the most common.
 INERT = re.compile(
     r"""\x1b(?:
         \[[0-9;]{0,256}m
@@ -26,9 +26,10 @@ _STRING_OPENERS = (b"\x1b]", b"\x1bP", b"\x1bX", b"\x1b^", b"\x1b_")
 
 
 def split_unfinished(data: bytes) -> tuple[int, bytes]:
-    """Where a trailing unfinished sequence or character starts, and what to carry forward.
+    """Find an unfinished sequence or character at the end of `data`.
 
-    A string's content never shows, so only its opener is carried, however long it grows.
+    Return the index where it starts, and the bytes to put in front of the next chunk. The content
+    of a string sequence, such as a window title, is never shown, so only its opener is returned.
     """
     start = data.rfind(b"\x1b")
     if start >= 0 and _OPEN_SEQUENCE.fullmatch(data, start):

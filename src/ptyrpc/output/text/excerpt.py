@@ -1,26 +1,34 @@
-"""The clean text of a stretch of output, or its head and tail where it is too long."""
+"""The clean text of a range of output, cut to its head and tail if it is too long."""
 
 from typing import NamedTuple
 
 from ptyrpc.limits import KIB, MIB
 from ptyrpc.output.log.view import LogView
+from ptyrpc.output.scan_scheduler import ScanScheduler, TimeBudget
 from ptyrpc.output.text.escapes import split_unfinished
-from ptyrpc.output.text.scanner import TimeBudget, scan
+from ptyrpc.output.text.scanner import scan
 from ptyrpc.text import head_bytes, tail_bytes
 
 _WIDEST_TAIL = 8 * MIB
 
 
 class Excerpt(NamedTuple):
+    """A wait's text. The fields are those of the proto message WaitResult."""
+
     text: str
     omitted_offset: int = 0
     omitted_lines: int = 0
     head_lines: int = 0
 
 
-async def excerpt(view: LogView, start: int, end: int, budget: int, seconds: float) -> Excerpt:
-    """The middle is never cleaned, so the cost follows the budget and not the output."""
-    text, whole = await _text(view, start, end, budget, TimeBudget(seconds))
+async def excerpt(
+    scheduler: ScanScheduler, view: LogView, start: int, end: int, budget: int, seconds: float
+) -> Excerpt:
+    """Return at most `budget` bytes of text, and spend at most `seconds` on each of head and tail.
+
+    The middle is never cleaned, so the cost depends on the budget and not on the output's size.
+    """
+    text, whole = await _text(view, start, end, budget, TimeBudget(scheduler, seconds))
     if whole and len(text.encode()) <= budget:
         return Excerpt(text)
 
@@ -30,14 +38,15 @@ async def excerpt(view: LogView, start: int, end: int, budget: int, seconds: flo
     if head and not head.endswith("\n"):
         head += "\n"
     floor = max(start, view.line_start(omitted_offset))
-    tail, whole_lines = await _tail(view, floor, end, budget - len(head.encode()), seconds)
+    room = budget - len(head.encode())
+    tail, whole_lines = await _tail(view, floor, end, room, TimeBudget(scheduler, seconds))
     stop = view.locate(end - 1)[0] + 1
     omitted_lines = stop - whole_lines - omitted_offset
     return Excerpt(head + tail, omitted_offset, omitted_lines, head.count("\n"))
 
 
 def settled_end(view: LogView, start: int) -> int:
-    """The end of the output, less any character or sequence that is still being written."""
+    """Return where the output ends, not counting a character or sequence that is half written."""
     if view.final or not view.mid_line:
         return view.total_bytes
     near = max(view.first_position, view.total_bytes - 64 * KIB, view.line_start(view.ended_lines))
@@ -47,7 +56,7 @@ def settled_end(view: LogView, start: int) -> int:
 async def _text(
     view: LogView, start: int, end: int, most: int, time_budget: TimeBudget
 ) -> tuple[str, bool]:
-    """Clean text until it passes `most` characters, and whether that is all of it."""
+    """Clean output until it passes `most` characters. Return them, and whether that is all."""
     pieces: list[str] = []
     size, whole = 0, True
     async for block in scan(view, start, end, time_budget):
@@ -60,9 +69,10 @@ async def _text(
     return "".join(pieces), whole and (bool(pieces) or not time_budget.late)
 
 
-async def _tail(view: LogView, floor: int, end: int, room: int, seconds: float) -> tuple[str, int]:
-    """The end of the text within `room` bytes, and how many of its lines are whole."""
-    time_budget = TimeBudget(seconds)
+async def _tail(
+    view: LogView, floor: int, end: int, room: int, time_budget: TimeBudget
+) -> tuple[str, int]:
+    """Return the last `room` bytes of the text, and how many whole lines they hold."""
     text, begin, span = "", end, min(2 * room + KIB, MIB)
     while begin > floor and len(text.encode()) <= room and span <= _WIDEST_TAIL:
         earlier = max(floor, end - span)

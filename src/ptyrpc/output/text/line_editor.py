@@ -1,4 +1,4 @@
-"""One line of a terminal, on which text, moves and erasures are played out."""
+"""Applying text, cursor moves and erasures to one line, as a terminal would."""
 
 import re
 import unicodedata
@@ -10,7 +10,7 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _WIDTH = MATCHED_LINE_CHARACTERS
 _TOKEN = re.compile(rf"(\x1b\[[0-9]*[CDGK]|{CONTROL.pattern})")
-# Characters known to take one cell: Latin, and what progress bars and spinners are made of.
+# These characters take one cell: Latin ones, and those that progress bars and spinners use.
 _NARROW = r" -~\xa0-\u02ff\u2500-\u259f\u2800-\u28ff"
 _ALL_NARROW = re.compile(rf"[{_NARROW}]*")
 _NARROW_FRAMES = re.compile(rf"[\r{_NARROW}]*")
@@ -19,10 +19,11 @@ _MARKS_PER_CELL = 16
 
 
 class LineEditor:
-    """Takes text whose only escape sequences are moves and erasures.
+    """Builds one line from text whose only escape sequences are cursor moves and erasures.
 
-    Most lines only ever grow, and stay a string. The first move spreads the line over cells,
-    where a wide character or a tab is followed by an empty cell for each further column.
+    Most lines are only appended to, and are kept as a string. At the first cursor move the line
+    becomes a list with a cell for each column. There a wide character or a tab is followed by an
+    empty cell for each further column that it covers.
     """
 
     def __init__(self) -> None:
@@ -41,10 +42,10 @@ class LineEditor:
         tokens = _TOKEN.split(_without_hidden_frames(text))
         self._print(tokens[0])
         for control, printed in zip(tokens[1::2], tokens[2::2], strict=True):
-            self._obey(control)
+            self._apply_control(control)
             self._print(printed)
 
-    def _obey(self, control: str) -> None:
+    def _apply_control(self, control: str) -> None:
         if control == "\r":
             self._move(0)
         elif control == "\b":
@@ -63,14 +64,14 @@ class LineEditor:
                     self._erase(number)
 
     def _cursor(self) -> int:
-        self._spread()
+        self._as_cells()
         return self._column
 
     def _move(self, column: int) -> None:
-        self._spread()
+        self._as_cells()
         self._column = max(column, 0)
 
-    def _spread(self) -> list[str]:
+    def _as_cells(self) -> list[str]:
         if self._cells is None:
             beyond = self._column - len(self._plain)
             self._cells, self._column = [], 0
@@ -80,7 +81,7 @@ class LineEditor:
         return self._cells
 
     def _erase(self, mode: int) -> None:
-        cells = self._spread()
+        cells = self._as_cells()
         if mode == 0:
             self._split_wide(cells, self._column)
             del cells[self._column :]
@@ -147,7 +148,7 @@ class LineEditor:
 
 
 def _without_hidden_frames(text: str) -> str:
-    """Shorten a progress bar's many frames to the few that still show."""
+    """Drop the frames of a progress bar that later frames overwrite. The result looks the same."""
     text = text[max(0, *(text.rfind(wipe) for wipe in _WIPES)) :]
     first, last = text.find("\r"), text.rfind("\r")
     if first == last or not _NARROW_FRAMES.fullmatch(text, first, last):

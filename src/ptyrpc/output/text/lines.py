@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ptyrpc.limits import LINE_CHARACTERS
 from ptyrpc.output.log.view import LogView
-from ptyrpc.output.text.scanner import Block, TimeBudget, scan
+from ptyrpc.output.scan_scheduler import TimeBudget
+from ptyrpc.output.text.scanner import Block, scan
 
 _FRAMING_BYTES = 24
 
@@ -30,7 +31,7 @@ def lines_of(block: Block, most: int) -> list[Line]:
 
 
 async def read_lines(view: LogView, first: int, stop: int, time_budget: TimeBudget) -> list[Line]:
-    """The lines at offsets `first` up to `stop`, or as many as there is time for."""
+    """Return the lines from offset `first` up to `stop`, or as many as there is time for."""
     lines: list[Line] = []
     if first < stop:
         async for block in scan(view, view.line_start(first), view.line_start(stop), time_budget):

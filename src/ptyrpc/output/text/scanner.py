@@ -1,12 +1,11 @@
-"""Walking a log line by line, in steps short enough to share an event loop."""
+"""Reading a log line by line, in steps that are short enough not to hold up the event loop."""
 
-import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from ptyrpc.limits import KIB, MATCHED_LINE_CHARACTERS
 from ptyrpc.output.log.view import LogView, after_newlines
-from ptyrpc.output.scan_scheduler import Pace
+from ptyrpc.output.scan_scheduler import TimeBudget
 from ptyrpc.output.text.clean import LineCleaner, clean
 
 STEP_BYTES = 32 * KIB
@@ -15,7 +14,11 @@ _LOOK_BEHIND = 4 * KIB
 
 @dataclass(slots=True)
 class Block:
-    """Whole lines of one stream, cleaned only on demand; or one line, already cleaned."""
+    """Consecutive lines of one stream. The first is at `offset`, and they end at position `end`.
+
+    Either `raw` holds whole lines, which are cleaned only if their text is asked for, or `cleaned`
+    holds a single line that was read in several steps.
+    """
 
     offset: int
     count: int
@@ -27,17 +30,19 @@ class Block:
     has_newline: bool = True
 
     def text(self) -> str:
-        """The lines, with a newline between them but none after the last."""
+        """Return the clean lines, with a newline between them but none after the last."""
         if self.cleaned is None:
             self.cleaned = clean(self.raw)[:-1]
         return self.cleaned
 
     def end_of(self, index: int) -> int:
-        """The position after the block's line number `index`."""
+        """Return the position just after the block's line number `index`."""
         return self.end - len(self.raw) + after_newlines(self.raw, index + 1)
 
 
 class LineScanner:
+    """Moves forward through a log. The line that it is partway through is called "open"."""
+
     def __init__(self, view: LogView, position: int) -> None:
         self.position = self._line_start = position
         self.offset, mid_line = view.locate(position)
@@ -53,7 +58,7 @@ class LineScanner:
 
     @property
     def line_bytes(self) -> int:
-        """How much of the open line has been scanned."""
+        """How many bytes of the open line have been scanned."""
         return self.position - self._line_start
 
     def step(self, view: LogView, end: int) -> Block | None:
@@ -64,17 +69,17 @@ class LineScanner:
             if whole := data[: data.rfind(b"\n") + 1]:
                 self.position += len(whole)
                 count = whole.count(b"\n")
-                return self._pass(Block(self.offset, count, stream, self.position, whole))
+                return self._finish_block(Block(self.offset, count, stream, self.position, whole))
             self._line = LineCleaner()
         elif stream != self._stream:
-            return self._pass(self.open_line(final=True))
+            return self._finish_block(self.open_line(final=True))
         piece, newline, _ = data.partition(b"\n")
         self._line.feed(piece.removesuffix(b"\r") if newline else piece)
         self.position += len(piece) + len(newline)
-        return self._pass(self.open_line(final=True, has_newline=True)) if newline else None
+        return self._finish_block(self.open_line(final=True, has_newline=True)) if newline else None
 
     def open_line(self, *, final: bool, has_newline: bool = False) -> Block | None:
-        """The unfinished line so far. It ends before any half-written character or sequence."""
+        """Return the open line so far. Unless `final`, leave out anything half written."""
         line = self._line
         if line is None or not self.line_bytes:
             return None
@@ -84,40 +89,23 @@ class LineScanner:
         text = line.text()
         return Block(self.offset, 1, self._stream, end, b"", text, line.overflowed, has_newline)
 
-    def _pass(self, block: Block | None) -> Block | None:
+    def _finish_block(self, block: Block | None) -> Block | None:
         self.offset += block.count if block else 1
         self._line, self._line_start = None, self.position
         return block
 
 
-class TimeBudget:
-    """The time that a piece of work has. It runs out only once the work has advanced."""
-
-    def __init__(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        self.advanced = False
-        self.pace = Pace()
-
-    @property
-    def late(self) -> bool:
-        return time.monotonic() > self._deadline
-
-    @property
-    def spent(self) -> bool:
-        return self.advanced and self.late
-
-
 async def scan(
     view: LogView, start: int, end: int, time_budget: TimeBudget
 ) -> AsyncIterator[Block]:
-    """The lines from `start` to `end`, or as many as there is time for, but at least one."""
+    """Yield the lines from `start` to `end`. If time runs out, yield fewer, but at least one."""
     scanner = LineScanner(view, start)
     while scanner.position < end:
         if time_budget.spent:
             return
         if time_budget.late and scanner.line_bytes > MATCHED_LINE_CHARACTERS:
             break
-        await time_budget.pace.give_way()
+        await time_budget.turn.give_way()
         if block := scanner.step(view, end):
             time_budget.advanced = True
             yield block

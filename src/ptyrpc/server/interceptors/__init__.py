@@ -1,21 +1,4 @@
-"""Everything that stands between a call and its servicer, outermost first."""
+"""The steps that every call passes before its handler. `app.py` puts them in order.
 
-from ptyrpc.server.core import Core
-from ptyrpc.server.interceptors.base import Interceptor
-from ptyrpc.server.interceptors.errors import ErrorsInterceptor
-from ptyrpc.server.interceptors.identity import IdentityInterceptor
-from ptyrpc.server.interceptors.permission import PermissionInterceptor
-from ptyrpc.server.interceptors.quota import QuotaInterceptor
-from ptyrpc.server.interceptors.retries import RetriesInterceptor
-from ptyrpc.server.interceptors.validation import ValidationInterceptor
-
-
-def chain(errors: ErrorsInterceptor, core: Core) -> list[Interceptor]:
-    return [
-        errors,
-        IdentityInterceptor(core),
-        RetriesInterceptor(core),
-        ValidationInterceptor(core),
-        QuotaInterceptor(core),
-        PermissionInterceptor(core),
-    ]
+No interceptor knows any method by name. Each reads its own columns of the method's row.
+"""

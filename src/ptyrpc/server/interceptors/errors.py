@@ -1,10 +1,12 @@
-"""The outermost layer: it opens each call, and gives whatever goes wrong the one error form."""
+"""The outermost interceptor. It creates each `Call`, and turns any failure into a gRPC status.
+
+It also tells the observers, such as metrics, how each call ended.
+"""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import grpc
@@ -13,14 +15,14 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from ptyrpc.errors import DOMAIN, Reason, Refusal, invalid, shortage
-from ptyrpc.server.call import Call, Context, current_call
-from ptyrpc.server.core import Core
-from ptyrpc.server.interceptors.base import Handler, Interceptor, Proceed, behaviour_of
+from ptyrpc.server.call import Call, Context
+from ptyrpc.server.interceptors.base import GrpcHandler, Interceptor, Proceed, handler_kind
+from ptyrpc.server.methods import find_method
 from ptyrpc.text import head_bytes
 
 log = logging.getLogger(__name__)
 
-# Told of each finished call, with the names of its code and reason.
+# An observer is given each finished call of our own services, and the names of its code and reason.
 Observer = Callable[[Call, str, str], None]
 
 # The message travels twice in the trailers, once percent-encoded, and clients allow 8 KiB.
@@ -28,37 +30,38 @@ _MESSAGE_BYTES = 1400
 
 
 class ErrorsInterceptor(Interceptor):
-    def __init__(self, core: Core, observers: Sequence[Observer]) -> None:
-        super().__init__(core)
+    def __init__(self, open_calls: set[Call], observers: Sequence[Observer]) -> None:
+        """Each call is in `open_calls` while it runs."""
+        super().__init__()
+        self._open_calls = open_calls
         self._observers = observers
-        self.calls: set[Call] = set()
 
-    def wrap(self, path: str, handler: Handler) -> Handler:
-        kind, inner = behaviour_of(handler)
-        # Parsing is done here, as gRPC would answer a malformed request with UNKNOWN.
-        parse = None if handler.request_streaming else handler.request_deserializer
+    def wrap(self, path: str, handler: GrpcHandler) -> GrpcHandler:
+        kind = handler_kind(handler.request_streaming, handler.response_streaming)
+        inner: Proceed = getattr(handler, kind)
+        # The message is decoded here, because gRPC would answer a malformed one with UNKNOWN.
+        decode = None if handler.request_streaming else handler.request_deserializer
 
-        async def parse_and_run(call: Call, request: Any) -> Any:
+        async def decode_and_proceed(request: Any, call: Call) -> Any:
             try:
-                call.request = parse(request) if parse else request
+                message = decode(request) if decode else request
             except DecodeError:
                 raise invalid("request", "is not valid protobuf; are its strings UTF-8?") from None
-            return await inner(call.request, call.context)
+            return await inner(message, call)
 
-        async def behaviour(request: Any, context: Context) -> Any:
-            current_call.set(call := Call(path, context))
-            return await self.around(call, partial(parse_and_run, call, request))
+        async def handle(request: Any, context: Context) -> Any:
+            return await self.around(request, Call(find_method(path), context), decode_and_proceed)
 
-        deserializer = None if parse else handler.request_deserializer
-        return handler._replace(**{kind: behaviour}, request_deserializer=deserializer)
+        deserializer = None if decode else handler.request_deserializer
+        return handler._replace(**{kind: handle}, request_deserializer=deserializer)
 
-    async def around(self, call: Call, proceed: Proceed) -> Any:
-        self.calls.add(call)
+    async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
+        self._open_calls.add(call)
         code, reason = "OK", ""
         try:
             with call.until_acted:
-                return await proceed()
-        except grpc.aio.AbortError:  # Only the stock health service answers thus.
+                return await proceed(request, call)
+        except grpc.aio.AbortError:  # The health service aborts for a name that it does not know.
             code = "NOT_FOUND"
             raise
         except (Exception, asyncio.CancelledError) as error:
@@ -69,9 +72,10 @@ class ErrorsInterceptor(Interceptor):
                 raise
             code, reason = refusal.reason.code, refusal.reason.value
         finally:
-            self.calls.remove(call)
-            for observe in self._observers:
-                observe(call, code, reason)
+            self._open_calls.remove(call)
+            if call.method.is_ours:
+                for observe in self._observers:
+                    observe(call, code, reason)
         try:
             return await call.context.abort_with_status(_status(refusal))
         except grpc.aio.InternalError:
@@ -79,7 +83,7 @@ class ErrorsInterceptor(Interceptor):
 
 
 def _as_refusal(call: Call, error: BaseException) -> Refusal | None:
-    """None if the caller has gone, and there is nobody to tell."""
+    """Return the error to send, or None if the caller has gone."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, asyncio.CancelledError | grpc.aio.InternalError):
@@ -87,7 +91,9 @@ def _as_refusal(call: Call, error: BaseException) -> Refusal | None:
     if refusal := shortage(error):
         return refusal
     error_id = secrets.token_hex(6)
-    log.error("internal error", exc_info=error, extra={"error_id": error_id, "method": call.method})
+    log.error(
+        "internal error", exc_info=error, extra={"error_id": error_id, "method": call.method.name}
+    )
     return Refusal(
         Reason.INTERNAL,
         f"internal error; the server's log has the details under {error_id}",

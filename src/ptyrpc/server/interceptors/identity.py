@@ -1,76 +1,64 @@
-"""Who is calling, under which owner, and whether their roles reach the method."""
+"""Finding out who is calling and under which owner, and checking that their role may do so."""
 
 from typing import Any, Literal
 
+from ptyrpc.access.audit import AuditLog
+from ptyrpc.access.guard import Guard
 from ptyrpc.access.principals import Credentials, Principal, Role
 from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.limits import OWNER_BYTES
-from ptyrpc.names import DEFAULT_OWNER, OWNER_METADATA, Scope
+from ptyrpc.names import DEFAULT_OWNER, OWNER_METADATA
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 
-Needed = Role | Literal["nothing", "any role"]
-
-
-def _methods(service: str, needed: Needed, *names: str) -> dict[str, Needed]:
-    return {f"/{service}/{name}": needed for name in names}
-
-
-# A method that is not here is refused, so a new one cannot be open by oversight.
-ACCESS = {
-    **_methods("grpc.health.v1.Health", "nothing", "Check", "Watch"),
-    **_methods("grpc.reflection.v1alpha.ServerReflection", "any role", "ServerReflectionInfo"),
-    **_methods("ptyrpc.v1.PtyService", "any role", "GetServerInfo"),
-    **_methods("ptyrpc.v1.PtyService", "user", "Spawn", "Write", "Read", "Wait", "Watch", "Kill"),
-    **_methods("ptyrpc.v1.PtyService", "user", "List", "Get", "Acknowledge", "CloseOwner"),
-    **_methods("ptyrpc.v1.PtyService", "user", "Resize", "Signal", "GetScreen"),
-    **_methods("ptyrpc.v1.PermissionService", "approver", "ListAsks", "WatchAsks", "AnswerAsk"),
-    **_methods("ptyrpc.v1.PermissionService", "approver", "ListApprovals", "RevokeApproval"),
-    **_methods("ptyrpc.v1.AdminService", "admin", "Drain"),
-}
+# Who may call a method: principals with one role, any principal, anyone even with no credentials,
+# or nobody.
+Access = Role | Literal["any role", "anyone", "nobody"]
 
 
 class IdentityInterceptor(Interceptor):
-    async def around(self, call: Call, proceed: Proceed) -> Any:
-        if ACCESS.get(call.path) != "nothing":
+    def __init__(self, guard: Guard, audit: AuditLog, *, tls: bool) -> None:
+        super().__init__()
+        self._guard = guard
+        self._audit = audit
+        self._tls = tls
+
+    async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
+        if call.method.role != "anyone":
             try:
                 self._identify(call)
             except Refusal as refusal:
-                self.core.audit.record(
-                    principal=call.scope.principal,
+                self._audit.record(
+                    principal=call.principal.name,
                     peer=call.context.peer(),
-                    action=call.method,
+                    action=call.method.name,
                     decision="deny",
                     by="identity",
                     reason=refusal.reason,
                 )
                 raise
-        return await proceed()
+        return await proceed(request, call)
 
     def _identify(self, call: Call) -> None:
-        policy = self.core.guard.policy
-        call.credentials = _credentials(call, self.core.settings.certificates is not None)
-        call.principal = policy.authenticate(call.credentials)
-        call.scope = Scope(call.principal.name, "")
+        call.credentials = _credentials(call, self._tls)
+        call.principal = self._guard.policy.authenticate(call.credentials)
         require_role(call.principal, call)
         owner = _single(call, OWNER_METADATA) or DEFAULT_OWNER
         if len(owner) > OWNER_BYTES or not (owner.isascii() and owner.isprintable()):
             raise invalid(OWNER_METADATA, f"must be at most {OWNER_BYTES} bytes of printable ASCII")
-        call.scope = Scope(call.principal.name, owner)
+        call.owner = owner
 
 
 def require_role(principal: Principal, call: Call) -> None:
-    needed = ACCESS.get(call.path)
-    if needed is None:
-        raise Refusal(
-            Reason.ROLE_REQUIRED, f"{call.method} is in no access table, so nobody may call it"
-        )
-    if needed != "nothing" and needed != "any role" and not principal.has(needed):
+    name, role = call.method.name, call.method.role
+    if role == "nobody":
+        raise Refusal(Reason.ROLE_REQUIRED, f"{name} is in no access table, so nobody may call it")
+    if role != "anyone" and role != "any role" and not principal.has(role):
         raise Refusal(
             Reason.ROLE_REQUIRED,
-            f"{call.method} needs the role {needed}, which {principal.name} does not have; "
+            f"{name} needs the role {role}, which {principal.name} does not have; "
             "the server's config grants roles",
-            role=needed,
+            role=role,
         )
 
 

@@ -1,65 +1,89 @@
-"""Turning a call into checks, and holding it until they are allowed."""
+"""Turning a request into permission checks, and holding the call until they are allowed."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
+from ptyrpc.access.guard import Guard
+from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.rules import Action, input_resource
 from ptyrpc.protocol import messages
-from ptyrpc.server.call import Call, SpawnPlan
+from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
-from ptyrpc.sessions.session import Session
+from ptyrpc.server.requests.common import SessionRequest
+from ptyrpc.server.requests.spawn import NewSpawn, Spawn
+from ptyrpc.server.requests.write import Write
+from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
 
 
 class PermissionInterceptor(Interceptor):
-    async def around(self, call: Call, proceed: Proceed) -> Any:
-        if call.plan:
-            await self._authorize_spawn(call, call.plan)
-        elif call.method == "Write" and not call.receipt:
-            await self._authorize_write(call, call.target())
-        elif call.method in ("Kill", "Signal"):
-            record = call.target().record
-            await self.core.guard.authorize([_check(call, record, "kill", [record.command_line])])
-        return await proceed()
+    """Its `authorize_` methods fill the table's `checks` column."""
 
-    async def _authorize_spawn(self, call: Call, plan: SpawnPlan) -> None:
-        record, checks = plan.record, []
-        if not Path(record.workdir).is_relative_to(self.core.settings.project):
+    def __init__(
+        self, guard: Guard, audit: AuditLog, quotas: Quotas, spawner: Spawner, project: Path
+    ) -> None:
+        super().__init__()
+        self._guard = guard
+        self._audit = audit
+        self._quotas = quotas
+        self._spawner = spawner
+        self._project = project
+
+    async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
+        # A repeated request was allowed the first time, and does nothing now.
+        if call.method.checks and call.receipt is None:
+            await call.method.checks(self, request, call)
+        return await proceed(request, call)
+
+    async def authorize_spawn(self, request: Spawn, call: Call) -> None:
+        assert isinstance(request, NewSpawn)
+        record, env = request.plan.record, request.plan.callers_env
+        checks = []
+        if not Path(record.workdir).is_relative_to(self._project):
             checks.append(_check(call, record, "external_directory", [record.workdir]))
-        if entries := [f"{name}={value}" for name, value in sorted(plan.callers_env.items())]:
+        if entries := [f"{name}={value}" for name, value in sorted(env.items())]:
             checks.append(_check(call, record, "env", entries))
         checks.append(_check(call, record, "spawn", [record.command_line]))
 
         def while_asking() -> AbstractContextManager[None]:
             # The owner may have been closed while a hook ran, and then nobody need be asked.
-            self.core.spawner.require_accepting(call.scope, call.began)
-            return self.core.quotas.asking(record.id)
+            self._spawner.require_accepting(call.scope, call.began)
+            return self._quotas.asking(record.id)
 
-        await self.core.guard.authorize(checks, while_asking)
+        await self._guard.authorize(checks, while_asking)
 
-    async def _authorize_write(self, call: Call, session: Session) -> None:
-        # One write at a time, or two could each pass with half of a forbidden line.
+    async def authorize_input(self, request: Write, call: Call) -> None:
+        session = request.session
+        # Writes are checked one at a time. Otherwise two could each pass with half a denied line.
         await session.write_lock.acquire()
         call.until_acted.callback(session.write_lock.release)
         session.require_running()
-        lines = session.line.touched_by(call.input.typed())
+        lines = session.line.touched_by(request.input.typed())
         if not lines:
             return
         check = _check(call, session.record, "input", [*map(input_resource, dict.fromkeys(lines))])
         check.secret = session.line.secret
-        if by := self.core.guard.allowed_outright(check):
-            # Nothing hangs on a password prompt but the audit entry, and the write's own
-            # answer tells of that, which saves a round trip to the keeper.
-            call.until_acted.callback(self._audit_write, call, check, by)
+        if by := self._guard.allowed_outright(check):
+            # No hook or approver will see this input, so only the audit entry must hide it if it is
+            # a password. The keeper's answer to the write says whether it is. Writing the entry
+            # afterwards therefore saves a round trip to the keeper.
+            call.until_acted.callback(self._audit_input, request, check, by)
         else:
-            check.secret |= (await session.ask(messages.Probe(deep=False), messages.Probed)).secret
-            await self.core.guard.authorize([check])
+            probed = await session.request(messages.Probe(deep=False), messages.Probed)
+            check.secret |= probed.secret
+            await self._guard.authorize([check])
 
-    def _audit_write(self, call: Call, check: Check, by: str) -> None:
-        check.secret |= call.written is None or call.written.secret
-        self.core.audit.check(check, "allow", by)
+    async def authorize_kill(self, request: SessionRequest, call: Call) -> None:
+        record = request.session.record
+        await self._guard.authorize([_check(call, record, "kill", [record.command_line])])
+
+    def _audit_input(self, request: Write, check: Check, by: str) -> None:
+        # If the write failed, nobody knows whether the input was a password, so it is hidden.
+        check.secret |= request.written is None or request.written.secret
+        self._audit.check(check, "allow", by)
 
 
 def _check(call: Call, record: SessionRecord, action: Action, resources: list[str]) -> Check:

@@ -1,37 +1,84 @@
 """Reserving what a call needs before it runs, and giving it back however the call ends."""
 
-from contextlib import ExitStack
-from typing import Any
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Any, NamedTuple
 
-from ptyrpc.output.scan_scheduler import Pace
+from ptyrpc.access.quotas import Quotas
+from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
+from ptyrpc.server.requests.output import Read
+from ptyrpc.server.requests.spawn import NewSpawn, Spawn
+from ptyrpc.server.requests.write import Write
+from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.retention import over_owner_limit
 from ptyrpc.sessions.store.record import SessionRecord
 
 
-class QuotaInterceptor(Interceptor):
-    async def around(self, call: Call, proceed: Proceed) -> Any:
-        core = self.core
-        if call.method != "Read":
-            Pace.favour_call()
-        elif call.query.is_search:
-            async with core.searches:
-                return await proceed()
-        with ExitStack() as whole_call:
-            if call.is_ours and (call.condition or call.method in ("Watch", "WatchAsks")):
-                whole_call.enter_context(core.quotas.stream(call.scope.principal))
-            if call.plan:
-                core.quotas.reserve(call.plan.record.id, call.scope)
-                call.until_acted.callback(self._settle, call.plan.record)
-            return await proceed()
+class Demand(NamedTuple):
+    """What a call must reserve. The functions below fill the table's `quota` column."""
 
-    def _settle(self, record: SessionRecord) -> None:
-        """A session that started keeps its slot until it ends, and takes an old one's place."""
-        registry = self.core.registry
-        if registry.get(record.id) is None:
-            self.core.quotas.release(record.id)
+    # One of the principal's open watches and waits.
+    stream: bool = False
+    # One of the searches that may run at once. The call queues for it, and is not refused.
+    search: bool = False
+    # A slot for this new session.
+    session: SessionRecord | None = None
+
+
+def nothing(request: object) -> Demand:
+    return Demand()
+
+
+def stream(request: object) -> Demand:
+    return Demand(stream=True)
+
+
+def stream_if_waiting(request: Write) -> Demand:
+    return Demand(stream=request.wait is not None)
+
+
+def for_spawn(request: Spawn) -> Demand:
+    record = request.plan.record if isinstance(request, NewSpawn) else None
+    return Demand(stream=request.wait is not None, session=record)
+
+
+def for_read(request: Read) -> Demand:
+    return Demand(search=request.query.is_search)
+
+
+class QuotaInterceptor(Interceptor):
+    def __init__(self, quotas: Quotas, registry: Registry, scheduler: ScanScheduler) -> None:
+        super().__init__()
+        self._quotas = quotas
+        self._registry = registry
+        self._scheduler = scheduler
+        self._searches = asyncio.Semaphore(quotas.limits.searches)
+
+    async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
+        if call.method.prioritized:
+            self._scheduler.prioritize_calls()
+        demand = call.method.quota(request)
+        async with AsyncExitStack() as whole_call:
+            if demand.search:
+                await whole_call.enter_async_context(self._searches)
+            if demand.stream:
+                whole_call.enter_context(self._quotas.stream(call.principal.name))
+            if demand.session:
+                self._quotas.reserve(demand.session.id, call.scope)
+                call.until_acted.callback(self._after_spawn, demand.session)
+            return await proceed(request, call)
+
+    def _after_spawn(self, record: SessionRecord) -> None:
+        """Release the slot if the session did not start. If it did, make room for it.
+
+        A session that started keeps its slot until it ends. If its owner now has too many sessions,
+        the oldest ended ones are removed.
+        """
+        if self._registry.get(record.id) is None:
+            self._quotas.release(record.id)
             return
-        limit = self.core.limits.sessions_per_owner
-        for session in over_owner_limit(registry.of(record.scope), limit, sparing=record.id):
-            registry.remove(session)
+        limit = self._quotas.limits.sessions_per_owner
+        for session in over_owner_limit(self._registry.of(record.scope), limit, sparing=record.id):
+            self._registry.remove(session)

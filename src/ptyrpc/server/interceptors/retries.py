@@ -1,4 +1,4 @@
-"""Recognising a Spawn or Write that repeats a request id, before it is counted or asked about."""
+"""Recognising a call that repeats a request id, before it takes any quota or raises an ask."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,30 +10,37 @@ from ptyrpc.limits import REQUEST_ID_BYTES
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.fields import within_bytes
-from ptyrpc.sessions.request_ids import Fingerprint
+from ptyrpc.sessions.request_ids import Fingerprint, RequestIds
 
 
 class RetriesInterceptor(Interceptor):
-    async def around(self, call: Call, proceed: Proceed) -> Any:
-        if call.method in ("Spawn", "Write") and call.request.request_id:
-            retries = self.core.registry.retries
-            call.fingerprint = _fingerprint(call)
-            call.receipt = await retries.claim(call.fingerprint)
+    def __init__(self, request_ids: RequestIds) -> None:
+        super().__init__()
+        self._request_ids = request_ids
+
+    async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
+        if call.method.idempotent and request.request_id:
+            call.fingerprint = _fingerprint(request, call)
+            call.receipt = await self._request_ids.claim(call.fingerprint)
             if call.receipt is None:
-                call.until_acted.callback(retries.release, call.fingerprint)
-        return await proceed()
+                call.until_acted.callback(self._request_ids.release, call.fingerprint)
+        return await proceed(request, call)
 
 
-def _fingerprint(call: Call) -> Fingerprint:
-    """Made field by field, since protobuf's own encoding may change between releases."""
-    within_bytes("request_id", call.request.request_id, REQUEST_ID_BYTES)
+def _fingerprint(request: Any, call: Call) -> Fingerprint:
+    """Hash a request field by field.
+
+    Fingerprints are stored, and protobuf's own encoding may change between releases. `wait` is left
+    out, so that a retry may wait for something else.
+    """
+    within_bytes("request_id", request.request_id, REQUEST_ID_BYTES)
     content = [
         (field.number, _canonical(value))
-        for field, value in call.request.ListFields()
+        for field, value in request.ListFields()
         if field.name not in ("wait", "request_id")
     ]
     return Fingerprint.of(
-        call.scope, call.request.request_id, msgspec.json.encode((call.method, content))
+        call.scope, request.request_id, msgspec.json.encode((call.method.name, content))
     )
 
 

@@ -1,4 +1,4 @@
-"""Checks that several requests share."""
+"""Checks on single fields, which several parsers share."""
 
 from collections.abc import Mapping, Sized
 
@@ -49,7 +49,7 @@ def known_value(field: str, number: int, enum: EnumDescriptor) -> None:
 
 
 def seconds(field: str, span: Duration) -> float | None:
-    """A span in seconds, or None if it is unset or zero."""
+    """Return a duration in seconds, or None if it is unset or zero."""
     if span.seconds < 0 or not 0 <= span.nanos < 1_000_000_000:
         raise invalid(field, "must be a valid duration that is not negative")
     return span.seconds + span.nanos / 1e9 or None
@@ -66,6 +66,13 @@ def screen_size(size: Size) -> tuple[int, int]:
         up_to("size.rows", size.rows, limits.SCREEN_SIDE) or limits.DEFAULT_ROWS,
         up_to("size.columns", size.columns, limits.SCREEN_SIDE) or limits.DEFAULT_COLUMNS,
     )
+
+
+def page_start(token: str) -> int:
+    """Return the time that a page token from `replies.page` stands for, or 0 for no token."""
+    if token and not (token.isascii() and token.isdecimal() and len(token) == 19):
+        raise invalid("page_token", "is not one that this method gave; leave it empty to start")
+    return int(token or 0)
 
 
 def check_labels(labels: Mapping[str, str]) -> None:

@@ -1,145 +1,34 @@
-"""From a SpawnRequest, through the `before_spawn` hook, to a plan that can be checked."""
+"""The Spawn request."""
 
-import os
-import shlex
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass
 
-import msgspec
-
-from ptyrpc import limits
-from ptyrpc.access.hook_runner import Hook
-from ptyrpc.errors import Reason, Refusal, invalid, shortage
-from ptyrpc.hooks import SpawnDraft
-from ptyrpc.server.call import Call, SpawnPlan
-from ptyrpc.server.core import Core
-from ptyrpc.server.requests import fields
-from ptyrpc.sessions.store.record import SessionRecord
-from ptyrpc.text import quoted
-from ptyrpc.v1 import session_pb2
+from ptyrpc.server.requests.common import SessionRequest
+from ptyrpc.server.requests.conditions import parse_condition
+from ptyrpc.server.requests.resolver import Resolver
+from ptyrpc.server.requests.spawn_planner import SpawnPlan
+from ptyrpc.sessions.waiting import Condition
 from ptyrpc.v1.pty_service_pb2 import SpawnRequest
 
 
-async def plan_spawn(call: Call, core: Core) -> SpawnPlan:
-    request: SpawnRequest = call.request
-    if not request.description.strip():
-        raise invalid("description", "is required; say what the session is for")
-    fields.within_characters("description", request.description, limits.DESCRIPTION_CHARACTERS)
-    fields.within_characters("title", request.title, limits.TITLE_CHARACTERS)
-    fields.check_labels(request.labels)
-    fields.known_value("mode", request.mode, session_pb2.Mode.DESCRIPTOR)
-    rows, columns = fields.screen_size(request.size)
-
-    session_id = core.registry.unused_id()
-    draft = SpawnDraft(
-        principal=call.scope.principal,
-        owner=call.scope.owner,
-        session_id=session_id,
-        labels=dict(request.labels),
-        workdir=request.workdir or str(core.settings.project),
-        argv=[request.command, *request.args],
-        env=dict(request.env),
-        timeout=fields.seconds("timeout", request.timeout),
-        description=request.description,
-    )
-    if hook := core.settings.before_spawn:
-        draft = await _revise(hook, draft, core)
-    _check_argv(draft.argv)
-    _check_env(draft.env)
-    if draft.timeout is not None and not 1 <= draft.timeout <= limits.SESSION_SECONDS:
-        raise invalid(
-            "timeout",
-            f"is {draft.timeout:.10g} s, and must be from 1 to {limits.SESSION_SECONDS} s",
-        )
-    workdir = _open_workdir(draft.workdir, core.settings.project)
-    call.until_acted.callback(os.close, workdir)
-
-    record = SessionRecord(
-        id=session_id,
-        principal=call.scope.principal,
-        owner=call.scope.owner,
-        title=request.title or shlex.join(draft.argv)[: limits.TITLE_CHARACTERS],
-        description=request.description,
-        argv=draft.argv,
-        workdir=os.readlink(b"/proc/self/fd/%d" % workdir).decode(errors="backslashreplace"),
-        labels=dict(request.labels),
-        pipes=request.mode == session_pb2.MODE_PIPES,
-        rows=rows,
-        columns=columns,
-        notify_on_exit=request.notify_on_exit,
-        timeout=draft.timeout,
-        request_key=call.fingerprint.key,
-        request_digest=call.fingerprint.digest,
-    )
-    callers_env = {name: value for name, value in draft.env.items() if name in request.env}
-    return SpawnPlan(record, core.base_env | draft.env, callers_env, workdir)
+@dataclass
+class NewSpawn:
+    plan: SpawnPlan
+    wait: Condition | None
 
 
-async def _revise(hook: Hook, draft: SpawnDraft, core: Core) -> SpawnDraft:
-    """What the hook makes of a draft, copied, as a hook's thread may live on and change it."""
-    entry = {"principal": draft.principal, "owner": draft.owner, "session": draft.session_id}
-    try:
-        revised = await hook.run(draft)
-        try:
-            argv, env = msgspec.convert(
-                (revised.argv, revised.env), tuple[list[str], dict[str, str]]
-            )
-            timeout = msgspec.convert(revised.timeout, float | None)
-            workdir = msgspec.convert(os.fspath(revised.workdir), str)
-            msgspec.json.encode((argv, env, workdir))
-        except (msgspec.ValidationError, TypeError, UnicodeError):
-            raise hook.failed("left argv, env, workdir or timeout with the wrong type") from None
-    except Refusal as refusal:
-        core.audit.record(
-            **entry, action="spawn", decision="deny", by="hook:before_spawn", reason=refusal.reason
-        )
-        raise
-    return replace(revised, argv=argv, env=env, workdir=workdir, timeout=timeout)
+@dataclass
+class RepeatedSpawn(SessionRequest):
+    """A Spawn whose request id has already started a session."""
+
+    wait: Condition | None
 
 
-def _check_argv(argv: list[str]) -> None:
-    command, *args = argv or [""]
-    if not command:
-        raise invalid("command", "is required; name the program to run")
-    _check_c_string("command", command, limits.COMMAND_BYTES)
-    fields.within_count("args", args, limits.ARGUMENTS)
-    size = sum(
-        _check_c_string(f"args[{index}]", argument, limits.ARGUMENT_BYTES)
-        for index, argument in enumerate(args)
-    )
-    if size > limits.ALL_ARGUMENTS_BYTES:
-        raise fields.over_limit("args", size, "bytes in all", limits.ALL_ARGUMENTS_BYTES)
+Spawn = NewSpawn | RepeatedSpawn
 
 
-def _check_env(env: dict[str, str]) -> None:
-    fields.within_count("env", env, limits.ENV_VARIABLES)
-    size = 0
-    for name, value in env.items():
-        if not name or "=" in name or "\0" in name:
-            # What follows an = is a value, and stays out of messages.
-            shown = quoted(name.partition("=")[0], 40)
-            raise invalid("env", f"has a name ({shown}) that is empty, or holds = or NUL")
-        size += _check_c_string(f"env[{quoted(name, 40)}]", name + value, limits.ENV_BYTES)
-    if size > limits.ENV_BYTES:
-        raise fields.over_limit("env", size, "bytes in all", limits.ENV_BYTES)
-
-
-def _check_c_string(field: str, text: str, limit: int) -> int:
-    if "\0" in text:
-        raise invalid(field, "holds a NUL byte, which no program can be given")
-    return fields.within_bytes(field, text, limit)
-
-
-def _open_workdir(workdir: str, project: Path) -> int:
-    _check_c_string("workdir", workdir, limits.WORKDIR_BYTES)
-    path = os.path.join(project, workdir)
-    try:
-        # The final dot has the kernel check that the directory may be entered.
-        return os.open(f"{path}/.", os.O_PATH | os.O_DIRECTORY)
-    except OSError as error:
-        hint = " (~ is not expanded)" if workdir.startswith("~") else ""
-        raise shortage(error) or Refusal(
-            Reason.BAD_WORKDIR,
-            f"cannot use the workdir {quoted(path, 500)}: {error.strerror}{hint}; "
-            "name a directory on the server",
-        ) from None
+async def parse_spawn(message: SpawnRequest, resolver: Resolver) -> Spawn:
+    wait = parse_condition(message.wait) if message.HasField("wait") else None
+    if receipt := resolver.call.receipt:
+        return RepeatedSpawn(resolver.session(receipt.session_id), wait)
+    resolver.require_addressed_here()  # A Spawn for another node must not run this node's hook.
+    return NewSpawn(await resolver.planner.plan(message, resolver.call), wait)

@@ -1,14 +1,17 @@
-"""From a WriteRequest to the bytes that it types."""
+"""The Write request, whose text, escapes and key names become the bytes to type."""
 
 import re
+from dataclasses import dataclass
 
 from ptyrpc import limits
 from ptyrpc.errors import invalid
 from ptyrpc.protocol import messages
-from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields
-from ptyrpc.server.requests.reading import parse_optional_wait
+from ptyrpc.server.requests.common import SessionRequest
+from ptyrpc.server.requests.conditions import parse_condition
+from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.sessions.keys import Key, parse_key
+from ptyrpc.sessions.waiting import Condition
 from ptyrpc.text import quoted
 from ptyrpc.v1.pty_service_pb2 import WriteRequest
 
@@ -19,31 +22,41 @@ _LONGEST_KEY_NAME = 64
 _PASTE_END = b"\x1b[201~"
 
 
-def parse_write(call: Call) -> None:
-    request: WriteRequest = call.request
-    given = [name for name in ("text", "raw_bytes", "escaped") if getattr(request, name)]
+@dataclass
+class Write(SessionRequest):
+    # The request for the session's keeper.
+    input: messages.Write
+    wait: Condition | None
+    # The handler puts the keeper's answer here, because the audit entry depends on it.
+    written: messages.Written | None = None
+
+
+async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
+    given = [name for name in ("text", "raw_bytes", "escaped") if getattr(message, name)]
     if len(given) > 1:
         raise invalid(
             given[1], f"is set as well as {given[0]}; set one of text, raw_bytes and escaped"
         )
-    fields.within_count("keys", request.keys, limits.KEYS)
-    text = request.raw_bytes or request.text.encode() or _unescape(request.escaped)
-    keys = [_key(index, name) for index, name in enumerate(request.keys)]
+    fields.within_count("keys", message.keys, limits.KEYS)
+    text = message.raw_bytes or message.text.encode() or _unescape(message.escaped)
+    keys = [_key(index, name) for index, name in enumerate(message.keys)]
     size = len(text) + sum(len(key.normal) for key in keys)
     if size > limits.WRITE_BYTES:
         raise fields.over_limit(given[0] if given else "keys", size, "bytes", limits.WRITE_BYTES)
-    if request.paste and _PASTE_END in text:
+    if message.paste and _PASTE_END in text:
         raise invalid(given[0], "holds the sequence that ends a paste; remove it, or unset paste")
-    parse_optional_wait(call)
-    modal = any(key.normal != key.application for key in keys)
-    call.input = messages.Write(
+    wait = parse_condition(message.wait) if message.HasField("wait") else None
+    depends_on_mode = any(key.normal != key.application for key in keys)
+    fingerprint = resolver.call.fingerprint
+    keeper_request = messages.Write(
         text=text,
         keys=[key.normal for key in keys],
-        application_keys=[key.application for key in keys] if modal else [],
-        paste=request.paste,
-        request_key=call.fingerprint.key,
-        request_digest=call.fingerprint.digest,
+        application_keys=[key.application for key in keys] if depends_on_mode else [],
+        paste=message.paste,
+        request_key=fingerprint.key,
+        request_digest=fingerprint.digest,
     )
+    return Write(resolver.session(message.id), keeper_request, wait)
 
 
 def _unescape(escaped: str) -> bytes:

@@ -1,21 +1,22 @@
-"""AdminService: operating one node."""
+"""AdminService, for operating one node."""
 
-from ptyrpc.server.call import Context, current_call
-from ptyrpc.server.core import Core
+from ptyrpc.access.audit import AuditLog
+from ptyrpc.server.call import Call
 from ptyrpc.server.lifecycle import Lifecycle
-from ptyrpc.server.requests.fields import seconds
+from ptyrpc.server.requests.admin import Drain
+from ptyrpc.sessions.registry import Registry
 from ptyrpc.v1 import admin_service_pb2 as pb2
-from ptyrpc.v1 import admin_service_pb2_grpc
 
 
-class AdminServicer(admin_service_pb2_grpc.AdminServiceServicer):
-    def __init__(self, core: Core, lifecycle: Lifecycle) -> None:
-        self._core = core
+class AdminServicer:
+    def __init__(self, lifecycle: Lifecycle, registry: Registry, audit: AuditLog) -> None:
         self._lifecycle = lifecycle
+        self._registry = registry
+        self._audit = audit
 
-    async def Drain(self, request: pb2.DrainRequest, context: Context) -> pb2.DrainResponse:
-        principal = current_call.get().scope.principal
-        self._core.audit.record(principal=principal, action="Drain", decision="allow", by="role")
-        await self._lifecycle.drain(seconds("timeout", request.timeout))
-        running = sum(not session.ended for session in self._core.registry.all())
+    async def drain(self, request: Drain, call: Call) -> pb2.DrainResponse:
+        principal = call.principal.name
+        self._audit.record(principal=principal, action="Drain", decision="allow", by="role")
+        await self._lifecycle.drain(request.timeout)
+        running = sum(not session.ended for session in self._registry.all())
         return pb2.DrainResponse(running_sessions=running)

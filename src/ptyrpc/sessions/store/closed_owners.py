@@ -1,4 +1,4 @@
-"""Which owners are closed, and so may spawn nothing more."""
+"""The owners that CloseOwner has closed, which may not spawn until `retention` has passed."""
 
 import hashlib
 import time
@@ -28,15 +28,15 @@ def owner_closed(scope: Scope) -> Refusal:
 
 class ClosedOwners:
     def __init__(self, path: Path, retention: float) -> None:
-        self._folder = JsonStore(path, ClosedOwner)
+        self._store = JsonStore(path, ClosedOwner)
         self._retention_ns = int(retention * 1e9)
-        # For each principal, oldest first: when each owner was closed.
+        # This maps a principal and an owner to the time when it was closed, oldest first.
         self._closed: dict[str, dict[str, int]] = defaultdict(dict)
-        # `default` reopens at once, but not to the calls that began before it was closed.
+        # The owner `default` is closed only for the calls that were in progress at that time.
         self._default_closed_at: dict[str, float] = {}
-        stored = self._folder.load(lambda key, c: key == _key(Scope(c.principal, c.owner)))
-        for closure in sorted((found for _, found in stored), key=lambda c: c.time_ns):
-            self._closed[closure.principal][closure.owner] = closure.time_ns
+        stored = self._store.load(lambda key, c: key == _key(Scope(c.principal, c.owner)))
+        for closed in sorted((found for _, found in stored), key=lambda c: c.time_ns):
+            self._closed[closed.principal][closed.owner] = closed.time_ns
 
     def close(self, scope: Scope) -> None:
         if scope.owner == DEFAULT_OWNER:
@@ -45,7 +45,7 @@ class ClosedOwners:
         closed = self._closed[scope.principal]
         closed.pop(scope.owner, None)
         closed[scope.owner] = now = time.time_ns()
-        self._folder.save_eventually(_key(scope), ClosedOwner(*scope, now))
+        self._store.save_eventually(_key(scope), ClosedOwner(*scope, now))
         if len(closed) > KEPT_PER_PRINCIPAL:
             self._reopen(Scope(scope.principal, next(iter(closed))))
 
@@ -54,20 +54,20 @@ class ClosedOwners:
         return closed_at is not None and time.time_ns() - closed_at < self._retention_ns
 
     def require_open(self, scope: Scope, since: float) -> None:
-        """Refuse if the owner is closed, or has been at any time `since`."""
+        """Refuse a call that began at `since`, if the owner is closed or has been since then."""
         default_closed_at = self._default_closed_at.get(scope.principal, 0)
         if self.is_closed(scope) or (scope.owner == DEFAULT_OWNER and default_closed_at >= since):
             raise owner_closed(scope)
 
     def tidy(self) -> None:
-        self._folder.retry_saves()
+        self._store.retry_saves()
         for principal, closed in self._closed.items():
             while closed and not self.is_closed(oldest := Scope(principal, next(iter(closed)))):
                 self._reopen(oldest)
 
     def _reopen(self, scope: Scope) -> None:
         del self._closed[scope.principal][scope.owner]
-        self._folder.delete(_key(scope))
+        self._store.delete(_key(scope))
 
 
 def _key(scope: Scope) -> str:

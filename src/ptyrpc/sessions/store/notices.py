@@ -1,11 +1,12 @@
-"""Exit notices, each kept until it is acknowledged and never after.
+"""Exit notices, which tell an owner that a session has ended. Each is kept until acknowledged.
 
-A session that owes a notice has a marker in its directory from before its command starts. The
-marker goes once the notice is on disk, so a crash at any point neither loses a notice nor brings
-back an acknowledged one.
+A session that is to have a notice gets a marker file in its directory before its command starts.
+The marker is deleted once the notice is on disk. So a crash at any point neither loses a notice nor
+brings back one that was acknowledged.
 
-If a session is removed while a full disk still refuses its notice, its record and state are moved
-here in the notice's place. That takes no space, and only the last lines are then at risk.
+A session may be removed while a full disk still has no room for its notice. Its record and state
+files are then moved here as stand-ins, which needs no space. A later server can rebuild the notice
+from them, without the last lines of output.
 """
 
 import itertools
@@ -24,7 +25,6 @@ from ptyrpc.names import Scope
 from ptyrpc.output.summary import Summary
 from ptyrpc.protocol.state import STATE_FILE, Cause, Exit, State
 from ptyrpc.sessions.store.record import RECORD_FILE, SessionRecord, Snapshot
-from ptyrpc.sessions.store.session_files import is_valid
 from ptyrpc.sessions.store.state_dir import StateDir
 from ptyrpc.tasks import Notifier, next_heartbeat
 
@@ -44,18 +44,18 @@ class Notice(Struct):
 class Notices:
     def __init__(self, state_dir: StateDir) -> None:
         self._sessions = state_dir.sessions
-        self._folder = JsonStore(state_dir.notices, Notice)
-        # For each principal, by session id and oldest first: a serial number and the notice.
+        self._store = JsonStore(state_dir.notices, Notice)
+        # This maps a principal and a session id to a serial number and the notice, oldest first.
         self._held: dict[str, dict[str, tuple[int, Notice]]] = defaultdict(dict)
         self._serials = itertools.count(1)
         self._posted = Notifier()
         self._path = state_dir.notices
-        stored = self._load_stand_ins() | dict(self._folder.load(_is_valid))
+        stored = self._load_stand_ins() | dict(self._store.load(_is_valid))
         for notice in sorted(stored.values(), key=_end_time):
             if not (self._path / f"{notice.record.id}.json").exists():
-                self._folder.save_eventually(notice.record.id, notice)
-            if not self._folder.is_unsaved(notice.record.id):
-                self._forget_sources(notice.record.id)
+                self._store.save_eventually(notice.record.id, notice)
+            if not self._store.is_unsaved(notice.record.id):
+                self._delete_sources(notice.record.id)
             self._hold(notice)
 
     def __contains__(self, session_id: str) -> bool:
@@ -64,7 +64,7 @@ class Notices:
     def scopes(self) -> set[Scope]:
         return {notice.record.scope for held in self._held.values() for _, notice in held.values()}
 
-    def promise(self, session_id: str) -> None:
+    def mark_owed(self, session_id: str) -> None:
         self._marker(session_id).touch()
 
     def is_owed(self, record: SessionRecord, end: Exit) -> bool:
@@ -72,17 +72,17 @@ class Notices:
         return wanted and self._marker(record.id).is_file()
 
     def post(self, notice: Notice) -> None:
-        if self._folder.save_eventually(notice.record.id, notice):
-            self._forget_sources(notice.record.id)
+        if self._store.save_eventually(notice.record.id, notice):
+            self._delete_sources(notice.record.id)
         self._hold(notice)
         self._posted.notify()
 
-    def outlive(self, session_id: str) -> None:
-        """Call this before a session's files are removed."""
-        if self._folder.is_unsaved(session_id):
+    def before_removal(self, session_id: str) -> None:
+        """Save stand-ins if the session's notice is not on disk. Its files are about to go."""
+        if self._store.is_unsaved(session_id):
             record, state = self._stand_ins(session_id)
             with suppress(OSError):
-                # Linked, so that the session is whole until its record has moved.
+                # The state is linked and not moved, so that a crash here leaves the session whole.
                 state.hardlink_to(self._sessions / session_id / STATE_FILE)
             with suppress(OSError):
                 (self._sessions / session_id / RECORD_FILE).replace(record)
@@ -100,7 +100,7 @@ class Notices:
         ]
 
     async def follow(self, scope: Scope, heartbeat: float) -> AsyncIterator[Notice | None]:
-        """Pending notices and then new ones, with None after each `heartbeat` of quiet."""
+        """Yield the pending notices and then new ones, and None when a heartbeat is due."""
         seen, heartbeat_at = 0, next_heartbeat(heartbeat)
         while True:
             if fresh := self.pending(scope, seen):
@@ -116,8 +116,8 @@ class Notices:
                 heartbeat_at = next_heartbeat(heartbeat)
 
     def retry_saves(self) -> None:
-        for session_id in self._folder.retry_saves():
-            self._forget_sources(session_id)
+        for session_id in self._store.retry_saves():
+            self._delete_sources(session_id)
 
     def _load_stand_ins(self) -> dict[str, Notice]:
         found = {}
@@ -143,12 +143,12 @@ class Notices:
             self._discard(notice.record.principal, next(iter(held)))
 
     def _discard(self, principal: str, session_id: str) -> None:
-        self._forget_sources(session_id)
-        self._folder.delete(session_id)
+        self._delete_sources(session_id)
+        self._store.delete(session_id)
         del self._held[principal][session_id]
 
-    def _forget_sources(self, session_id: str) -> None:
-        """Remove all that a later server would make the notice from afresh."""
+    def _delete_sources(self, session_id: str) -> None:
+        """Delete the files from which a later server would create this notice again."""
         _unlink(self._marker(session_id), *self._stand_ins(session_id))
 
     def _marker(self, session_id: str) -> Path:
@@ -160,7 +160,7 @@ class Notices:
 
 def _is_valid(key: str, notice: Notice) -> bool:
     record, state = notice.record, notice.state
-    return key == record.id and is_valid(record) and bool(state.exit) and state.is_valid()
+    return key == record.id and record.is_valid() and bool(state.exit) and state.is_valid()
 
 
 def _end_time(notice: Notice) -> int:

@@ -1,4 +1,4 @@
-"""What is known of a session from its Spawn. The environment is not kept."""
+"""A session's record: what its Spawn decided, which never changes. It holds no environment."""
 
 import shlex
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from ptyrpc.limits import SESSION_SECONDS
 from ptyrpc.names import Scope
 from ptyrpc.output.log.format import Extent
 from ptyrpc.protocol.state import State
@@ -40,6 +41,16 @@ class SessionRecord(Struct, kw_only=True):
     def command_line(self) -> str:
         return shlex.join(self.argv)
 
+    def is_valid(self) -> bool:
+        """Return False if damage has left a value that would not fit in a reply's field."""
+        return (
+            bool(self.argv)
+            and State(self.rows, self.columns).is_valid()
+            and 0 < self.create_time_ns < 2**63
+            and 0 < self.segment_bytes < 2**63
+            and 0 <= (self.timeout or 0) <= SESSION_SECONDS
+        )
+
 
 class Snapshot(NamedTuple):
     """A session at one moment."""
@@ -50,18 +61,20 @@ class Snapshot(NamedTuple):
 
 
 def save_record(directory: str, record: SessionRecord) -> None:
-    # No rename is needed: nothing starts until this has been written whole.
+    # The write need not be atomic, because the command does not start until it is complete.
     with open(f"{directory}/{RECORD_FILE}", "xb") as file:
         file.write(msgspec.json.encode(record))
 
 
 def load_record(directory: str) -> SessionRecord:
-    """Raises ValueError if the record is damaged."""
+    """Read a session's record, and raise ValueError if it is damaged."""
     with open(f"{directory}/{RECORD_FILE}", "rb") as file:
         try:
             record = msgspec.json.decode(file.read(), type=SessionRecord)
         except msgspec.DecodeError as error:
             raise ValueError(str(error)) from None
-    if not (directory.endswith(f"/{record.id}") and record.argv and record.segment_bytes > 0):
+    if not directory.endswith(f"/{record.id}"):
         raise ValueError("the record does not describe this session")
+    if not record.is_valid():
+        raise ValueError("it holds values that no server writes")
     return record

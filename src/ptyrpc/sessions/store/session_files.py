@@ -1,4 +1,4 @@
-"""A session's directory once its keeper has gone: reading the end from it, and removing it."""
+"""A session's directory after its keeper has gone: reading the exit, syncing, and deleting."""
 
 import asyncio
 import logging
@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from ptyrpc.errors import shortage
 from ptyrpc.json_store import sync_path
-from ptyrpc.limits import SESSION_SECONDS
 from ptyrpc.output.log.format import Extent, data_path
 from ptyrpc.output.log.view import measure
 from ptyrpc.protocol.state import Cause, Exit, State, load_state, save_state
@@ -23,19 +22,8 @@ log = logging.getLogger(__name__)
 SHORTAGE_RETRY_SECONDS = 0.25
 
 
-def is_valid(record: SessionRecord) -> bool:
-    """False for values that no server writes, which would spoil each reply that held them."""
-    return (
-        bool(record.argv)
-        and State(record.rows, record.columns).is_valid()
-        and 0 < record.create_time_ns < 2**63
-        and 0 < record.segment_bytes < 2**63
-        and 0 <= (record.timeout or 0) <= SESSION_SECONDS
-    )
-
-
 def recorded_end(directory: str, record: SessionRecord) -> State | None:
-    """The state that the keeper left, if that holds an exit and the log bears it out."""
+    """Return the keeper's last state, if it has an exit and the log is as long as it says."""
     state = load_state(directory)
     if state and state.exit and _log_reaches(directory, record.segment_bytes, state.exit.extent):
         return state
@@ -53,7 +41,7 @@ def declare_lost(directory: str, record: SessionRecord) -> State:
 
 
 def measure_log(directory: str, record: SessionRecord) -> Extent:
-    """How far the log reaches. One that cannot be read counts as empty."""
+    """Return the log's extent. A log that cannot be read counts as empty."""
     try:
         return measure(directory, record.segment_bytes)
     except OSError as error:
@@ -64,7 +52,7 @@ def measure_log(directory: str, record: SessionRecord) -> Extent:
 
 
 def flush_directories(directories: list[str]) -> None:
-    """Make ended sessions safe from a power cut. Any of them may be removed meanwhile."""
+    """Sync ended sessions to disk, in case of a power cut. Any may be deleted meanwhile."""
     for directory in map(Path, directories):
         with suppress(OSError):
             for path in (*directory.iterdir(), directory, directory.parent):
@@ -73,7 +61,7 @@ def flush_directories(directories: list[str]) -> None:
 
 
 def remove_directory(directory: str) -> bool:
-    """False if a shortage is in the way: listing a directory takes a descriptor."""
+    """Delete a directory. Return False if a shortage, such as of descriptors, prevented that."""
     try:
         for name in os.listdir(directory):
             try:
@@ -92,7 +80,7 @@ def remove_directory(directory: str) -> bool:
 
 
 def discard_directory(directory: str) -> None:
-    """Remove a directory now or, in a shortage, as soon as that is over."""
+    """Delete a directory now or, during a shortage, as soon as the shortage is over."""
     if not remove_directory(directory):
         asyncio.get_running_loop().call_later(SHORTAGE_RETRY_SECONDS, discard_directory, directory)
 

@@ -23,7 +23,7 @@ class StateDir:
         self.audit_log = path / "audit.jsonl"
 
     def claim(self) -> None:
-        """Take the directory for the life of this process, making it if need be."""
+        """Create the directory if it is missing, and lock it until this process exits."""
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock()

@@ -1,0 +1,52 @@
+"""Finding what a request refers to, for one caller on this node."""
+
+from ptyrpc.errors import Reason, Refusal, invalid
+from ptyrpc.names import NODE_METADATA, node_of
+from ptyrpc.server.call import Call
+from ptyrpc.server.requests.spawn_planner import SpawnPlanner
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.session import Session
+from ptyrpc.text import quoted
+
+
+class Resolver:
+    """What a parser may use, apart from its message."""
+
+    def __init__(self, call: Call, registry: Registry, planner: SpawnPlanner, node: str) -> None:
+        self.call = call
+        self.planner = planner
+        self._registry = registry
+        self._node = node
+
+    def session(self, session_id: str) -> Session:
+        """Return a session that the caller may use, and note that the call is about it."""
+        if not session_id:
+            raise invalid("id", "is required; Spawn and List give session ids")
+        call, session = self.call, self._registry.get(session_id)
+        if session and (session.scope == call.scope or call.principal.has("admin")):
+            call.session, call.record = session, session.record
+            return session
+        if session is None:
+            self.require_node(node_of(session_id))
+        raise Refusal(
+            Reason.SESSION_NOT_FOUND,
+            f"there is no session {quoted(session_id)} under this owner; "
+            "run `ptyrpc list`, or call List, to see your sessions",
+        )
+
+    def require_addressed_here(self) -> None:
+        """Refuse a call whose metadata names another node."""
+        if self._node:
+            for node in self.call.metadata.get(NODE_METADATA, ()):
+                self.require_node(node)
+
+    def require_node(self, node: str) -> None:
+        """Refuse the call if `node` is set and is not this node's name."""
+        if node and node != self._node:
+            here = f"node {quoted(self._node)}" if self._node else "a node with no name"
+            raise Refusal(
+                Reason.WRONG_NODE,
+                f"this call is for node {quoted(node)} but reached {here}; "
+                f"send that name as {NODE_METADATA} metadata, for the proxy to route on",
+                node=node,
+            )

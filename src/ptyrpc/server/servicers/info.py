@@ -1,0 +1,50 @@
+"""The method of PtyService that describes the server, and what the caller holds on it."""
+
+from ptyrpc import __version__
+from ptyrpc.access.asks import Asks
+from ptyrpc.access.quotas import Quotas
+from ptyrpc.features import FEATURES
+from ptyrpc.server import replies
+from ptyrpc.server.call import Call
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.spawner import Spawner
+from ptyrpc.v1 import pty_service_pb2 as pb2
+
+
+class InfoServicer:
+    def __init__(
+        self,
+        registry: Registry,
+        spawner: Spawner,
+        quotas: Quotas,
+        asks: Asks,
+        node: str,
+        project_id: str,
+    ) -> None:
+        self._registry = registry
+        self._spawner = spawner
+        self._quotas = quotas
+        self._asks = asks
+        self._node = node
+        self._project_id = project_id
+
+    async def get_server_info(self, request: None, call: Call) -> pb2.GetServerInfoResponse:
+        name = call.principal.name
+        theirs = (session for session in self._registry.all() if session.scope.principal == name)
+        return pb2.GetServerInfoResponse(
+            version=__version__,
+            node=self._node,
+            project_id=self._project_id,
+            limits=replies.limits(self._quotas.limits),
+            principal=name,
+            roles=call.principal.roles,
+            draining=self._spawner.draining,
+            features=FEATURES,
+            usage=pb2.Usage(
+                owner_sessions=len(self._registry.of(call.scope)),
+                running_sessions=self._quotas.running[name],
+                streams=self._quotas.streams[name],
+                output_bytes=sum(session.kept_bytes for session in theirs),
+                pending_asks=len(self._asks.pending(name)),
+            ),
+        )

@@ -1,0 +1,101 @@
+"""The methods of PtyService that look at a session's output."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from ptyrpc.output.page import read_page
+from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.server import replies
+from ptyrpc.server.call import Call
+from ptyrpc.server.requests.common import SessionRequest
+from ptyrpc.server.requests.output import Read, Wait, Watch, WatchNotices
+from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.screens import Screens
+from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.waiting import Condition, Waiter
+from ptyrpc.sessions.watching import Gap, follow
+from ptyrpc.v1 import pty_service_pb2 as pb2
+from ptyrpc.v1 import wait_pb2
+
+
+class OutputServicer:
+    def __init__(
+        self, registry: Registry, screens: Screens, scheduler: ScanScheduler, heartbeat: float
+    ) -> None:
+        self._registry = registry
+        self._screens = screens
+        self._scheduler = scheduler
+        self._heartbeat = heartbeat
+
+    async def read(self, request: Read, call: Call) -> pb2.ReadResponse:
+        session = request.session
+        snapshot, view = session.snapshot(), session.view()
+        with session.being_read():
+            page = await read_page(self._scheduler, view, request.query)
+        return pb2.ReadResponse(
+            lines=map(replies.line, page.lines),
+            total_lines=view.total_lines,
+            first_offset=page.first_offset,
+            has_more=page.has_more,
+            next_offset=page.next_offset,
+            position=view.total_bytes,
+            session=replies.session(snapshot),
+        )
+
+    async def wait(self, request: Wait, call: Call) -> pb2.WaitResponse:
+        result = await run_wait(
+            self._scheduler, call, request.session, request.position, request.condition
+        )
+        return pb2.WaitResponse(result=result)
+
+    async def watch(self, request: Watch, call: Call) -> AsyncIterator[pb2.WatchResponse]:
+        if isinstance(request, WatchNotices):
+            await call.open_stream()
+            async for notice in self._registry.notices.follow(call.scope, self._heartbeat):
+                if notice:
+                    yield replies.exit_event(notice.snapshot(), notice.summary)
+                else:
+                    yield replies.WATCH_HEARTBEAT
+            return
+        session, totals = request.session, self._registry.totals
+        position = session.extent.total_bytes if request.position is None else request.position
+        with session.being_read():
+            # An exited session's events follow at once, so its headers need not be sent ahead of
+            # them, unless the caller needs to be told the position.
+            if request.position is None or not session.has_exited:
+                await call.open_stream(("ptyrpc-position", str(position)))
+            async for event in follow(
+                self._scheduler,
+                session,
+                position,
+                request.pattern,
+                request.with_output,
+                self._heartbeat,
+            ):
+                if isinstance(event, Gap):
+                    totals.gaps += 1
+                    totals.gap_bytes += event.end - event.start
+                yield replies.watch_event(event)
+            summary = await session.summary()
+        yield replies.exit_event(session.snapshot(), summary)
+
+    async def get_screen(self, request: SessionRequest, call: Call) -> pb2.GetScreenResponse:
+        with request.session.being_read():
+            return replies.screen(await self._screens.get(request.session))
+
+
+async def run_wait(
+    scheduler: ScanScheduler,
+    call: Call,
+    session: Session,
+    position: int,
+    condition: Condition | None,
+    typed: Sequence[str] = (),
+) -> wait_pb2.WaitResult | None:
+    """Release what the call needed in order to act, and then wait if it has a condition."""
+    call.until_acted.close()
+    if condition is None:
+        return None
+    with session.being_read():
+        time_left = call.context.time_remaining()
+        outcome = await Waiter(scheduler, session, position, condition, time_left, typed).run()
+        return replies.wait_result(outcome, session.snapshot())
