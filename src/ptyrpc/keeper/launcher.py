@@ -93,9 +93,13 @@ class Launcher:
 
     def _sweep(self) -> None:
         """Kill the processes that a dead keeper has left, and repeat until there are none."""
-        orphans = descendants(sparing=self._keepers)
-        kill_all(orphans)
-        self._sweeps_left = self._sweeps_left - 1 if orphans else 0
+        self._sweeps_left -= 1
+        # Reading /proc needs a descriptor. If there is none to be had, the next sweep tries again.
+        with suppress(OSError):
+            orphans = descendants(sparing=self._keepers)
+            kill_all(orphans)
+            if not orphans:
+                self._sweeps_left = 0
         if self._sweeps_left:
             self._loop.after(_SWEEP_SECONDS, self._sweep)
         self._stop_if_done()
