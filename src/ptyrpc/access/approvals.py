@@ -35,6 +35,8 @@ class Approval(Struct, kw_only=True):
 
 
 class Approvals:
+    """The approvals of this server's project. Those of other projects stay on disk, unused."""
+
     def __init__(self, path: Path, project_id: str, node: str) -> None:
         self._store = JsonStore(path, Approval)
         self._project_id = project_id

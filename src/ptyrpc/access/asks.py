@@ -39,6 +39,8 @@ class Ask:
 
 
 class Asks:
+    """The asks that are waiting for an answer."""
+
     def __init__(self, approvals: Approvals, node: str, timeout: float) -> None:
         self._approvals = approvals
         self._node = node

@@ -15,6 +15,8 @@ _PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?:[^"\\]|\\.)*+)"|([^",;]*+))\s*+([,
 
 
 class _Element(msgspec.Struct):
+    """One element of the header in its JSON form. Only the names matter here."""
+
     uri: list[str] = []
     dns: list[str] = []
 

@@ -15,6 +15,8 @@ Role = Literal["user", "approver", "admin", "proxy"]
 
 @dataclass(frozen=True)
 class Principal:
+    """A caller that the config names, with its roles and the proofs of its identity."""
+
     name: str
     roles: tuple[Role, ...]
     token_sha256: str = ""
@@ -30,6 +32,8 @@ LOCAL = Principal("local", ("user", "approver"))
 
 
 class Credentials(NamedTuple):
+    """What a call presents to prove its principal."""
+
     authorization: str | None = None
     certificate_names: Sequence[str] = ()
     forwarded_certificate: str | None = None

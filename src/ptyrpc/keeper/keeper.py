@@ -39,6 +39,8 @@ _ALREADY_STARTED = messages.Failed(Reason.INTERNAL, "this keeper already has a s
 
 
 class Keeper:
+    """Ties a session's parts together, carries out the server's requests, and records the exit."""
+
     def __init__(
         self, start: messages.Start, command: Command, listener: socket.socket, signals: int
     ) -> None:

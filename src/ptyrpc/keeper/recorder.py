@@ -29,6 +29,8 @@ _DRAIN_BYTES = 2 * MIB
 
 
 class Recorder:
+    """Copies a command's output into the log, and calls `on_stored` with each batch."""
+
     def __init__(
         self,
         loop: Loop,

@@ -23,6 +23,8 @@ _MAX_EPOLL_DEPTH = 3
 
 
 class ProbeResult(Enum):
+    """What the foreground processes are doing. /proc hides a setuid program, such as sudo."""
+
     BLOCKED = "blocked on the terminal"
     NOT_BLOCKED = "running, or waiting for something else"
     HIDDEN = "cannot be inspected"

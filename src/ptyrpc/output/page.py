@@ -32,6 +32,8 @@ class Query:
 
 
 class Page(NamedTuple):
+    """The result of a Read. The fields are those of the proto message ReadResponse."""
+
     lines: list[Line]
     first_offset: int
     next_offset: int

@@ -17,6 +17,8 @@ _NOT_BLANK = Pattern(r"\S")
 
 
 class Summary(NamedTuple):
+    """The fields are those of the proto message ExitEvent."""
+
     last_line: str = ""
     tail: str = ""
     stderr_tail: str = ""

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 
 class Pems(NamedTuple):
+    """The contents of the TLS files."""
+
     key: bytes
     cert: bytes
     client_ca: bytes | None

@@ -37,6 +37,8 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Method(Generic[R]):
+    """One row of the table. The columns are in the order in which a call meets them."""
+
     # The method's full gRPC name, as in "/ptyrpc.v1.PtyService/Write".
     path: str
     _: KW_ONLY

@@ -35,6 +35,8 @@ _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60
 
 
 class _Scrape(WSGIRequestHandler):
+    """Handles one HTTP request from Prometheus."""
+
     timeout = 30  # Without this, a silent connection would hold its thread for ever.
 
     def log_message(self, *args: object) -> None:

@@ -36,6 +36,8 @@ class Receipt(NamedTuple):
 
 
 class RequestIds:
+    """The request ids that have been carried out or are in progress, across all sessions."""
+
     def __init__(self) -> None:
         self._receipts: dict[bytes, Receipt] = {}
         self._writes: dict[str, deque[bytes]] = {}

@@ -13,6 +13,8 @@ _ATTEMPTS = 3
 
 
 class Screens:
+    """Gets sessions' screens, and limits how many replays run at once."""
+
     def __init__(self, launcher: LauncherClient) -> None:
         self._launcher = launcher
         self._replays = asyncio.Semaphore(_REPLAYS_AT_ONCE)

@@ -24,6 +24,8 @@ _MAX_DEADLINE_MARGIN = 0.25
 
 
 class StopReason(Enum):
+    """Why a wait ended. The names are those of the proto enum Reason."""
+
     MATCH = auto()
     EXIT = auto()
     IDLE = auto()
@@ -102,7 +104,7 @@ class Waiter:
             stop = await self._await_change(view)
 
     async def _await_change(self, view: LogView) -> StopReason | None:
-        """Waiter for new output or a timer. Return a reason if the wait should then stop."""
+        """Wait for new output or a timer. Return a reason if the wait should then stop."""
         session, condition = self._session, self._condition
         wake_times = [self._expiry]
         if condition.input_wanted and not (session.record.pipes or session.has_exited):

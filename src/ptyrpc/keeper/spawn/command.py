@@ -25,6 +25,8 @@ class Command(NamedTuple):
 
 
 class _Streams(NamedTuple):
+    """The descriptors that connect a command to its keeper."""
+
     pty: Pty | None
     # The command's stdin, stdout and stderr, and the keeper's ends of the last two.
     stdio: list[int]

@@ -21,6 +21,8 @@ _PIECE_BYTES = CANONICAL_LINE_BYTES // 2
 
 
 class _Chunk(NamedTuple):
+    """Input that is sent to the terminal in one write."""
+
     data: bytes
     # Before sending this, wait up to so many seconds for the program to read the earlier input.
     max_wait: float = 0

@@ -21,6 +21,8 @@ _SEES_LINE_EDGES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-")
 
 
 class Hit(NamedTuple):
+    """A matching line, and its index among the lines that were searched."""
+
     line_index: int
     line: str
 

@@ -26,6 +26,8 @@ from ptyrpc.v1.pty_service_pb2 import SpawnRequest
 
 @dataclass
 class SpawnPlan:
+    """Exactly what a Spawn will run, which is what the permission rules are shown."""
+
     record: SessionRecord
     # The command's whole environment.
     env: dict[str, str]

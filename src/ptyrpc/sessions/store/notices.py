@@ -32,6 +32,8 @@ _MARKER_FILE = "notice-owed"
 
 
 class Notice(Struct):
+    """A copy of all that an exit event needs, so that it can outlive its session's files."""
+
     record: SessionRecord
     state: State
     summary: Summary
