@@ -13,7 +13,8 @@ RUN apt-get update \
     && useradd --uid 10001 --gid ptyrpc --create-home ptyrpc \
     && install --directory --owner ptyrpc --group ptyrpc /var/lib/ptyrpc /workspace \
     && ln --symbolic /opt/ptyrpc/bin/ptyrpc /usr/local/bin/ptyrpc
-# Linked rather than put on PATH, so that a session's `python` and `pip` are not the server's.
+# The command is linked and its virtual environment stays off PATH, so that a session's `python`
+# and `pip` are not the server's.
 COPY --from=build /opt/ptyrpc /opt/ptyrpc
 COPY deploy/kubernetes/base/config.toml /etc/ptyrpc/config.toml
 

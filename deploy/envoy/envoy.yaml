@@ -19,8 +19,8 @@ static_resources:
         subset_selectors: [{ keys: [node] }]
       load_assignment:
         cluster_name: named
-        # The one list of nodes. `node` is the server's --node, and `hash_key` keeps its owners
-        # when its address changes. A node may be listed before it exists.
+        # The one list of nodes. `node` is the server's --node. `hash_key` keeps the same owners
+        # on a node when its address changes. A node may be listed before it exists.
         endpoints: &nodes
           - lb_endpoints:
               - metadata: { filter_metadata: { envoy.lb: { node: ptyrpc-0, hash_key: ptyrpc-0 } } }
@@ -50,7 +50,7 @@ static_resources:
               initial_connection_window_size: 1073741824
               connection_keepalive: { interval: 30s, timeout: 20s }
 
-    # For calls that name none: the ready nodes, by a hash of the owner.
+    # Calls that name no node go to a ready node, which is chosen by a hash of the owner.
     - name: ready
       type: STRICT_DNS
       dns_lookup_family: V4_PREFERRED
@@ -89,7 +89,8 @@ static_resources:
                 http2_protocol_options:
                   initial_stream_window_size: 1048576
                   connection_keepalive: { interval: 60s, timeout: 60s }
-                # Drops what a caller sent. JSON, since the text form leaves names unescaped.
+                # This drops any such header that a caller sent. It uses JSON, since the text form
+                # leaves names unescaped.
                 forward_client_cert_details: SANITIZE_SET
                 set_current_client_cert_details: { uri: true, dns: true, format: JSON }
                 route_config:

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: ptyrpc
-# Any spawned command could read the token.
+# The service account's token is not mounted, because any spawned command could read it.
 automountServiceAccountToken: false
 ---
 # Gives each pod the name POD.ptyrpc-nodes, which it keeps while it drains.
@@ -58,7 +58,7 @@ spec:
       containers:
         - name: ptyrpc
           image: ptyrpc
-          # `args`, since `command` would replace the image's init process.
+          # This sets `args`, since `command` would replace the image's init process.
           args: [serve, --config, /etc/ptyrpc/config.toml, --node, $(POD_NAME)]
           env:
             - name: POD_NAME
@@ -70,7 +70,8 @@ spec:
             grpc: { port: 7777, service: liveness }
             periodSeconds: 2
             failureThreshold: 60
-          # Patient, as a restart ends every session and busy commands can starve the server.
+          # This probe is lenient: a restart ends every session, and busy commands can slow the
+          # server down.
           livenessProbe:
             grpc: { port: 7777, service: liveness }
             periodSeconds: 20
@@ -81,7 +82,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 2
-          # Shared by the server and every command that it runs.
+          # The server shares these resources with every command that it runs.
           resources:
             requests: { cpu: 500m, memory: 1Gi }
             limits: { cpu: "2", memory: 4Gi, ephemeral-storage: 2Gi }

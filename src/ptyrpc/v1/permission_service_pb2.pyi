@@ -28,7 +28,7 @@ class _Decision:
 class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DECISION_UNSPECIFIED: _Decision.ValueType  # 0
-    """Refused: an answer is required."""
+    """Not valid in a request, which must give an answer."""
     DECISION_ONCE: _Decision.ValueType  # 1
     """Allow this call."""
     DECISION_ALWAYS: _Decision.ValueType  # 2
@@ -40,7 +40,7 @@ class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
     """An approver's answer."""
 
 DECISION_UNSPECIFIED: Decision.ValueType  # 0
-"""Refused: an answer is required."""
+"""Not valid in a request, which must give an answer."""
 DECISION_ONCE: Decision.ValueType  # 1
 """Allow this call."""
 DECISION_ALWAYS: Decision.ValueType  # 2
@@ -95,7 +95,7 @@ class Ask(_message.Message):
     principal: _builtins.str
     """Who is calling."""
     owner: _builtins.str
-    """Under which owner."""
+    """The owner that the call was made under."""
     action: _builtins.str
     """`spawn`, `input`, `env`, `external_directory` or `kill`."""
     command: _builtins.str
@@ -151,7 +151,9 @@ Global___Ask: _TypeAlias = Ask  # noqa: Y015
 
 @_typing.final
 class Approval(_message.Message):
-    """A stored DECISION_ALWAYS. It turns an ask into an allow, and never beats a deny."""
+    """A stored DECISION_ALWAYS. It allows calls that would otherwise raise an ask, but
+    never one that a rule denies.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -287,7 +289,7 @@ class WatchAsksResponse(_message.Message):
 
     @_builtins.property
     def heartbeat(self) -> _session_pb2.Heartbeat:
-        """Nothing, for a while."""
+        """There has been no other event for a while."""
 
     def __init__(
         self,

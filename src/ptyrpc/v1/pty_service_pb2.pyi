@@ -129,8 +129,8 @@ class SpawnRequest(_message.Message):
     """Leave a notice for the owner at the end, unless Kill or CloseOwner caused it."""
     request_id: _builtins.str
     """Makes retries safe, across server restarts too: a call that repeats the id
-    returns the first session and waits again. Other content under the same id,
-    `wait` aside, gets REQUEST_ID_REUSED. At most 128 bytes.
+    returns the first session and waits again. A call with the same id that
+    differs in anything but `wait` gets REQUEST_ID_REUSED. At most 128 bytes.
     """
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -138,8 +138,9 @@ class SpawnRequest(_message.Message):
 
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Laid over HOME, PATH, LANG, SHELL, TERM, PAGER, GIT_PAGER and the server's
-        `spawn.env`; nothing else is inherited. At most 256 variables and 65,536 bytes.
+        """Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
+        GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
+        others. At most 256 variables and 65,536 bytes.
         """
 
     @_builtins.property
@@ -152,8 +153,8 @@ class SpawnRequest(_message.Message):
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """For List and for hooks. At most 32, with names and values of at most 256
-        bytes each.
+        """Labels that List can filter by and that hooks can see. At most 32, with names
+        and values of at most 256 bytes each.
         """
 
     @_builtins.property
@@ -219,8 +220,8 @@ Global___SpawnResponse: _TypeAlias = SpawnResponse  # noqa: Y015
 class WriteRequest(_message.Message):
     """Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
     all at most 65,536 bytes. While the terminal is in canonical mode a line over
-    4,095 bytes, counted across writes, gets LINE_TOO_LONG. With 256 KiB unread,
-    more gets INPUT_FULL.
+    4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
+    leave the program over 256 KiB of unread input gets INPUT_FULL.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -331,8 +332,8 @@ class ReadRequest(_message.Message):
     id: _builtins.str
     """The session."""
     offset: _builtins.int
-    """The line to start at, with a pattern too. One that is no longer kept starts
-    at `first_offset`.
+    """The line to start reading or searching at. If that line is no longer kept,
+    the page starts at `first_offset`.
     """
     limit: _builtins.int
     """The most lines or matches to return: 500 if 0, at most 2,000."""
@@ -345,7 +346,9 @@ class ReadRequest(_message.Message):
     ignore_case: _builtins.bool
     """Let `pattern` ignore letter case."""
     context: _builtins.int
-    """Lines to add on each side of a match, outside `limit`. At most 100."""
+    """How many lines to add on each side of a match, at most 100. They do not count
+    towards `limit`.
+    """
     stream: _session_pb2.Stream.ValueType
     """With MODE_PIPES, return only this stream's lines."""
     def __init__(
@@ -388,7 +391,9 @@ class ReadResponse(_message.Message):
     has_more: _builtins.bool
     """The page stopped at its limit, size or time: read on from `next_offset`."""
     next_offset: _builtins.int
-    """Where to read on. It stays on an unfinished last line, which may yet grow."""
+    """The `offset` for the next Read. If the last line is unfinished this is that
+    line, because it may still grow.
+    """
     position: _builtins.int
     """The end of the output, for a Wait or Watch to go on from."""
     @_builtins.property
@@ -595,7 +600,7 @@ class WatchResponse(_message.Message):
 
     @_builtins.property
     def heartbeat(self) -> _session_pb2.Heartbeat:
-        """Nothing, for a while."""
+        """There has been no other event for a while."""
 
     def __init__(
         self,
@@ -749,7 +754,7 @@ class AcknowledgeRequest(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Session ids, at most 1,000. Those without a notice are passed over."""
+        """Session ids, at most 1,000. An id that has no notice is ignored."""
 
     def __init__(
         self,
@@ -1305,21 +1310,23 @@ class Limits(_message.Message):
     SEARCHES_FIELD_NUMBER: _builtins.int
     SPAWNS_PER_MINUTE_FIELD_NUMBER: _builtins.int
     sessions_per_owner: _builtins.int
-    """Sessions of one owner. At the limit its oldest ended one makes room."""
+    """How many sessions one owner may have. At the limit, a Spawn removes the
+    owner's oldest ended session.
+    """
     running_sessions: _builtins.int
-    """Running sessions of everyone."""
+    """How many sessions may run at once, for all callers together."""
     running_per_principal: _builtins.int
-    """Running sessions of one principal."""
+    """How many sessions one principal may have running."""
     output_bytes: _builtins.int
-    """The newest bytes of a session's output that are kept."""
+    """How many bytes of a session's output are kept. Older output is dropped."""
     total_output_bytes: _builtins.int
-    """Kept output of all sessions, above which ended ones are removed."""
+    """When all sessions together keep more output than this, ended ones are removed."""
     streams_per_principal: _builtins.int
-    """Open watches and waits of one principal."""
+    """How many watches and waits one principal may have open."""
     searches: _builtins.int
-    """Searches at once; more queue."""
+    """How many searches run at once. Further ones wait their turn."""
     spawns_per_minute: _builtins.int
-    """Spawns of one principal in a minute. 0 for no limit."""
+    """How many Spawns one principal may make in a minute. 0 means no limit."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """How long an ended session is kept."""

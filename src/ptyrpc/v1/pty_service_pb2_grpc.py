@@ -140,7 +140,7 @@ class PtyServiceServicer:
     """
 
     def Spawn(self, request, context):
-        """Starts a command. One that cannot start fails the call and leaves nothing.
+        """Starts a command. If it cannot start, the call fails and no session is made.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -162,7 +162,8 @@ class PtyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Wait(self, request, context):
-        """Waits for a line, a prompt, silence or the end, and returns the new output.
+        """Waits for a matching line, a prompt, silence or the session's end, and
+        returns the new output.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

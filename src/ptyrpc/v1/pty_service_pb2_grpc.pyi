@@ -49,7 +49,7 @@ class PtyServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PtyServiceAsyncStub: ...
     Spawn: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.SpawnRequest, _pty_service_pb2.SpawnResponse]
-    """Starts a command. One that cannot start fails the call and leaves nothing."""
+    """Starts a command. If it cannot start, the call fails and no session is made."""
     Write: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.WriteRequest, _pty_service_pb2.WriteResponse]
     """Types into a session's terminal. The input is accepted whole or refused
     whole, and the call never waits for the program to read it.
@@ -57,7 +57,9 @@ class PtyServiceStub:
     Read: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.ReadRequest, _pty_service_pb2.ReadResponse]
     """Returns a page of output as lines of clean text, or searches it."""
     Wait: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.WaitRequest, _pty_service_pb2.WaitResponse]
-    """Waits for a line, a prompt, silence or the end, and returns the new output."""
+    """Waits for a matching line, a prompt, silence or the session's end, and
+    returns the new output.
+    """
     Watch: _grpc.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]
     """Streams a session's raw output and its end, or the owner's exit notices."""
     Acknowledge: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.AcknowledgeRequest, _pty_service_pb2.AcknowledgeResponse]
@@ -105,7 +107,7 @@ class PtyServiceAsyncStub(PtyServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Spawn: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.SpawnRequest, _pty_service_pb2.SpawnResponse]  # type: ignore[assignment]
-    """Starts a command. One that cannot start fails the call and leaves nothing."""
+    """Starts a command. If it cannot start, the call fails and no session is made."""
     Write: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.WriteRequest, _pty_service_pb2.WriteResponse]  # type: ignore[assignment]
     """Types into a session's terminal. The input is accepted whole or refused
     whole, and the call never waits for the program to read it.
@@ -113,7 +115,9 @@ class PtyServiceAsyncStub(PtyServiceStub):
     Read: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.ReadRequest, _pty_service_pb2.ReadResponse]  # type: ignore[assignment]
     """Returns a page of output as lines of clean text, or searches it."""
     Wait: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.WaitRequest, _pty_service_pb2.WaitResponse]  # type: ignore[assignment]
-    """Waits for a line, a prompt, silence or the end, and returns the new output."""
+    """Waits for a matching line, a prompt, silence or the session's end, and
+    returns the new output.
+    """
     Watch: _aio.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a session's raw output and its end, or the owner's exit notices."""
     Acknowledge: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.AcknowledgeRequest, _pty_service_pb2.AcknowledgeResponse]  # type: ignore[assignment]
@@ -164,7 +168,7 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _pty_service_pb2.SpawnRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.SpawnResponse, _abc.Awaitable[_pty_service_pb2.SpawnResponse]]:
-        """Starts a command. One that cannot start fails the call and leaves nothing."""
+        """Starts a command. If it cannot start, the call fails and no session is made."""
 
     @_abc_1.abstractmethod
     def Write(
@@ -190,7 +194,9 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _pty_service_pb2.WaitRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.WaitResponse, _abc.Awaitable[_pty_service_pb2.WaitResponse]]:
-        """Waits for a line, a prompt, silence or the end, and returns the new output."""
+        """Waits for a matching line, a prompt, silence or the session's end, and
+        returns the new output.
+        """
 
     @_abc_1.abstractmethod
     def Watch(

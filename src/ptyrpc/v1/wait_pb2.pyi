@@ -38,7 +38,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_INPUT_WANTED: _Reason.ValueType  # 4
     """The program waits for input."""
     REASON_WAIT_EXPIRED: _Reason.ValueType  # 5
-    """Nothing else held in time. Wait again from `position`."""
+    """No condition held before the timeout. Wait again from `position`."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a wait stopped."""
@@ -54,13 +54,13 @@ REASON_IDLE: Reason.ValueType  # 3
 REASON_INPUT_WANTED: Reason.ValueType  # 4
 """The program waits for input."""
 REASON_WAIT_EXPIRED: Reason.ValueType  # 5
-"""Nothing else held in time. Wait again from `position`."""
+"""No condition held before the timeout. Wait again from `position`."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
 class WaitCondition(_message.Message):
-    """What to wait for; the first that holds ends the wait. The session's end always
-    does, so an empty message waits for that.
+    """What to wait for. The wait stops as soon as any one condition holds. It always
+    stops when the session ends, so an empty message waits for that.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -90,7 +90,8 @@ class WaitCondition(_message.Message):
     @_builtins.property
     def idle(self) -> _duration_pb2.Duration:
         """Stop once there has been no output for this long, counted from the call or
-        from the last output. Silence is not readiness: prefer the other conditions.
+        from the last output. A silent program may still be busy, so prefer the other
+        conditions.
         """
 
     @_builtins.property
@@ -139,8 +140,8 @@ class WaitResult(_message.Message):
     line: _builtins.str
     """With REASON_MATCH, the matching line, cut to 2,000 characters."""
     text: _builtins.str
-    """Clean text from the starting position to `position`. Over the budget, only
-    its head and its tail, with nothing between them.
+    """Clean text from the starting position to `position`. If that is longer than
+    `max_text_bytes`, this is only its head and its tail, with no marker between.
     """
     position: _builtins.int
     """Where the next wait should start: after the matching line, or else at the

@@ -26,7 +26,7 @@ const (
 type Decision int32
 
 const (
-	// Refused: an answer is required.
+	// Not valid in a request, which must give an answer.
 	Decision_DECISION_UNSPECIFIED Decision = 0
 	// Allow this call.
 	Decision_DECISION_ONCE Decision = 1
@@ -87,7 +87,7 @@ type Ask struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Who is calling.
 	Principal string `protobuf:"bytes,2,opt,name=principal,proto3" json:"principal,omitempty"`
-	// Under which owner.
+	// The owner that the call was made under.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	// `spawn`, `input`, `env`, `external_directory` or `kill`.
 	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
@@ -235,7 +235,8 @@ func (x *Ask) GetSecret() bool {
 	return false
 }
 
-// A stored DECISION_ALWAYS. It turns an ask into an allow, and never beats a deny.
+// A stored DECISION_ALWAYS. It allows calls that would otherwise raise an ask, but
+// never one that a rule denies.
 type Approval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the approval in RevokeApproval. It ends in `.NODE` on a named node.
@@ -576,7 +577,7 @@ type WatchAsksResponse_EndedId struct {
 }
 
 type WatchAsksResponse_Heartbeat struct {
-	// Nothing, for a while.
+	// There has been no other event for a while.
 	Heartbeat *Heartbeat `protobuf:"bytes,3,opt,name=heartbeat,proto3,oneof"`
 }
 

@@ -95,8 +95,9 @@ type SpawnRequest struct {
 	// Where to start, at most 4,096 bytes. The server's project directory if
 	// empty, and a relative path starts there.
 	Workdir string `protobuf:"bytes,5,opt,name=workdir,proto3" json:"workdir,omitempty"`
-	// Laid over HOME, PATH, LANG, SHELL, TERM, PAGER, GIT_PAGER and the server's
-	// `spawn.env`; nothing else is inherited. At most 256 variables and 65,536 bytes.
+	// Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
+	// GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
+	// others. At most 256 variables and 65,536 bytes.
 	Env map[string]string `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A terminal (the default) or pipes.
 	Mode Mode `protobuf:"varint,7,opt,name=mode,proto3,enum=ptyrpc.v1.Mode" json:"mode,omitempty"`
@@ -106,12 +107,12 @@ type SpawnRequest struct {
 	Timeout *durationpb.Duration `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Leave a notice for the owner at the end, unless Kill or CloseOwner caused it.
 	NotifyOnExit bool `protobuf:"varint,10,opt,name=notify_on_exit,json=notifyOnExit,proto3" json:"notify_on_exit,omitempty"`
-	// For List and for hooks. At most 32, with names and values of at most 256
-	// bytes each.
+	// Labels that List can filter by and that hooks can see. At most 32, with names
+	// and values of at most 256 bytes each.
 	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Makes retries safe, across server restarts too: a call that repeats the id
-	// returns the first session and waits again. Other content under the same id,
-	// `wait` aside, gets REQUEST_ID_REUSED. At most 128 bytes.
+	// returns the first session and waits again. A call with the same id that
+	// differs in anything but `wait` gets REQUEST_ID_REUSED. At most 128 bytes.
 	RequestId string `protobuf:"bytes,12,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, also wait as Wait does, from position 0.
 	Wait          *WaitCondition `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -297,8 +298,8 @@ func (x *SpawnResponse) GetResult() *WaitResult {
 
 // Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
 // all at most 65,536 bytes. While the terminal is in canonical mode a line over
-// 4,095 bytes, counted across writes, gets LINE_TOO_LONG. With 256 KiB unread,
-// more gets INPUT_FULL.
+// 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
+// leave the program over 256 KiB of unread input gets INPUT_FULL.
 type WriteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
@@ -481,8 +482,8 @@ type ReadRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The line to start at, with a pattern too. One that is no longer kept starts
-	// at `first_offset`.
+	// The line to start reading or searching at. If that line is no longer kept,
+	// the page starts at `first_offset`.
 	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
 	// The most lines or matches to return: 500 if 0, at most 2,000.
 	Limit int32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -493,7 +494,8 @@ type ReadRequest struct {
 	Pattern string `protobuf:"bytes,5,opt,name=pattern,proto3" json:"pattern,omitempty"`
 	// Let `pattern` ignore letter case.
 	IgnoreCase bool `protobuf:"varint,6,opt,name=ignore_case,json=ignoreCase,proto3" json:"ignore_case,omitempty"`
-	// Lines to add on each side of a match, outside `limit`. At most 100.
+	// How many lines to add on each side of a match, at most 100. They do not count
+	// towards `limit`.
 	Context int32 `protobuf:"varint,7,opt,name=context,proto3" json:"context,omitempty"`
 	// With MODE_PIPES, return only this stream's lines.
 	Stream        Stream `protobuf:"varint,8,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
@@ -598,7 +600,8 @@ type ReadResponse struct {
 	FirstOffset int64 `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
 	// The page stopped at its limit, size or time: read on from `next_offset`.
 	HasMore bool `protobuf:"varint,4,opt,name=has_more,json=hasMore,proto3" json:"has_more,omitempty"`
-	// Where to read on. It stays on an unfinished last line, which may yet grow.
+	// The `offset` for the next Read. If the last line is unfinished this is that
+	// line, because it may still grow.
 	NextOffset int64 `protobuf:"varint,5,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
 	// The end of the output, for a Wait or Watch to go on from.
 	Position int64 `protobuf:"varint,6,opt,name=position,proto3" json:"position,omitempty"`
@@ -1099,7 +1102,7 @@ type WatchResponse_Exit struct {
 }
 
 type WatchResponse_Heartbeat struct {
-	// Nothing, for a while.
+	// There has been no other event for a while.
 	Heartbeat *Heartbeat `protobuf:"bytes,5,opt,name=heartbeat,proto3,oneof"`
 }
 
@@ -1372,7 +1375,7 @@ func (x *ExitEvent) GetStderrTail() string {
 // Notices that the caller has dealt with.
 type AcknowledgeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Session ids, at most 1,000. Those without a notice are passed over.
+	// Session ids, at most 1,000. An id that has no notice is ignored.
 	Ids           []string `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2423,23 +2426,24 @@ func (x *GetServerInfoResponse) GetFeatures() []string {
 // The limits that a server's config can change. All are per node.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Sessions of one owner. At the limit its oldest ended one makes room.
+	// How many sessions one owner may have. At the limit, a Spawn removes the
+	// owner's oldest ended session.
 	SessionsPerOwner int32 `protobuf:"varint,1,opt,name=sessions_per_owner,json=sessionsPerOwner,proto3" json:"sessions_per_owner,omitempty"`
-	// Running sessions of everyone.
+	// How many sessions may run at once, for all callers together.
 	RunningSessions int32 `protobuf:"varint,2,opt,name=running_sessions,json=runningSessions,proto3" json:"running_sessions,omitempty"`
-	// Running sessions of one principal.
+	// How many sessions one principal may have running.
 	RunningPerPrincipal int32 `protobuf:"varint,3,opt,name=running_per_principal,json=runningPerPrincipal,proto3" json:"running_per_principal,omitempty"`
-	// The newest bytes of a session's output that are kept.
+	// How many bytes of a session's output are kept. Older output is dropped.
 	OutputBytes int64 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// How long an ended session is kept.
 	Retention *durationpb.Duration `protobuf:"bytes,5,opt,name=retention,proto3" json:"retention,omitempty"`
-	// Kept output of all sessions, above which ended ones are removed.
+	// When all sessions together keep more output than this, ended ones are removed.
 	TotalOutputBytes int64 `protobuf:"varint,6,opt,name=total_output_bytes,json=totalOutputBytes,proto3" json:"total_output_bytes,omitempty"`
-	// Open watches and waits of one principal.
+	// How many watches and waits one principal may have open.
 	StreamsPerPrincipal int32 `protobuf:"varint,7,opt,name=streams_per_principal,json=streamsPerPrincipal,proto3" json:"streams_per_principal,omitempty"`
-	// Searches at once; more queue.
+	// How many searches run at once. Further ones wait their turn.
 	Searches int32 `protobuf:"varint,8,opt,name=searches,proto3" json:"searches,omitempty"`
-	// Spawns of one principal in a minute. 0 for no limit.
+	// How many Spawns one principal may make in a minute. 0 means no limit.
 	SpawnsPerMinute int32 `protobuf:"varint,9,opt,name=spawns_per_minute,json=spawnsPerMinute,proto3" json:"spawns_per_minute,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache

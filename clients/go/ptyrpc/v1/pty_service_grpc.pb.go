@@ -55,14 +55,15 @@ const (
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.
 type PtyServiceClient interface {
-	// Starts a command. One that cannot start fails the call and leaves nothing.
+	// Starts a command. If it cannot start, the call fails and no session is made.
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (*SpawnResponse, error)
 	// Types into a session's terminal. The input is accepted whole or refused
 	// whole, and the call never waits for the program to read it.
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Returns a page of output as lines of clean text, or searches it.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (*ReadResponse, error)
-	// Waits for a line, a prompt, silence or the end, and returns the new output.
+	// Waits for a matching line, a prompt, silence or the session's end, and
+	// returns the new output.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
@@ -266,14 +267,15 @@ func (c *ptyServiceClient) GetServerInfo(ctx context.Context, in *GetServerInfoR
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.
 type PtyServiceServer interface {
-	// Starts a command. One that cannot start fails the call and leaves nothing.
+	// Starts a command. If it cannot start, the call fails and no session is made.
 	Spawn(context.Context, *SpawnRequest) (*SpawnResponse, error)
 	// Types into a session's terminal. The input is accepted whole or refused
 	// whole, and the call never waits for the program to read it.
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
 	// Returns a page of output as lines of clean text, or searches it.
 	Read(context.Context, *ReadRequest) (*ReadResponse, error)
-	// Waits for a line, a prompt, silence or the end, and returns the new output.
+	// Waits for a matching line, a prompt, silence or the session's end, and
+	// returns the new output.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error

@@ -36,7 +36,7 @@ const (
 	Reason_REASON_IDLE Reason = 3
 	// The program waits for input.
 	Reason_REASON_INPUT_WANTED Reason = 4
-	// Nothing else held in time. Wait again from `position`.
+	// No condition held before the timeout. Wait again from `position`.
 	Reason_REASON_WAIT_EXPIRED Reason = 5
 )
 
@@ -87,8 +87,8 @@ func (Reason) EnumDescriptor() ([]byte, []int) {
 	return file_ptyrpc_v1_wait_proto_rawDescGZIP(), []int{0}
 }
 
-// What to wait for; the first that holds ends the wait. The session's end always
-// does, so an empty message waits for that.
+// What to wait for. The wait stops as soon as any one condition holds. It always
+// stops when the session ends, so an empty message waits for that.
 type WaitCondition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An RE2 pattern of at most 500 characters. It is tried on each line of clean
@@ -98,7 +98,8 @@ type WaitCondition struct {
 	// 2,000 characters and without a line break.
 	Literals []string `protobuf:"bytes,2,rep,name=literals,proto3" json:"literals,omitempty"`
 	// Stop once there has been no output for this long, counted from the call or
-	// from the last output. Silence is not readiness: prefer the other conditions.
+	// from the last output. A silent program may still be busy, so prefer the other
+	// conditions.
 	Idle *durationpb.Duration `protobuf:"bytes,3,opt,name=idle,proto3" json:"idle,omitempty"`
 	// Stop once the program has read all input and is blocked on its terminal, as
 	// the kernel shows it. Never holds with MODE_PIPES.
@@ -194,8 +195,8 @@ type WaitResult struct {
 	// With REASON_MATCH, the pattern's capture groups from the first on; empty
 	// strings for those that took no part.
 	Groups []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
-	// Clean text from the starting position to `position`. Over the budget, only
-	// its head and its tail, with nothing between them.
+	// Clean text from the starting position to `position`. If that is longer than
+	// `max_text_bytes`, this is only its head and its tail, with no marker between.
 	Text string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
 	// Where the next wait should start: after the matching line, or else at the
 	// end of the output. Never inside a character or an escape sequence.

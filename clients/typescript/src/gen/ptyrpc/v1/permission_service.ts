@@ -25,7 +25,7 @@ import { Heartbeat } from "./session.js";
 
 /** An approver's answer. */
 export const Decision = {
-  /** UNSPECIFIED - Refused: an answer is required. */
+  /** UNSPECIFIED - Not valid in a request, which must give an answer. */
   UNSPECIFIED: "DECISION_UNSPECIFIED",
   /** ONCE - Allow this call. */
   ONCE: "DECISION_ONCE",
@@ -92,7 +92,7 @@ export interface Ask {
   id: string;
   /** Who is calling. */
   principal: string;
-  /** Under which owner. */
+  /** The owner that the call was made under. */
   owner: string;
   /** `spawn`, `input`, `env`, `external_directory` or `kill`. */
   action: string;
@@ -126,7 +126,10 @@ export interface Ask_LabelsEntry {
   value: string;
 }
 
-/** A stored DECISION_ALWAYS. It turns an ask into an allow, and never beats a deny. */
+/**
+ * A stored DECISION_ALWAYS. It allows calls that would otherwise raise an ask, but
+ * never one that a rule denies.
+ */
 export interface Approval {
   /** Names the approval in RevokeApproval. It ends in `.NODE` on a named node. */
   id: string;
@@ -174,7 +177,7 @@ export interface WatchAsksResponse {
   endedId?:
     | string
     | undefined;
-  /** Nothing, for a while. */
+  /** There has been no other event for a while. */
   heartbeat?: Heartbeat | undefined;
 }
 

@@ -119,8 +119,9 @@ export interface SpawnRequest {
    */
   workdir: string;
   /**
-   * Laid over HOME, PATH, LANG, SHELL, TERM, PAGER, GIT_PAGER and the server's
-   * `spawn.env`; nothing else is inherited. At most 256 variables and 65,536 bytes.
+   * Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
+   * GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
+   * others. At most 256 variables and 65,536 bytes.
    */
   env: { [key: string]: string };
   /** A terminal (the default) or pipes. */
@@ -136,14 +137,14 @@ export interface SpawnRequest {
   /** Leave a notice for the owner at the end, unless Kill or CloseOwner caused it. */
   notifyOnExit: boolean;
   /**
-   * For List and for hooks. At most 32, with names and values of at most 256
-   * bytes each.
+   * Labels that List can filter by and that hooks can see. At most 32, with names
+   * and values of at most 256 bytes each.
    */
   labels: { [key: string]: string };
   /**
    * Makes retries safe, across server restarts too: a call that repeats the id
-   * returns the first session and waits again. Other content under the same id,
-   * `wait` aside, gets REQUEST_ID_REUSED. At most 128 bytes.
+   * returns the first session and waits again. A call with the same id that
+   * differs in anything but `wait` gets REQUEST_ID_REUSED. At most 128 bytes.
    */
   requestId: string;
   /** If set, also wait as Wait does, from position 0. */
@@ -173,8 +174,8 @@ export interface SpawnResponse {
 /**
  * Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
  * all at most 65,536 bytes. While the terminal is in canonical mode a line over
- * 4,095 bytes, counted across writes, gets LINE_TOO_LONG. With 256 KiB unread,
- * more gets INPUT_FULL.
+ * 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
+ * leave the program over 256 KiB of unread input gets INPUT_FULL.
  */
 export interface WriteRequest {
   /** The session. */
@@ -223,8 +224,8 @@ export interface ReadRequest {
   /** The session. */
   id: string;
   /**
-   * The line to start at, with a pattern too. One that is no longer kept starts
-   * at `first_offset`.
+   * The line to start reading or searching at. If that line is no longer kept,
+   * the page starts at `first_offset`.
    */
   offset: number;
   /** The most lines or matches to return: 500 if 0, at most 2,000. */
@@ -238,7 +239,10 @@ export interface ReadRequest {
   pattern: string;
   /** Let `pattern` ignore letter case. */
   ignoreCase: boolean;
-  /** Lines to add on each side of a match, outside `limit`. At most 100. */
+  /**
+   * How many lines to add on each side of a match, at most 100. They do not count
+   * towards `limit`.
+   */
   context: number;
   /** With MODE_PIPES, return only this stream's lines. */
   stream: Stream;
@@ -254,7 +258,10 @@ export interface ReadResponse {
   firstOffset: number;
   /** The page stopped at its limit, size or time: read on from `next_offset`. */
   hasMore: boolean;
-  /** Where to read on. It stays on an unfinished last line, which may yet grow. */
+  /**
+   * The `offset` for the next Read. If the last line is unfinished this is that
+   * line, because it may still grow.
+   */
   nextOffset: number;
   /** The end of the output, for a Wait or Watch to go on from. */
   position: number;
@@ -341,7 +348,7 @@ export interface WatchResponse {
   exit?:
     | ExitEvent
     | undefined;
-  /** Nothing, for a while. */
+  /** There has been no other event for a while. */
   heartbeat?: Heartbeat | undefined;
 }
 
@@ -389,7 +396,7 @@ export interface ExitEvent {
 
 /** Notices that the caller has dealt with. */
 export interface AcknowledgeRequest {
-  /** Session ids, at most 1,000. Those without a notice are passed over. */
+  /** Session ids, at most 1,000. An id that has no notice is ignored. */
   ids: string[];
 }
 
@@ -570,25 +577,28 @@ export interface GetServerInfoResponse {
 
 /** The limits that a server's config can change. All are per node. */
 export interface Limits {
-  /** Sessions of one owner. At the limit its oldest ended one makes room. */
+  /**
+   * How many sessions one owner may have. At the limit, a Spawn removes the
+   * owner's oldest ended session.
+   */
   sessionsPerOwner: number;
-  /** Running sessions of everyone. */
+  /** How many sessions may run at once, for all callers together. */
   runningSessions: number;
-  /** Running sessions of one principal. */
+  /** How many sessions one principal may have running. */
   runningPerPrincipal: number;
-  /** The newest bytes of a session's output that are kept. */
+  /** How many bytes of a session's output are kept. Older output is dropped. */
   outputBytes: number;
   /** How long an ended session is kept. */
   retention:
     | Duration
     | undefined;
-  /** Kept output of all sessions, above which ended ones are removed. */
+  /** When all sessions together keep more output than this, ended ones are removed. */
   totalOutputBytes: number;
-  /** Open watches and waits of one principal. */
+  /** How many watches and waits one principal may have open. */
   streamsPerPrincipal: number;
-  /** Searches at once; more queue. */
+  /** How many searches run at once. Further ones wait their turn. */
   searches: number;
-  /** Spawns of one principal in a minute. 0 for no limit. */
+  /** How many Spawns one principal may make in a minute. 0 means no limit. */
   spawnsPerMinute: number;
 }
 
@@ -4019,7 +4029,7 @@ export const Usage: MessageFns<Usage> = {
  */
 export type PtyServiceService = typeof PtyServiceService;
 export const PtyServiceService = {
-  /** Starts a command. One that cannot start fails the call and leaves nothing. */
+  /** Starts a command. If it cannot start, the call fails and no session is made. */
   spawn: {
     path: "/ptyrpc.v1.PtyService/Spawn" as const,
     requestStream: false as const,
@@ -4052,7 +4062,10 @@ export const PtyServiceService = {
     responseSerialize: (value: ReadResponse): Buffer => Buffer.from(ReadResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ReadResponse => ReadResponse.decode(value),
   },
-  /** Waits for a line, a prompt, silence or the end, and returns the new output. */
+  /**
+   * Waits for a matching line, a prompt, silence or the session's end, and
+   * returns the new output.
+   */
   wait: {
     path: "/ptyrpc.v1.PtyService/Wait" as const,
     requestStream: false as const,
@@ -4173,7 +4186,7 @@ export const PtyServiceService = {
 } as const;
 
 export interface PtyServiceServer extends UntypedServiceImplementation {
-  /** Starts a command. One that cannot start fails the call and leaves nothing. */
+  /** Starts a command. If it cannot start, the call fails and no session is made. */
   spawn: handleUnaryCall<SpawnRequest, SpawnResponse>;
   /**
    * Types into a session's terminal. The input is accepted whole or refused
@@ -4182,7 +4195,10 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
   write: handleUnaryCall<WriteRequest, WriteResponse>;
   /** Returns a page of output as lines of clean text, or searches it. */
   read: handleUnaryCall<ReadRequest, ReadResponse>;
-  /** Waits for a line, a prompt, silence or the end, and returns the new output. */
+  /**
+   * Waits for a matching line, a prompt, silence or the session's end, and
+   * returns the new output.
+   */
   wait: handleUnaryCall<WaitRequest, WaitResponse>;
   /** Streams a session's raw output and its end, or the owner's exit notices. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
@@ -4214,7 +4230,7 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
 }
 
 export interface PtyServiceClient extends Client {
-  /** Starts a command. One that cannot start fails the call and leaves nothing. */
+  /** Starts a command. If it cannot start, the call fails and no session is made. */
   spawn(
     request: SpawnRequest,
     callback: (error: ServiceError | null, response: SpawnResponse) => void,
@@ -4262,7 +4278,10 @@ export interface PtyServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: ReadResponse) => void,
   ): ClientUnaryCall;
-  /** Waits for a line, a prompt, silence or the end, and returns the new output. */
+  /**
+   * Waits for a matching line, a prompt, silence or the session's end, and
+   * returns the new output.
+   */
   wait(request: WaitRequest, callback: (error: ServiceError | null, response: WaitResponse) => void): ClientUnaryCall;
   wait(
     request: WaitRequest,

@@ -21,7 +21,7 @@ export const Reason = {
   IDLE: "REASON_IDLE",
   /** INPUT_WANTED - The program waits for input. */
   INPUT_WANTED: "REASON_INPUT_WANTED",
-  /** WAIT_EXPIRED - Nothing else held in time. Wait again from `position`. */
+  /** WAIT_EXPIRED - No condition held before the timeout. Wait again from `position`. */
   WAIT_EXPIRED: "REASON_WAIT_EXPIRED",
   UNRECOGNIZED: "UNRECOGNIZED",
 } as const;
@@ -86,8 +86,8 @@ export function reasonToNumber(object: Reason): number {
 }
 
 /**
- * What to wait for; the first that holds ends the wait. The session's end always
- * does, so an empty message waits for that.
+ * What to wait for. The wait stops as soon as any one condition holds. It always
+ * stops when the session ends, so an empty message waits for that.
  */
 export interface WaitCondition {
   /**
@@ -102,7 +102,8 @@ export interface WaitCondition {
   literals: string[];
   /**
    * Stop once there has been no output for this long, counted from the call or
-   * from the last output. Silence is not readiness: prefer the other conditions.
+   * from the last output. A silent program may still be busy, so prefer the other
+   * conditions.
    */
   idle:
     | Duration
@@ -135,8 +136,8 @@ export interface WaitResult {
    */
   groups: string[];
   /**
-   * Clean text from the starting position to `position`. Over the budget, only
-   * its head and its tail, with nothing between them.
+   * Clean text from the starting position to `position`. If that is longer than
+   * `max_text_bytes`, this is only its head and its tail, with no marker between.
    */
   text: string;
   /**
