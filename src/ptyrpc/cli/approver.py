@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ptyrpc.cli.messages import say
-from ptyrpc.cli.showing import describe_ask
 from ptyrpc.cli.terminal.tty import in_thread
 from ptyrpc.client import Ask, AsyncClient, Decision, InvalidArgumentError, PtyrpcError
+from ptyrpc.client.descriptions import describe_ask
 from ptyrpc.errors import Reason
 
 _PROMPT = "[o]nce, [a]lways [PATTERN], [r]eject [MESSAGE], [s]kip or [q]uit? "

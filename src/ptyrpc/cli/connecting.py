@@ -62,6 +62,7 @@ class Target:
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         from ptyrpc.cli import local_server
         from ptyrpc.client import Client, ConfigError, PtyrpcError
+        from ptyrpc.client.workdir import CurrentDirectoryError
 
         try:
             Client(self.address, owner=self.owner, node=self.node)  # Bad settings start nothing.
@@ -77,6 +78,8 @@ class Target:
                 sys.stdout.flush()
         except ConfigError as error:
             raise Failure(str(error), 2) from None
+        except CurrentDirectoryError as error:
+            raise Failure(str(error)) from None
         except PtyrpcError as error:
             raise Failure(str(error), _STATUSES.get(error.reason, 1)) from None
         except OSError as error:

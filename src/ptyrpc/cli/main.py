@@ -10,7 +10,26 @@ import sys
 import typer
 
 from ptyrpc import __version__
-from ptyrpc.cli import approving, controlling, extras, interactive, operating, reading, stopping
+from ptyrpc.cli.commands.approvals import approvals
+from ptyrpc.cli.commands.approve import approve
+from ptyrpc.cli.commands.attach import attach
+from ptyrpc.cli.commands.config import config
+from ptyrpc.cli.commands.drain import drain
+from ptyrpc.cli.commands.kill import kill
+from ptyrpc.cli.commands.list import list_sessions
+from ptyrpc.cli.commands.mcp import mcp
+from ptyrpc.cli.commands.policy import policy
+from ptyrpc.cli.commands.ps import ps
+from ptyrpc.cli.commands.read import read
+from ptyrpc.cli.commands.run import run
+from ptyrpc.cli.commands.screen import screen
+from ptyrpc.cli.commands.serve import serve
+from ptyrpc.cli.commands.spawn import spawn
+from ptyrpc.cli.commands.stop import stop
+from ptyrpc.cli.commands.token import token
+from ptyrpc.cli.commands.wait import wait
+from ptyrpc.cli.commands.watch import watch
+from ptyrpc.cli.commands.write import write
 from ptyrpc.cli.messages import Failure, say
 from ptyrpc.errors import StartupError
 
@@ -23,26 +42,26 @@ app = typer.Typer(
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 _SESSIONS, _SERVER = "Sessions", "Server"
 
-app.command(rich_help_panel=_SESSIONS, context_settings=_TAKES_A_COMMAND)(interactive.run)
-app.command(rich_help_panel=_SESSIONS, context_settings=_TAKES_A_COMMAND)(controlling.spawn)
-app.command(rich_help_panel=_SESSIONS)(controlling.write)
-app.command(rich_help_panel=_SESSIONS)(reading.read)
-app.command(rich_help_panel=_SESSIONS)(reading.wait)
-app.command(rich_help_panel=_SESSIONS)(reading.watch)
-app.command(rich_help_panel=_SESSIONS)(reading.screen)
-app.command("list", rich_help_panel=_SESSIONS)(reading.list_sessions)
-app.command(rich_help_panel=_SESSIONS)(controlling.kill)
-app.command(rich_help_panel=_SESSIONS)(interactive.attach)
-app.command(rich_help_panel=_SESSIONS)(extras.ps)
-app.command(rich_help_panel=_SESSIONS)(extras.mcp)
-app.command(rich_help_panel=_SERVER)(operating.serve)
-app.command(rich_help_panel=_SERVER)(stopping.stop)
-app.command(rich_help_panel=_SERVER)(stopping.drain)
-app.command(rich_help_panel=_SERVER)(approving.approve)
-app.add_typer(approving.approvals, name="approvals", rich_help_panel=_SERVER)
-app.add_typer(operating.token, name="token", rich_help_panel=_SERVER)
-app.add_typer(operating.config, name="config", rich_help_panel=_SERVER)
-app.add_typer(operating.policy, name="policy", rich_help_panel=_SERVER)
+app.command(rich_help_panel=_SESSIONS, context_settings=_TAKES_A_COMMAND)(run)
+app.command(rich_help_panel=_SESSIONS, context_settings=_TAKES_A_COMMAND)(spawn)
+app.command(rich_help_panel=_SESSIONS)(write)
+app.command(rich_help_panel=_SESSIONS)(read)
+app.command(rich_help_panel=_SESSIONS)(wait)
+app.command(rich_help_panel=_SESSIONS)(watch)
+app.command(rich_help_panel=_SESSIONS)(screen)
+app.command("list", rich_help_panel=_SESSIONS)(list_sessions)
+app.command(rich_help_panel=_SESSIONS)(kill)
+app.command(rich_help_panel=_SESSIONS)(attach)
+app.command(rich_help_panel=_SESSIONS)(ps)
+app.command(rich_help_panel=_SESSIONS)(mcp)
+app.command(rich_help_panel=_SERVER)(serve)
+app.command(rich_help_panel=_SERVER)(stop)
+app.command(rich_help_panel=_SERVER)(drain)
+app.command(rich_help_panel=_SERVER)(approve)
+app.add_typer(approvals, name="approvals", rich_help_panel=_SERVER)
+app.add_typer(token, name="token", rich_help_panel=_SERVER)
+app.add_typer(config, name="config", rich_help_panel=_SERVER)
+app.add_typer(policy, name="policy", rich_help_panel=_SERVER)
 
 
 def _show_version(wanted: bool) -> None:

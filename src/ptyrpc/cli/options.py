@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptyrpc.addresses import unix_path
 from ptyrpc.cli.messages import Failure
 from ptyrpc.config.units import parse_seconds
 from ptyrpc.text import quoted, visible
@@ -50,9 +50,14 @@ Address = Annotated[
 Owner = Annotated[str | None, _connection_option("OWNER", "The scope that sessions belong to.")]
 Node = Annotated[str | None, _connection_option("NODE", "The node to ask a proxy for.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", help="A TOML file. Default: ptyrpc/config.toml in XDG_CONFIG_HOME."),
+]
 
 SessionId = Annotated[str, typer.Argument(metavar="ID", autocompletion=complete_session)]
 SessionIds = Annotated[list[str], typer.Argument(metavar="ID", autocompletion=complete_session)]
+Position = Annotated[int, typer.Option(help="The byte of the output to start at.")]
 
 Command = Annotated[list[str], typer.Argument(metavar="COMMAND", help="No shell is involved.")]
 Workdir = Annotated[
@@ -125,13 +130,3 @@ def env_from(entries: Iterable[str] | None) -> dict[str, str]:
             raise Failure(f"--env {quoted(name)} has no value and is not set here", 2)
         env[name] = value if equals else os.environ[name]
     return env
-
-
-def workdir_for(address: str, given: str) -> str:
-    """A server on a Unix socket shares our files, but not our current directory."""
-    if not unix_path(address) or os.path.isabs(given):
-        return given
-    try:
-        return os.path.join(os.getcwd(), given)
-    except OSError:
-        raise Failure("the current directory is gone; change to another") from None

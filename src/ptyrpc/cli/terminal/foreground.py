@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ptyrpc.cli.messages import say
-from ptyrpc.cli.showing import exit_status, state_of
+from ptyrpc.cli.results import exit_status
 from ptyrpc.cli.terminal import tty
 from ptyrpc.cli.terminal.display import Display
 from ptyrpc.cli.terminal.typist import Typist
@@ -24,6 +24,7 @@ from ptyrpc.client import (
     Session,
     UnavailableError,
 )
+from ptyrpc.client.descriptions import state_of
 from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)

@@ -1,7 +1,7 @@
 """What the tools say to an agent: short, bounded, and ending with what to do next."""
 
-from ptyrpc.cli.showing import counted, inert, runtime_of, state_of, text_of, why_stopped
 from ptyrpc.client import Cause, ErrorReason, ExitEvent, PtyrpcError, Reason, Session, WaitResult
+from ptyrpc.client.descriptions import counted, inert, runtime_of, state_of, text_of, why_stopped
 from ptyrpc.limits import KIB
 from ptyrpc.text import head_bytes, tail_bytes, visible
 from ptyrpc.v1.pty_service_pb2 import GetScreenResponse, ReadResponse

@@ -11,8 +11,6 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Input, Static
 
-from ptyrpc.cli.showing import colour_of, counted, inert, runtime_of, state_of
-from ptyrpc.cli.viewer.dialogs import AnswerAsk, ConfirmKill
 from ptyrpc.client import (
     Ask,
     AsyncClient,
@@ -21,7 +19,9 @@ from ptyrpc.client import (
     PtyrpcError,
     Session,
 )
+from ptyrpc.client.descriptions import colour_of, counted, inert, runtime_of, state_of
 from ptyrpc.text import visible
+from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
 
 _REFRESH_SECONDS = 0.5
 _OUTPUT_LINES = 500

@@ -9,17 +9,16 @@ from mcp.server import MCPServer
 from mcp.types import ToolAnnotations
 
 from ptyrpc import __version__
-from ptyrpc.cli.mcp.inbox import Inbox
-from ptyrpc.cli.mcp.tools import INSTRUCTIONS, Tools
-from ptyrpc.cli.messages import say
 from ptyrpc.client import AsyncClient, PtyrpcError
+from ptyrpc.mcp.inbox import Inbox
+from ptyrpc.mcp.tools import INSTRUCTIONS, Tools
 
 _Tool = Callable[..., Awaitable[str]]
 
 _CLOSING_RETRY_SECONDS = 3.0
 
 
-async def serve_stdio(client: AsyncClient, close_owner: bool) -> None:
+async def serve_stdio(client: AsyncClient, close_owner: bool, warn: Callable[[str], None]) -> None:
     inbox = Inbox(client)
     tools = Tools(client, inbox)
     server: MCPServer[None] = MCPServer(
@@ -45,7 +44,7 @@ async def serve_stdio(client: AsyncClient, close_owner: bool) -> None:
     await asyncio.wait([serving, signalled], return_when=asyncio.FIRST_COMPLETED)
     collecting.cancel()
     if close_owner:
-        await _close_owner(client)
+        await _close_owner(client, warn)
     if not serving.done():
         # The thread that reads stdin cannot be cancelled, and an orderly exit would wait for it.
         os._exit(128 + signalled.result())
@@ -55,9 +54,9 @@ async def serve_stdio(client: AsyncClient, close_owner: bool) -> None:
         pass  # The host went away with a call unanswered.
 
 
-async def _close_owner(client: AsyncClient) -> None:
+async def _close_owner(client: AsyncClient, warn: Callable[[str], None]) -> None:
     client.retry_for = _CLOSING_RETRY_SECONDS
     try:
         await client.close_owner()
     except PtyrpcError as error:
-        say(f"the sessions of owner {client.owner} could not be ended: {error}")
+        warn(f"the sessions of owner {client.owner} could not be ended: {error}")

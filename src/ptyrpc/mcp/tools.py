@@ -6,12 +6,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import Field
 
 from ptyrpc import limits
-from ptyrpc.cli.mcp import wording
-from ptyrpc.cli.mcp.inbox import Inbox
-from ptyrpc.cli.messages import Failure
-from ptyrpc.cli.options import workdir_for
-from ptyrpc.cli.showing import counted, text_of
 from ptyrpc.client import AsyncClient, Mode, Outcome, Until, WaitResult
+from ptyrpc.client.descriptions import counted, text_of
+from ptyrpc.client.workdir import CurrentDirectoryError, resolve_workdir
+from ptyrpc.mcp import wording
+from ptyrpc.mcp.inbox import Inbox
 
 INSTRUCTIONS = (
     "These tools run commands in background terminals: servers, watchers, long builds, REPLs and "
@@ -70,9 +69,9 @@ class Tools:
         `pattern`; the command then runs on. You are told when it ends, so never sleep or poll.
         """
         try:
-            workdir = workdir_for(self._client.address, workdir)
-        except Failure as failure:
-            raise ToolError(str(failure)) from None
+            workdir = resolve_workdir(self._client.address, workdir)
+        except CurrentDirectoryError as error:
+            raise ToolError(str(error)) from None
         started = await self._client.spawn(
             command,
             *(args or ()),

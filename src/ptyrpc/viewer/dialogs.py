@@ -9,8 +9,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Static
 
-from ptyrpc.cli.showing import describe_ask
 from ptyrpc.client import Ask, Decision, Session
+from ptyrpc.client.descriptions import describe_ask
 from ptyrpc.text import visible
 
 Answer = tuple[Decision.ValueType, str]

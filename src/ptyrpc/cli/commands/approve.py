@@ -1,4 +1,4 @@
-"""The approver's commands: answering asks, and keeping the approvals that they store."""
+"""`ptyrpc approve` lists and answers asks, which are calls that wait for approval."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,13 +6,10 @@ import typer
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure, say
-from ptyrpc.text import visible
+from ptyrpc.cli.messages import Failure
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
-
-approvals = typer.Typer(help="List and revoke stored approvals.", no_args_is_help=True)
 
 
 def approve(
@@ -44,8 +41,9 @@ def approve(
         target.run(_converse)
         return
     with target.connect() as client:
-        from ptyrpc.cli.showing import describe_ask, print_json
+        from ptyrpc.cli.format import print_json
         from ptyrpc.client import Decision
+        from ptyrpc.client.descriptions import describe_ask
 
         if ask_id:
             name = "REJECT" if reject else "ALWAYS" if always else "ONCE"
@@ -66,49 +64,3 @@ async def _converse(client: "AsyncClient") -> None:
     from ptyrpc.cli.approver import Approver
 
     await Approver(client).run()
-
-
-@approvals.command("list")
-def list_approvals(
-    as_json: opt.Json = False, address: opt.Address = None, node: opt.Node = None
-) -> None:
-    """List the project's stored approvals, oldest first."""
-    with Target(address, None, node).connect() as client:
-        from ptyrpc.cli.showing import print_json, print_table
-
-        stored = client.list_approvals()
-        if as_json:
-            print_json(stored)
-            return
-        print_table(
-            ["ID", "PRINCIPAL", "ACTION", "KIND", "RESOURCE"],
-            (
-                [
-                    approval.id,
-                    approval.principal,
-                    approval.action,
-                    "pattern" if approval.patterns else "exact",
-                    resource + (f" (in {approval.command})" if approval.command else ""),
-                ]
-                for approval in stored
-                for resource in approval.resources
-            ),
-        )
-
-
-@approvals.command()
-def revoke(
-    approval_ids: Annotated[list[str], typer.Argument(metavar="ID")],
-    address: opt.Address = None,
-    node: opt.Node = None,
-) -> None:
-    """Delete stored approvals, so that what they covered asks again."""
-    status = 0
-    with Target(address, None, node).connect() as client:
-        for approval_id in dict.fromkeys(approval_ids):
-            if client.revoke_approval(approval_id):
-                print(visible(f"{approval_id}: revoked"), flush=True)
-            else:
-                say(f"{approval_id}: there is no such approval")
-                status = 1
-    raise typer.Exit(status)

@@ -8,8 +8,8 @@ from typing import ParamSpec
 
 from mcp.server.mcpserver.exceptions import ToolError
 
-from ptyrpc.cli.mcp import wording
 from ptyrpc.client import AsyncClient, ExitEvent, PtyrpcError, Session, UnavailableError
+from ptyrpc.mcp import wording
 
 P = ParamSpec("P")
 

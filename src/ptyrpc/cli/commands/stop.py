@@ -1,21 +1,19 @@
-"""The commands that take a server out of service."""
+"""`ptyrpc stop` stops a server on this machine by sending it SIGTERM."""
 
 import os
 import select
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
 from ptyrpc.addresses import default_address, unix_path
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli import options as opt
 from ptyrpc.cli.messages import Failure, say
-from ptyrpc.cli.options import Address, Json, Node, span_option
 
 _QUICK_STOP_SECONDS = 5.0
 
 
-def stop(address: Address = None) -> None:
+def stop(address: opt.Address = None) -> None:
     """Stop a local server as SIGTERM does, and wait until it has gone."""
     from ptyrpc.cli.local_server import find, listener_on
 
@@ -46,20 +44,3 @@ def _terminate(pid: int, address: str) -> None:
             select.select([process], [], [])
     finally:
         os.close(process)
-
-
-def drain(
-    timeout: Annotated[float | None, span_option("Default: the server's drain_timeout.")] = None,
-    as_json: Json = False,
-    address: Address = None,
-    node: Node = None,
-) -> None:
-    """Have a server refuse new sessions, and stop once its own have ended. Needs the admin role."""
-    with Target(address, None, node, may_start=False).connect() as client:
-        from ptyrpc.cli.showing import counted, print_json
-
-        running = client.drain(timeout=timeout)
-        if as_json:
-            print_json({"running_sessions": running})
-        else:
-            print(f"draining; waiting for {counted(running, 'session')}")

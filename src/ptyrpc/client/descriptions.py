@@ -1,14 +1,11 @@
-"""Sessions, results and asks as text and JSON. Nothing that they hold acts on a terminal."""
+"""Short descriptions of sessions, wait results and asks, for people and agents to read.
 
-import json
+The command line, the viewer and the MCP server share these, and they are not part of the SDK's
+public API. Control characters are escaped, so printing the text cannot affect a terminal.
+"""
+
 import re
-import sys
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
 
 from ptyrpc.client import Ask, Cause, Reason, Session, Status, WaitResult
 from ptyrpc.text import visible
@@ -47,10 +44,6 @@ def colour_of(session: Session) -> str:
     if not session.HasField("exit"):
         return "green"
     return "dim" if session.exit.code == 0 or session.exit.cause == Cause.CAUSE_KILL else "red"
-
-
-def exit_status(session: Session) -> int:
-    return session.exit.code if 0 <= session.exit.code < 256 else 1
 
 
 def runtime_of(session: Session) -> str:
@@ -97,34 +90,3 @@ def describe_ask(ask: Ask) -> list[str]:
     lines = [f"{ask.id} from {ask.principal}, owner {ask.owner}"]
     lines += [f"  {name}: {value}" for name, value in facts if value or name == ask.action]
     return [visible(line) for line in lines]
-
-
-def print_json(document: Any) -> None:
-    """One line of ASCII. Messages take protobuf's JSON form, with the API's own field names."""
-    print(json.dumps(document, default=_as_dict), flush=True)
-
-
-def _as_dict(message: Message) -> dict[str, Any]:
-    return MessageToDict(
-        message,
-        preserving_proto_field_name=True,
-        always_print_fields_with_no_presence=True,
-        unquote_int64_if_possible=True,
-    )
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]]) -> None:
-    """A cell is text, or text and its style. Only a terminal's width wraps the last column."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = [Column(name, no_wrap=name != headings[-1], overflow="fold") for name in headings]
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
-        table.add_row(*(Text(visible(text), style) for text, style in cells))
-    console = Console(width=None if sys.stdout.isatty() else 1_000_000)
-    with console.capture() as drawn:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))

@@ -1,0 +1,71 @@
+"""`ptyrpc kill` ends sessions."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import say
+from ptyrpc.text import visible
+
+if TYPE_CHECKING:
+    from ptyrpc.client import Client
+
+_KILLS_AT_ONCE = 32
+
+
+def kill(
+    session_ids: opt.SessionIds,
+    cleanup: Annotated[
+        bool, typer.Option("--cleanup", help="Also remove them and their output.")
+    ] = False,
+    as_json: opt.Json = False,
+    address: opt.Address = None,
+    owner: opt.Owner = None,
+    node: opt.Node = None,
+) -> None:
+    """End sessions with all their processes, and say how each went."""
+    with Target(address, owner, node).connect() as client:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from ptyrpc.cli.format import print_json
+
+        pool = ThreadPoolExecutor(_KILLS_AT_ONCE)  # Each can take two seconds.
+        try:
+            ids = dict.fromkeys(session_ids)
+            reports = list(pool.map(lambda session_id: _kill(client, session_id, cleanup), ids))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        if as_json:
+            print_json(reports)
+        else:
+            for report in reports:
+                _print_outcome(report)
+    raise typer.Exit(any("error" in report for report in reports))
+
+
+def _kill(client: "Client", session_id: str, cleanup: bool) -> dict[str, Any]:
+    from ptyrpc.client import Outcome, PtyrpcError
+
+    try:
+        killed = client.kill(session_id, cleanup=cleanup)
+    except PtyrpcError as error:
+        details = {"code": error.code.name, "reason": error.reason, "message": error.message}
+        return {"id": session_id, "error": details}
+    return {"id": session_id, "outcome": Outcome.Name(killed.outcome), "session": killed.session}
+
+
+def _print_outcome(report: dict[str, Any]) -> None:
+    from ptyrpc.client.descriptions import state_of
+
+    if error := report.get("error"):
+        say(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
+        return
+    session, outcome = report["session"], report["outcome"].removeprefix("OUTCOME_")
+    words = [outcome.lower().replace("_", " ")]
+    if outcome != "KILLED" and session.HasField("exit"):
+        words.append(state_of(session))
+    if session.exit.survivors:
+        words.append(f"would not die: {', '.join(map(str, session.exit.survivors))}")
+    print(visible(f"{report['id']}: {'; '.join(words)}"), flush=True)

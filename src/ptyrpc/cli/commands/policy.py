@@ -1,0 +1,49 @@
+"""`ptyrpc policy` shows how the permission rules would decide an action."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from ptyrpc.cli import options as opt
+from ptyrpc.errors import StartupError
+from ptyrpc.text import quoted, visible
+
+policy = typer.Typer(help="Try out permission rules.", no_args_is_help=True)
+
+
+@policy.command("check")
+def check_policy(
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="-- COMMAND...", help="An argv, or the action's resources."),
+    ],
+    config_file: opt.ConfigFile = None,
+    principal: Annotated[str | None, typer.Option(help="Add this principal's rules.")] = None,
+    action: Annotated[
+        str, typer.Option(help="spawn, input, env, external_directory or kill.")
+    ] = "spawn",
+    command: Annotated[str, typer.Option(help="For input: the session's command line.")] = "",
+) -> None:
+    """Say which rule decides, and why. Exits with 0 for allow, 3 for ask and 4 for deny."""
+    from ptyrpc.access.rules import ACTIONS, decide, explain, strictest
+    from ptyrpc.config.loading import find_config, load_config
+
+    in_force = load_config(find_config(config_file)).policy()
+    checked = next((known for known in ACTIONS if known == action), None)
+    if checked is None:
+        raise StartupError(f"--action {quoted(action)} is not one of {', '.join(ACTIONS)}")
+    if principal and not in_force.named(principal):
+        raise StartupError(f"--principal {quoted(principal)} is not in the config")
+    words = [word.encode(errors="replace").decode() for word in words]
+    resources = {
+        "spawn": [shlex.join(words)],
+        "kill": [shlex.join(words)],
+        "input": [" ".join(words)],
+    }
+    rules = in_force.rules_for(principal or "")
+    rulings = [decide(rules, checked, text, command) for text in resources.get(checked, words)]
+    for ruling in rulings:
+        typer.echo(visible(f"{ruling.effect}: {checked} {ruling.resource}"))
+        typer.echo(visible(f"  {explain(ruling, checked, has_rules=rules is not None)}"))
+    raise typer.Exit({"allow": 0, "ask": 3, "deny": 4}[strictest(rulings).effect])

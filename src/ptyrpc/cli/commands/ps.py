@@ -1,0 +1,35 @@
+"""`ptyrpc ps` opens the full-screen viewer in `ptyrpc.viewer`."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.extra_check import require_extra
+from ptyrpc.cli.messages import Failure
+
+if TYPE_CHECKING:
+    from ptyrpc.client import AsyncClient
+
+
+def ps(
+    address: opt.Address = None,
+    owner: Annotated[str | None, typer.Option(help="Show only this owner's sessions.")] = None,
+    node: opt.Node = None,
+) -> None:
+    """A live view of the sessions, their output and the pending asks."""
+    require_extra("textual", command="ps", extra="viewer")
+    if not (os.isatty(0) and os.isatty(1)):
+        raise Failure("ps needs a terminal; `ptyrpc list` works without one", 2)
+
+    async def view(client: "AsyncClient") -> int:
+        from ptyrpc.viewer.app import Viewer
+
+        viewer = Viewer(client, all_owners=owner is None)
+        await viewer.run_async()
+        return viewer.return_code or 0
+
+    # Whoever spawned a session is still owed its notice.
+    raise typer.Exit(Target(address, owner, node).run(view, auto_acknowledge=False, retry_for=1))

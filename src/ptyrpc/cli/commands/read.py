@@ -1,0 +1,77 @@
+"""`ptyrpc read` prints or searches a session's output as lines of clean text."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ptyrpc import limits
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import Failure, say
+
+if TYPE_CHECKING:
+    from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
+
+StreamName = StrEnum("StreamName", ["stdout", "stderr"])
+
+
+def read(
+    session_id: opt.SessionId,
+    pattern: Annotated[str, typer.Option(metavar="RE2", help="Only lines that match.")] = "",
+    ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i")] = False,
+    context: Annotated[int, typer.Option(help="Lines around each match.")] = 0,
+    offset: Annotated[int, typer.Option(help="Lines to skip.")] = 0,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
+    tail: Annotated[int | None, typer.Option(min=1, help="Only the last so many.")] = None,
+    stream: Annotated[StreamName | None, typer.Option(help="For a --pipes session.")] = None,
+    numbers: Annotated[bool, typer.Option("--numbers", "-n", help="Number the lines.")] = False,
+    as_json: opt.Json = False,
+    address: opt.Address = None,
+    owner: opt.Owner = None,
+    node: opt.Node = None,
+) -> None:
+    """Print a session's output as clean text, or search it. JSON is one page."""
+    if limit and tail:
+        raise Failure("give --limit or --tail, not both", 2)
+    with Target(address, owner, node).connect() as client:
+        from ptyrpc.cli.format import print_json
+        from ptyrpc.client import Stream
+        from ptyrpc.client.descriptions import counted, inert
+
+        page_at = partial(
+            client.read,
+            session_id,
+            limit=limit or tail or limits.READ_LINES,
+            tail=bool(tail),
+            pattern=pattern,
+            ignore_case=ignore_case,
+            context=context,
+            stream=Stream.Value(f"STREAM_{(stream or 'unspecified').upper()}"),
+        )
+        page = page_at(offset=offset)
+        if as_json:
+            print_json(page)
+            return
+        if page.first_offset > offset and not tail:
+            say(f"the first {counted(page.first_offset, 'line')} of output are no longer kept")
+        for line in page.lines if limit or tail else _all_lines(page, page_at):
+            number = f"{line.number}:" if numbers else ""
+            print(f"{number}{inert(line.text)}{' [line cut]' if line.truncated else ''}")
+        if limit and page.has_more and len(page.lines) < limit:
+            say(f"the reply stopped early; go on with --offset {page.next_offset}")
+
+
+def _all_lines(page: "ReadResponse", page_at: Callable[..., "ReadResponse"]) -> Iterator["Line"]:
+    """Up to where the output stood at first, so that a busy program cannot keep us for ever."""
+    end, shown = page.total_lines, 0
+    while True:
+        for line in page.lines:
+            if line.number > shown:  # The context of two pages can overlap.
+                shown = line.number
+                yield line
+        if not page.has_more or page.next_offset >= end:
+            return
+        page = page_at(offset=page.next_offset)

@@ -1,0 +1,59 @@
+"""`ptyrpc watch` streams a session's raw output, or the owner's exit notices."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import Failure
+from ptyrpc.text import visible
+
+if TYPE_CHECKING:
+    from ptyrpc.client import Client
+
+
+def watch(
+    session_id: Annotated[
+        str | None, typer.Argument(metavar="ID", autocompletion=opt.complete_session)
+    ] = None,
+    notices: Annotated[
+        bool, typer.Option("--notices", help="Follow the owner's exit notices instead.")
+    ] = False,
+    position: opt.Position = 0,
+    from_now: Annotated[bool, typer.Option("--from-now", help="Skip earlier output.")] = False,
+    as_json: opt.Json = False,
+    address: opt.Address = None,
+    owner: opt.Owner = None,
+    node: opt.Node = None,
+) -> None:
+    """Stream a session's raw output to its end, and exit as it did. JSON is an event a line."""
+    if bool(session_id) == notices:
+        raise Failure("give either a session's id or --notices", 2)
+    with Target(address, owner, node).connect() as client:
+        from ptyrpc.cli.format import print_json
+        from ptyrpc.cli.results import exit_status
+        from ptyrpc.cli.terminal.display import Display
+
+        if not session_id:
+            _print_notices(client, as_json)
+            return
+        with Display() as display:
+            for event in client.watch(session_id, position=position, from_now=from_now):
+                (print_json if as_json else display.show)(event)
+    raise typer.Exit(exit_status(event.exit.session))
+
+
+def _print_notices(client: "Client", as_json: bool) -> None:
+    from ptyrpc.cli.format import print_json
+    from ptyrpc.client.descriptions import state_of
+
+    for notice in client.notices():
+        if as_json:
+            print_json(notice)
+        else:
+            session = notice.session
+            last_line = f": {notice.last_line}" if notice.last_line else ""
+            print(visible(f"{session.id} ({session.title}) {state_of(session)}{last_line}"))
+            sys.stdout.flush()

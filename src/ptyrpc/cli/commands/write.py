@@ -1,0 +1,70 @@
+"""`ptyrpc write` sends input to a session."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from ptyrpc import limits
+from ptyrpc.cli import options as opt
+from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.messages import Failure
+
+
+def write(
+    session_id: opt.SessionId,
+    text: Annotated[str, typer.Argument(help="Typed as it is; no newline is added.")] = "",
+    enter: Annotated[bool, typer.Option("--enter", help="Press Enter last.")] = False,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", "-k", help="After the text: Tab, Up, C-c and so on. Repeatable."),
+    ] = None,
+    escaped: Annotated[
+        bool, typer.Option("--escaped", help=r"Decode \n, \r, \t, \\, \xNN and \uNNNN.")
+    ] = False,
+    stdin: Annotated[
+        bool, typer.Option("--stdin", help="Take the text from stdin, as for a password.")
+    ] = False,
+    paste: Annotated[bool, typer.Option("--paste", help="Send the text as a paste.")] = False,
+    pattern: opt.Pattern = "",
+    literals: opt.Literals = None,
+    idle: opt.Idle = None,
+    input_wanted: opt.InputWanted = False,
+    wait: opt.Patience = None,
+    as_json: opt.Json = False,
+    address: opt.Address = None,
+    owner: opt.Owner = None,
+    node: opt.Node = None,
+) -> None:
+    """Type into a session. With a waiting option, print what it answers."""
+    pressed = [*(keys or ()), *(["Enter"] if enter else ())]
+    if stdin and text:
+        raise Failure("give the text as an argument or with --stdin, not both", 2)
+    if not (text or stdin or pressed):
+        raise Failure("there is nothing to type; give text, --key, --enter or --stdin", 2)
+    with Target(address, owner, node).connect() as client:
+        from ptyrpc.cli.format import print_json
+        from ptyrpc.cli.results import report_wait
+
+        data = _read_stdin() if stdin else os.fsencode(text)
+        until = opt.until(pattern, literals, idle, input_wanted, wait)
+        written = client.write(
+            session_id,
+            b"" if escaped else data,
+            escaped=os.fsdecode(data) if escaped else "",
+            keys=pressed,
+            paste=paste,
+            wait=until,
+        )
+        if as_json:
+            print_json(written)
+        status = report_wait(written.result, until, None if as_json else sys.stdout) if until else 0
+    raise typer.Exit(status)
+
+
+def _read_stdin() -> bytes:
+    data = sys.stdin.buffer.read(limits.WRITE_BYTES + 1) if sys.stdin else b""
+    if len(data) > limits.WRITE_BYTES:
+        raise Failure(f"stdin holds more than the {limits.WRITE_BYTES} bytes that one write takes")
+    return data

@@ -1,0 +1,10 @@
+"""The check that an optional dependency is installed before a command needs it."""
+
+from importlib.util import find_spec
+
+from ptyrpc.cli.messages import Failure
+
+
+def require_extra(module: str, command: str, extra: str) -> None:
+    if not find_spec(module):
+        raise Failure(f"{command} needs an extra; install it with: pip install 'ptyrpc[{extra}]'")
