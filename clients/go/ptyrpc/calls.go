@@ -31,7 +31,7 @@ func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*pt
 	}
 	c.learnNode(nodeOf(response.GetSession().GetId()))
 	// Without Wait the caller expects no end here, however quick the command, so its notice stays.
-	c.handOver(ctx, response.GetResult().GetSession())
+	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, nil
 }
 
@@ -40,14 +40,14 @@ func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*pt
 	request = copyOf(request)
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
 	response, err := call(ctx, c, c.stub.Write, request)
-	c.handOver(ctx, response.GetResult().GetSession())
+	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, err
 }
 
 // Read returns a page of output as lines of clean text, or searches it with Pattern.
 func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyrpcv1.ReadResponse, error) {
 	response, err := call(ctx, c, c.stub.Read, request)
-	c.handOver(ctx, response.GetSession())
+	c.acknowledgeExits(ctx, response.GetSession())
 	return response, err
 }
 
@@ -56,7 +56,7 @@ func (c *Client) Wait(ctx context.Context, request *ptyrpcv1.WaitRequest) (*ptyr
 	request = copyOf(request)
 	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
 	response, err := call(ctx, c, c.stub.Wait, request)
-	c.handOver(ctx, response.GetResult().GetSession())
+	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response.GetResult(), err
 }
 
@@ -74,7 +74,7 @@ func (c *Client) List(ctx context.Context, request *ptyrpcv1.ListRequest) ([]*pt
 		}
 		sessions = append(sessions, page.GetSessions()...)
 		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			c.handOver(ctx, sessions...)
+			c.acknowledgeExits(ctx, sessions...)
 			return sessions, nil
 		}
 	}
@@ -83,7 +83,7 @@ func (c *Client) List(ctx context.Context, request *ptyrpcv1.ListRequest) ([]*pt
 // Get returns one session.
 func (c *Client) Get(ctx context.Context, id string) (*ptyrpcv1.Session, error) {
 	response, err := call(ctx, c, c.stub.Get, &ptyrpcv1.GetRequest{Id: id})
-	c.handOver(ctx, response.GetSession())
+	c.acknowledgeExits(ctx, response.GetSession())
 	return response.GetSession(), err
 }
 
@@ -92,7 +92,7 @@ func (c *Client) Get(ctx context.Context, id string) (*ptyrpcv1.Session, error) 
 func (c *Client) Kill(ctx context.Context, request *ptyrpcv1.KillRequest) (*ptyrpcv1.KillResponse, error) {
 	// So that an id that never existed is not taken for one that an earlier attempt removed
 	if request.GetCleanup() {
-		if err := c.reach(ctx, request.GetId()); err != nil {
+		if err := c.awaitServer(ctx, request.GetId()); err != nil {
 			return nil, err
 		}
 	}
@@ -106,20 +106,20 @@ func (c *Client) Kill(ctx context.Context, request *ptyrpcv1.KillRequest) (*ptyr
 		gone := &ptyrpcv1.Session{Id: request.GetId()}
 		return &ptyrpcv1.KillResponse{Session: gone, Outcome: ptyrpcv1.Outcome_OUTCOME_ALREADY_ENDED}, nil
 	}
-	c.handOver(ctx, response.GetSession())
+	c.acknowledgeExits(ctx, response.GetSession())
 	return response, err
 }
 
 // Resize changes the terminal's size. The program gets SIGWINCH.
 func (c *Client) Resize(ctx context.Context, id string, size *ptyrpcv1.Size) (*ptyrpcv1.Session, error) {
 	response, err := call(ctx, c, c.stub.Resize, &ptyrpcv1.ResizeRequest{Id: id, Size: size})
-	c.handOver(ctx, response.GetSession())
+	c.acknowledgeExits(ctx, response.GetSession())
 	return response.GetSession(), err
 }
 
 // Signal sends a signal, such as "INT", to the foreground process group. It is never sent twice.
 func (c *Client) Signal(ctx context.Context, id, name string) error {
-	if err := c.reach(ctx, id); err != nil {
+	if err := c.awaitServer(ctx, id); err != nil {
 		return err
 	}
 	_, err := c.stub.Signal(ctx, &ptyrpcv1.SignalRequest{Id: id, Signal: name})

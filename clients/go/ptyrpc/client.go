@@ -22,7 +22,7 @@ type Client struct {
 	options Options
 	conn    *grpc.ClientConn
 	stub    ptyrpcv1.PtyServiceClient
-	ends    ends
+	notices noticeTracker
 
 	nodeMutex sync.Mutex
 	node      string
@@ -31,7 +31,7 @@ type Client struct {
 
 // NewClient checks the options and returns a client, which connects at its first call.
 func NewClient(options Options) (*Client, error) {
-	c := &Client{ends: ends{told: map[string]bool{}, owed: map[string]bool{}}}
+	c := &Client{notices: noticeTracker{delivered: map[string]bool{}, unacknowledged: map[string]bool{}}}
 	if err := c.open(options); err != nil {
 		return nil, fmt.Errorf("ptyrpc: %w", err)
 	}
@@ -70,7 +70,7 @@ func (c *Client) open(options Options) (err error) {
 
 // Close sends acknowledgements still owed, then cancels open calls. Sessions run on.
 func (c *Client) Close() error {
-	c.settle(context.Background())
+	c.flushAcknowledgements(context.Background())
 	return c.conn.Close()
 }
 

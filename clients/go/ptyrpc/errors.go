@@ -55,7 +55,7 @@ func ReasonOf(err error) string {
 }
 
 // typed turns an error from gRPC into an [*Error]. Others, such as io.EOF, pass through.
-func (c *Client) typed(ctx context.Context, err error) error {
+func (c *Client) convertError(ctx context.Context, err error) error {
 	s, ok := status.FromError(err)
 	if err == nil || !ok {
 		return err
@@ -80,7 +80,7 @@ func (c *Client) typed(ctx context.Context, err error) error {
 
 // abandoned is the error of a call whose context has ended; last is the failure that it was
 // waiting out, if any.
-func abandoned(ctx context.Context, last *Error) error {
+func contextError(ctx context.Context, last *Error) error {
 	s := status.FromContextError(ctx.Err())
 	failure := &Error{Code: s.Code(), Message: s.Message(), cause: ctx.Err()}
 	if last != nil {

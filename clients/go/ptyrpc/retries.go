@@ -18,7 +18,7 @@ const (
 	longestPause = time.Second
 	defaultWait  = 30 * time.Second
 	// An attempt that lasted this long had reached the server.
-	established = time.Second
+	connectedAfter = time.Second
 )
 
 // retries paces one call's attempts. Its time runs from the first failure, not the call's start.
@@ -47,7 +47,7 @@ func (r *retries) pauseAfter(ctx context.Context, err error) error {
 		r.pause = min(2*r.pause, longestPause)
 		return nil
 	case <-ctx.Done():
-		return abandoned(ctx, failure)
+		return contextError(ctx, failure)
 	}
 }
 
@@ -73,7 +73,7 @@ func call[Request, Response any](ctx context.Context, c *Client, method unary[Re
 			return response, nil
 		}
 		if lasted := time.Since(began); waitLeft > 0 {
-			if lasted > established {
+			if lasted > connectedAfter {
 				retries.reset()
 			}
 			waitLeft -= lasted
@@ -86,7 +86,7 @@ func call[Request, Response any](ctx context.Context, c *Client, method unary[Re
 }
 
 // reach waits out any outage with a harmless call, ahead of one that is not.
-func (c *Client) reach(ctx context.Context, id string) error {
+func (c *Client) awaitServer(ctx context.Context, id string) error {
 	_, err := call(ctx, c, c.stub.Get, &ptyrpcv1.GetRequest{Id: id})
 	return err
 }

@@ -73,7 +73,7 @@ func idOf(request any) string {
 
 func (c *Client) interceptUnary(ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	return c.typed(ctx, invoke(c.outgoing(ctx, request), method, request, reply, conn, options...))
+	return c.convertError(ctx, invoke(c.outgoing(ctx, request), method, request, reply, conn, options...))
 }
 
 func (c *Client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
@@ -100,16 +100,16 @@ func (s *routedStream) start(request any) (err error) {
 	if s.ClientStream == nil {
 		s.ClientStream, err = s.open(request)
 	}
-	return s.client.typed(s.ctx, err)
+	return s.client.convertError(s.ctx, err)
 }
 
 func (s *routedStream) SendMsg(request any) error {
 	if err := s.start(request); err != nil {
 		return err
 	}
-	return s.client.typed(s.ctx, s.ClientStream.SendMsg(request))
+	return s.client.convertError(s.ctx, s.ClientStream.SendMsg(request))
 }
 
 func (s *routedStream) RecvMsg(response any) error {
-	return s.client.typed(s.ctx, s.ClientStream.RecvMsg(response))
+	return s.client.convertError(s.ctx, s.ClientStream.RecvMsg(response))
 }

@@ -24,10 +24,10 @@ func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter
 			}
 			// Acknowledged after the loop's body, so that a process that dies in it is told again.
 			more := true
-			if isNews := c.ends.tell(ended.GetId()); isNews || !request.Notices {
+			if isNew := c.notices.markDelivered(ended.GetId()); isNew || !request.Notices {
 				more = yield(event, nil)
 			}
-			c.settle(ctx)
+			c.flushAcknowledgements(ctx)
 			return more
 		}
 		if err := c.follow(ctx, request, deliver); err != nil {
@@ -102,7 +102,7 @@ func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchRespo
 			return nil
 		}
 	}
-	return abandoned(ctx, nil)
+	return contextError(ctx, nil)
 }
 
 func (w *watcher) startedAt(header []string) {

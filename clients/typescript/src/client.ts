@@ -1,14 +1,15 @@
+import { Admin } from "./admin.js";
 import { Connection, nodeOf, type CallOptions } from "./connection.js";
-import { Ends } from "./ends.js";
 import { PtyrpcError } from "./errors.js";
 import * as pb from "./gen/ptyrpc/v1/pty_service.js";
 import { Session, Size } from "./gen/ptyrpc/v1/session.js";
 import type { WaitResult } from "./gen/ptyrpc/v1/wait.js";
-import { Admin, Permissions } from "./operators.js";
+import { NoticeTracker } from "./notices.js";
+import { Permissions } from "./permissions.js";
 import * as requests from "./requests.js";
 import { Retries } from "./retries.js";
 import { resolveSettings, type ClientOptions } from "./settings.js";
-import { follow, type WatchEvent } from "./watching.js";
+import { follow, type WatchEvent } from "./watch.js";
 
 const service = pb.PtyServiceService;
 
@@ -36,7 +37,7 @@ export class Client {
   readonly owner: string;
   readonly #retryMs: number;
   readonly #connection: Connection;
-  readonly #ends: Ends;
+  readonly #notices: NoticeTracker;
 
   constructor(options: ClientOptions = {}) {
     const settings = resolveSettings(options);
@@ -44,7 +45,7 @@ export class Client {
     this.owner = settings.owner;
     this.#retryMs = settings.retryMs;
     this.#connection = new Connection(settings);
-    this.#ends = new Ends(this.#connection, settings);
+    this.#notices = new NoticeTracker(this.#connection, settings);
     this.permissions = new Permissions(this.#connection);
     this.admin = new Admin(this.#connection);
   }
@@ -71,7 +72,7 @@ export class Client {
     const response = (await this.#retries(options).call(service.spawn, request)) as Spawned;
     this.#connection.node ||= nodeOf(response.session.id);
     // Without `wait` the caller expects no end here, however quick the command, so its notice stays.
-    await this.#handOver(response.result?.session);
+    await this.#acknowledgeExits(response.result?.session);
     return response;
   }
 
@@ -85,7 +86,7 @@ export class Client {
     const options = requests.writeOptions(input);
     const request = requests.writeRequest(id, options);
     const response = await this.#retries(options).call(service.write, request, id);
-    await this.#handOver(response.result?.session);
+    await this.#acknowledgeExits(response.result?.session);
     return response;
   }
 
@@ -94,7 +95,7 @@ export class Client {
     requests.requireSearch(options);
     const request = pb.ReadRequest.fromPartial({ ...options, id });
     const response = await this.#retries(options).call(service.read, request, id);
-    await this.#handOver(response.session);
+    await this.#acknowledgeExits(response.session);
     return response as With<pb.ReadResponse, "session">;
   }
 
@@ -102,7 +103,7 @@ export class Client {
   async wait(id: string, options: requests.WaitOptions = {}): Promise<Waited> {
     const request = { id, position: options.position ?? 0, wait: requests.waitCondition(options) };
     const { result } = await this.#retries(options).call(service.wait, request, id);
-    await this.#handOver(result?.session);
+    await this.#acknowledgeExits(result?.session);
     return result as Waited;
   }
 
@@ -114,7 +115,7 @@ export class Client {
     requests.requireSearch(options);
     const request = pb.WatchRequest.fromPartial({ ...options, id });
     for await (const event of this.#follow(request, options)) {
-      if (event.type === "exit") yield* this.#tell(event);
+      if (event.type === "exit") yield* this.#yieldThenAcknowledge(event);
       else yield event;
     }
   }
@@ -124,15 +125,15 @@ export class Client {
     await this.#pinNode(options);
     for await (const event of this.#follow(pb.WatchRequest.create({ notices: true }), options)) {
       if (event.type !== "exit" || !event.session) continue;
-      if (this.#ends.wasTold(event.session.id)) await this.#ends.settle();
-      else yield* this.#tell(pb.ExitEvent.create(event) as Notice);
+      if (this.#notices.wasDelivered(event.session.id)) await this.#notices.flushAcknowledgements();
+      else yield* this.#yieldThenAcknowledge(pb.ExitEvent.create(event) as Notice);
     }
   }
 
   /** Discards these sessions' notices unseen. */
   async acknowledge(ids: readonly string[], options: CallOptions = {}): Promise<void> {
     requests.requireStrings("ids", ids);
-    await this.#ends.acknowledge(ids, options.signal);
+    await this.#notices.acknowledge(ids, options.signal);
   }
 
   /** Returns the owner's sessions from every page, oldest first. */
@@ -145,13 +146,13 @@ export class Client {
       sessions.push(...page.sessions);
       request.pageToken = page.nextPageToken;
     } while (request.pageToken);
-    await this.#handOver(...sessions);
+    await this.#acknowledgeExits(...sessions);
     return sessions;
   }
 
   async get(id: string, options: CallOptions = {}): Promise<Session> {
     const { session } = await this.#retries(options).call(service.get, { id }, id);
-    await this.#handOver(session);
+    await this.#acknowledgeExits(session);
     return session as Session;
   }
 
@@ -162,14 +163,14 @@ export class Client {
   async kill(id: string, options: requests.KillOptions = {}): Promise<Killed> {
     const request = pb.KillRequest.fromPartial({ ...options, id });
     // So that an id that never existed is not taken for one that an earlier attempt removed
-    if (request.cleanup) await this.#reach(id, options);
+    if (request.cleanup) await this.#awaitServer(id, options);
     const attempts = { repeated: false };
     try {
       const retries = this.#retries(options);
       const response = await retries.call(service.kill, request, id, () => {
         attempts.repeated = true;
       });
-      await this.#handOver(response.session);
+      await this.#acknowledgeExits(response.session);
       return response as Killed;
     } catch (error) {
       const gone = error instanceof PtyrpcError && error.reason === "SESSION_NOT_FOUND";
@@ -183,13 +184,13 @@ export class Client {
   async resize(id: string, size: Size, options: CallOptions = {}): Promise<Session> {
     const request = { id, size: Size.fromPartial(size) };
     const { session } = await this.#retries(options).call(service.resize, request, id);
-    await this.#handOver(session);
+    await this.#acknowledgeExits(session);
     return session as Session;
   }
 
   /** Sends a signal, such as `INT`, to the foreground process group. It is never sent twice. */
   async signal(id: string, name: string, options: CallOptions = {}): Promise<void> {
-    await this.#reach(id, options);
+    await this.#awaitServer(id, options);
     await this.#connection.unary(service.signal, { id, signal: name }, id, options.signal);
   }
 
@@ -214,7 +215,7 @@ export class Client {
 
   /** Sends acknowledgements still owed, then cancels open calls. Sessions run on. */
   async close(): Promise<void> {
-    await this.#ends.settle();
+    await this.#notices.flushAcknowledgements();
     this.#connection.close();
   }
 
@@ -236,21 +237,21 @@ export class Client {
   }
 
   /** Waits out any outage with a harmless call, ahead of one that is not. */
-  async #reach(id: string, options: CallOptions): Promise<void> {
+  async #awaitServer(id: string, options: CallOptions): Promise<void> {
     await this.#retries(options).call(service.get, { id }, id);
   }
 
-  async #handOver(...sessions: (Session | undefined)[]): Promise<void> {
-    if (this.#ends.record(sessions)) await this.#ends.settle();
+  async #acknowledgeExits(...sessions: (Session | undefined)[]): Promise<void> {
+    if (this.#notices.markDelivered(sessions)) await this.#notices.flushAcknowledgements();
   }
 
   /** Acknowledges after the loop's body, so that a process that dies in it is told again. */
-  async *#tell<End extends pb.ExitEvent>(end: End): AsyncGenerator<End, void> {
-    const hasNotice = this.#ends.record([end.session]);
+  async *#yieldThenAcknowledge<End extends pb.ExitEvent>(end: End): AsyncGenerator<End, void> {
+    const hasNotice = this.#notices.markDelivered([end.session]);
     try {
       yield end;
     } finally {
-      if (hasNotice) await this.#ends.settle();
+      if (hasNotice) await this.#notices.flushAcknowledgements();
     }
   }
 }

@@ -1,10 +1,11 @@
 export { status as Code } from "@grpc/grpc-js";
 
 export { defaultAddress } from "./addresses.js";
+export type { Admin, DrainOptions } from "./admin.js";
 export { Client, type Killed, type Notice, type Spawned, type Waited } from "./client.js";
 export type { CallOptions } from "./connection.js";
 export { PtyrpcError } from "./errors.js";
-export type { Admin, AnswerOptions, AskEvent, DrainOptions, Permissions } from "./operators.js";
+export type { AnswerOptions, AskEvent, Permissions } from "./permissions.js";
 export type {
   KillOptions,
   ListOptions,
@@ -16,7 +17,7 @@ export type {
   WriteOptions,
 } from "./requests.js";
 export type { ClientOptions, TlsOptions } from "./settings.js";
-export type { WatchEvent } from "./watching.js";
+export type { WatchEvent } from "./watch.js";
 
 export { Decision, type Approval, type Ask } from "./gen/ptyrpc/v1/permission_service.js";
 export { Outcome, type Line } from "./gen/ptyrpc/v1/pty_service.js";

@@ -7,7 +7,7 @@ const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
 const DEFAULT_WAIT_MS = 30_000;
 // An attempt that lasted this long had reached the server.
-const ESTABLISHED_MS = 1000;
+const CONNECTED_AFTER_MS = 1000;
 
 /** Paces one call's attempts. Its time runs from the first failure, not from the call's start. */
 export class Retries {
@@ -51,7 +51,7 @@ export class Retries {
       } catch (error) {
         const lasted = performance.now() - began;
         if (wait && waitLeft > 0) {
-          if (lasted > ESTABLISHED_MS) this.reset();
+          if (lasted > CONNECTED_AFTER_MS) this.reset();
           waitLeft -= lasted;
           request = { ...request, wait: { ...wait, timeout: toDuration(Math.max(waitLeft, 1)) } };
         }

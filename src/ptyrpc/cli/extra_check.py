@@ -2,9 +2,11 @@
 
 from importlib.util import find_spec
 
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.diagnostics import CommandError
 
 
 def require_extra(module: str, command: str, extra: str) -> None:
     if not find_spec(module):
-        raise Failure(f"{command} needs an extra; install it with: pip install 'ptyrpc[{extra}]'")
+        raise CommandError(
+            f"{command} needs an extra; install it with: pip install 'ptyrpc[{extra}]'"
+        )

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptyrpc.addresses import ADDRESS_FILE, default_address, default_state_dir, unix_path
-from ptyrpc.cli.messages import Failure, say
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 
 # A server that is stopping holds its state directory for a moment after its socket has closed,
 # and one that is starting holds it before its socket is there.
-_HANDOVER_SECONDS = 5.0
+_STATE_DIR_WAIT_SECONDS = 5.0
 _STATE_DIR_IN_USE = "another server is using"
 _CONNECT_SECONDS = 5.0
 _UCRED = struct.Struct("iII")
@@ -36,7 +36,7 @@ def listener_on(path: Path) -> Listener | None:
         except (FileNotFoundError, ConnectionRefusedError):
             return None
         except OSError as error:
-            raise Failure(f"cannot connect to {path}: {error.strerror or error}") from None
+            raise CommandError(f"cannot connect to {path}: {error.strerror or error}") from None
         if sys.platform != "linux":
             return Listener(0, path.stat().st_uid)
         credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
@@ -55,7 +55,9 @@ def find() -> str | None:
     for address in addresses:
         if (path := unix_path(address)) and (listener := listener_on(path)):
             if listener.uid != os.getuid():
-                raise Failure(f"another user is listening on {path}; name a server with --address")
+                raise CommandError(
+                    f"another user is listening on {path}; name a server with --address"
+                )
             return address
     return None
 
@@ -69,18 +71,20 @@ def ensure() -> str:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (state_dir / "start.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # Of several commands at once, one starts it.
-            give_up_at = time.monotonic() + _HANDOVER_SECONDS
+            deadline = time.monotonic() + _STATE_DIR_WAIT_SECONDS
             while not (address := find()):
                 if (problem := _start(state_dir / "server.log")) is None:
-                    say(f"started a server on {default_address()}; `ptyrpc stop` ends it")
+                    print_diagnostic(
+                        f"started a server on {default_address()}; `ptyrpc stop` ends it"
+                    )
                     return default_address()
-                if _STATE_DIR_IN_USE in problem and time.monotonic() < give_up_at:
+                if _STATE_DIR_IN_USE in problem and time.monotonic() < deadline:
                     time.sleep(0.2)
                 elif not find():
-                    raise Failure(f"cannot start a server: {problem}")
+                    raise CommandError(f"cannot start a server: {problem}")
             return address
     except OSError as error:
-        raise Failure(f"cannot start a server: {error}") from None
+        raise CommandError(f"cannot start a server: {error}") from None
 
 
 def _start(log_file: Path) -> str | None:
@@ -101,5 +105,5 @@ def _start(log_file: Path) -> str | None:
                 return None
         status = server.wait()
         log.seek(logged_before)
-        last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return last_words.removeprefix("ptyrpc: ") or f"it exited with {status}; see {log_file}"
+        last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return last_line.removeprefix("ptyrpc: ") or f"it exited with {status}; see {log_file}"

@@ -30,7 +30,7 @@ from ptyrpc.cli.commands.token import token
 from ptyrpc.cli.commands.wait import wait
 from ptyrpc.cli.commands.watch import watch
 from ptyrpc.cli.commands.write import write
-from ptyrpc.cli.messages import Failure, say
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.errors import StartupError
 
 app = typer.Typer(
@@ -92,12 +92,12 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(prog_name="ptyrpc", standalone_mode=False))
-    except (Failure, StartupError) as error:
-        say(str(error))
-        sys.exit(error.status if isinstance(error, Failure) else 1)
+    except (CommandError, StartupError) as error:
+        print_diagnostic(str(error))
+        sys.exit(error.status if isinstance(error, CommandError) else 1)
     except typer.TyperException as error:
         if message := error.format_message():  # Empty where help has been shown instead.
-            say(f"{message.rstrip('.')}; see --help")
+            print_diagnostic(f"{message.rstrip('.')}; see --help")
         sys.exit(error.exit_code)
     except typer.Abort:
         sys.exit(1)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.config.units import parse_seconds
 from ptyrpc.text import quoted, visible
 
@@ -32,14 +32,14 @@ def _connection_option(name: str, help_text: str) -> Any:
 
 
 def complete_session(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
-    from ptyrpc.cli.connecting import Target
+    from ptyrpc.cli.connection import Target
 
     given = ctx.params.get
     target = Target(given("address"), given("owner"), given("node"), may_start=False)
     try:
         with target.connect(retry_for=0, auto_acknowledge=False) as client:
             return [(s.id, visible(s.title)) for s in client.list() if s.id.startswith(incomplete)]
-    except Failure:
+    except CommandError:
         return []
 
 
@@ -73,7 +73,7 @@ Description = Annotated[str, typer.Option(help="What it is for, shown to approve
 Pipes = Annotated[
     bool, typer.Option("--pipes", help="No terminal and no input; stderr is kept apart.")
 ]
-Lifetime = Annotated[float | None, span_option("End it after this long, such as 90 or 15m.")]
+SessionTimeout = Annotated[float | None, span_option("End it after this long, such as 90 or 15m.")]
 
 _WAITING = "Waiting"
 Pattern = Annotated[
@@ -89,7 +89,7 @@ Idle = Annotated[float | None, span_option("Until it is quiet this long.", panel
 InputWanted = Annotated[
     bool, typer.Option("--input-wanted", help="Until it waits for input.", rich_help_panel=_WAITING)
 ]
-Patience = Annotated[float | None, span_option("For at most this long: 30s.", panel=_WAITING)]
+WaitTimeout = Annotated[float | None, span_option("For at most this long: 30s.", panel=_WAITING)]
 
 
 def until(
@@ -117,7 +117,7 @@ def labels_from(entries: Iterable[str] | None) -> dict[str, str]:
     for entry in entries or ():
         name, equals, value = entry.partition("=")
         if not (name and equals):
-            raise Failure(f"--label {quoted(entry)} is not NAME=VALUE", 2)
+            raise CommandError(f"--label {quoted(entry)} is not NAME=VALUE", 2)
         labels[name] = value
     return labels
 
@@ -127,6 +127,6 @@ def env_from(entries: Iterable[str] | None) -> dict[str, str]:
     for entry in entries or ():
         name, equals, value = entry.partition("=")
         if not equals and name not in os.environ:
-            raise Failure(f"--env {quoted(name)} has no value and is not set here", 2)
+            raise CommandError(f"--env {quoted(name)} has no value and is not set here", 2)
         env[name] = value if equals else os.environ[name]
     return env

@@ -2,11 +2,11 @@
 
 from typing import TextIO
 
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.client import Reason, Session, Until, WaitResult
-from ptyrpc.client.descriptions import text_of, why_stopped
+from ptyrpc.client.descriptions import text_of, wait_reason_of
 
-_EXPIRED = 124  # As timeout(1) has it
+_WAIT_EXPIRED_STATUS = 124  # As timeout(1) has it
 
 
 def exit_status(session: Session) -> int:
@@ -18,8 +18,8 @@ def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> 
     if out:
         if text := text_of(result):
             print(text.removesuffix("\n"), file=out, flush=True)
-        say(f"{why_stopped(result)}; next position {result.position}")
+        print_diagnostic(f"{wait_reason_of(result)}; next position {result.position}")
     if result.reason == Reason.REASON_EXIT:
         match_missed = bool(until and (until.pattern or until.literals))
         return exit_status(result.session) or int(match_missed)
-    return _EXPIRED if result.reason == Reason.REASON_WAIT_EXPIRED else 0
+    return _WAIT_EXPIRED_STATUS if result.reason == Reason.REASON_WAIT_EXPIRED else 0

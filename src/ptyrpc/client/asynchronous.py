@@ -8,42 +8,42 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import calls, errors, oversight, steps, streams
-from ptyrpc.client.caller import CHANNEL_OPTIONS, Caller, methods_on
+from ptyrpc.client import admin_calls, calls, errors, steps, streams
+from ptyrpc.client.base_client import CHANNEL_OPTIONS, BaseClient, methods_on
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 def _unary(
-    call: Callable[Concatenate[Caller, P], steps.Steps[T]],
+    call: Callable[Concatenate[BaseClient, P], steps.Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(call, assigned=("__name__", "__doc__"))
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = await _Run(self, call(self, *args, **kwargs)).advance()
+        result: T = await _AsyncStepRunner(self, call(self, *args, **kwargs)).advance()
         return result
 
     return method
 
 
 def _streaming(
-    call: Callable[Concatenate[Caller, P], steps.Items[T]],
+    call: Callable[Concatenate[BaseClient, P], steps.Items[T]],
 ) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
     @wraps(call, assigned=("__name__", "__doc__"))
     async def method(
         self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
     ) -> AsyncGenerator[T, None]:
-        run = _Run(self, call(self, *args, **kwargs))
+        runner = _AsyncStepRunner(self, call(self, *args, **kwargs))
         try:
-            while emitted := await run.advance():
+            while emitted := await runner.advance():
                 yield emitted.item
         finally:
-            run.hang_up()
+            runner.cancel_stream()
 
     return method
 
 
-class AsyncClient(Caller):
+class AsyncClient(BaseClient):
     """An asyncio client for one owner. It belongs to the event loop of its first call."""
 
     _channel: grpc.aio.Channel | None = None
@@ -63,18 +63,18 @@ class AsyncClient(Caller):
     screen = _unary(calls.screen)
     close_owner = _unary(calls.close_owner)
     server_info = _unary(steps.server_info)
-    list_asks = _unary(oversight.list_asks)
+    list_asks = _unary(admin_calls.list_asks)
     watch_asks = _streaming(streams.watch_asks)
-    answer_ask = _unary(oversight.answer_ask)
-    list_approvals = _unary(oversight.list_approvals)
-    revoke_approval = _unary(oversight.revoke_approval)
-    drain = _unary(oversight.drain)
+    answer_ask = _unary(admin_calls.answer_ask)
+    list_approvals = _unary(admin_calls.list_approvals)
+    revoke_approval = _unary(admin_calls.revoke_approval)
+    drain = _unary(admin_calls.drain)
 
     async def close(self) -> None:
         """Send any acknowledgements that are due, and drop the connection. Sessions run on."""
         try:
-            await asyncio.gather(*self._asides)
-            await _Run(self, steps.catch_up(self)).advance()
+            await asyncio.gather(*self._background_tasks)
+            await _AsyncStepRunner(self, steps.flush_acknowledgements(self)).advance()
         finally:
             self._closed = True
             if self._channel:
@@ -87,7 +87,7 @@ class AsyncClient(Caller):
         await self.close()
 
     @cached_property
-    def _asides(self) -> set[asyncio.Task[None]]:
+    def _background_tasks(self) -> set[asyncio.Task[None]]:
         return set()
 
     def _method(self, name: str) -> Any:
@@ -104,7 +104,7 @@ class AsyncClient(Caller):
         return self._methods[name]
 
 
-class _Run:
+class _AsyncStepRunner:
     """One call's steps, and the stream that they have open."""
 
     def __init__(self, client: AsyncClient, call: Generator[Any, Any, Any]) -> None:
@@ -118,7 +118,7 @@ class _Run:
             step = next(self._call)
             while not isinstance(step, steps.Emit):
                 try:
-                    outcome = await self._take(step)
+                    outcome = await self._execute(step)
                 except errors.PtyrpcError as error:
                     step = self._call.throw(error)
                 else:
@@ -127,11 +127,11 @@ class _Run:
             return end.value
         return step
 
-    def hang_up(self) -> None:
+    def cancel_stream(self) -> None:
         if self._stream is not None:
             self._stream.cancel()
 
-    async def _take(self, step: steps.Step) -> Any:
+    async def _execute(self, step: steps.Step) -> Any:
         client = self._client
         try:
             match step:
@@ -144,10 +144,10 @@ class _Run:
                     return await self._stream.read() or None
                 case steps.Pause(seconds):
                     return await asyncio.sleep(seconds)
-                case steps.Aside(aside):
-                    task = asyncio.create_task(_Run(client, aside).advance())
-                    client._asides.add(task)
-                    return task.add_done_callback(client._asides.discard)
+                case steps.Background(background):
+                    task = asyncio.create_task(_AsyncStepRunner(client, background).advance())
+                    client._background_tasks.add(task)
+                    return task.add_done_callback(client._background_tasks.discard)
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
             raise failure from None

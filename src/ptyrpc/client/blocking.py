@@ -8,39 +8,39 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import calls, errors, oversight, steps, streams
-from ptyrpc.client.caller import CHANNEL_OPTIONS, Caller, methods_on
+from ptyrpc.client import admin_calls, calls, errors, steps, streams
+from ptyrpc.client.base_client import CHANNEL_OPTIONS, BaseClient, methods_on
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 def _unary(
-    call: Callable[Concatenate[Caller, P], steps.Steps[T]],
+    call: Callable[Concatenate[BaseClient, P], steps.Steps[T]],
 ) -> Callable[Concatenate["Client", P], T]:
     @wraps(call, assigned=("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _Run(self, call(self, *args, **kwargs)).advance()  # type: ignore[no-any-return]
+        return _BlockingStepRunner(self, call(self, *args, **kwargs)).advance()  # type: ignore[no-any-return]
 
     return method
 
 
 def _streaming(
-    call: Callable[Concatenate[Caller, P], steps.Items[T]],
+    call: Callable[Concatenate[BaseClient, P], steps.Items[T]],
 ) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
     @wraps(call, assigned=("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
-        run = _Run(self, call(self, *args, **kwargs))
+        runner = _BlockingStepRunner(self, call(self, *args, **kwargs))
         try:
-            while emitted := run.advance():
+            while emitted := runner.advance():
                 yield emitted.item
         finally:
-            run.hang_up()
+            runner.cancel_stream()
 
     return method
 
 
-class Client(Caller):
+class Client(BaseClient):
     """A blocking client for one owner. Threads may share it."""
 
     _channel: grpc.Channel | None = None
@@ -60,16 +60,16 @@ class Client(Caller):
     screen = _unary(calls.screen)
     close_owner = _unary(calls.close_owner)
     server_info = _unary(steps.server_info)
-    list_asks = _unary(oversight.list_asks)
+    list_asks = _unary(admin_calls.list_asks)
     watch_asks = _streaming(streams.watch_asks)
-    answer_ask = _unary(oversight.answer_ask)
-    list_approvals = _unary(oversight.list_approvals)
-    revoke_approval = _unary(oversight.revoke_approval)
-    drain = _unary(oversight.drain)
+    answer_ask = _unary(admin_calls.answer_ask)
+    list_approvals = _unary(admin_calls.list_approvals)
+    revoke_approval = _unary(admin_calls.revoke_approval)
+    drain = _unary(admin_calls.drain)
 
     def close(self) -> None:
         """Drop the connection, which fails any call in progress. Sessions run on."""
-        _Run(self, steps.catch_up(self)).advance()
+        _BlockingStepRunner(self, steps.flush_acknowledgements(self)).advance()
         with self._lock:
             self._closed = True
         if self._channel:
@@ -96,7 +96,7 @@ class Client(Caller):
         return self._methods[name]
 
 
-class _Run:
+class _BlockingStepRunner:
     """One call's steps, and the stream that they have open."""
 
     def __init__(self, client: Client, call: Generator[Any, Any, Any]) -> None:
@@ -110,7 +110,7 @@ class _Run:
             step = next(self._call)
             while not isinstance(step, steps.Emit):
                 try:
-                    outcome = self._take(step)
+                    outcome = self._execute(step)
                 except errors.PtyrpcError as error:
                     step = self._call.throw(error)
                 else:
@@ -119,11 +119,11 @@ class _Run:
             return end.value
         return step
 
-    def hang_up(self) -> None:
+    def cancel_stream(self) -> None:
         if self._stream is not None:
             self._stream.cancel()
 
-    def _take(self, step: steps.Step) -> Any:
+    def _execute(self, step: steps.Step) -> Any:
         client = self._client
         try:
             match step:
@@ -136,8 +136,8 @@ class _Run:
                     return next(self._stream, None)
                 case steps.Pause(seconds):
                     return time.sleep(seconds)
-                case steps.Aside(aside):
-                    return _Run(client, aside).advance()
+                case steps.Background(background):
+                    return _BlockingStepRunner(client, background).advance()
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
             raise failure from None

@@ -6,15 +6,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from ptyrpc import limits
-from ptyrpc.client.caller import Caller, File
+from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.errors import NotFoundError, UnavailableError
 from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
+from ptyrpc.client.settings import File
 from ptyrpc.client.steps import (
     Backoff,
     Steps,
     Unary,
+    acknowledge_exits,
     by_node,
-    handing_over,
     paged,
     pin_node,
     retried,
@@ -26,7 +27,7 @@ from ptyrpc.v1.wait_pb2 import WaitResult
 
 
 def spawn(
-    caller: Caller,
+    client: BaseClient,
     command: File,
     *args: File,
     description: str = "",
@@ -62,16 +63,16 @@ def spawn(
         wait=condition(wait),
         request_id=request_id or secrets.token_hex(16),
     )
-    yield from pin_node(caller)
-    response: pb2.SpawnResponse = yield from retried(caller, "Spawn", request)
-    caller._pin(node_of(response.session.id))
+    yield from pin_node(client)
+    response: pb2.SpawnResponse = yield from retried(client, "Spawn", request)
+    client._pin(node_of(response.session.id))
     # A quick command may have ended already, but one who did not wait is counting on the notice.
-    yield from handing_over(caller, [response.result.session])
+    yield from acknowledge_exits(client, [response.result.session])
     return response
 
 
 def write(
-    caller: Caller,
+    client: BaseClient,
     session_id: str,
     data: str | bytes = "",
     *,
@@ -92,13 +93,13 @@ def write(
         wait=condition(wait),
         request_id=request_id or secrets.token_hex(16),
     )
-    response: pb2.WriteResponse = yield from retried(caller, "Write", request, session_id)
-    yield from handing_over(caller, [response.result.session])
+    response: pb2.WriteResponse = yield from retried(client, "Write", request, session_id)
+    yield from acknowledge_exits(client, [response.result.session])
     return response
 
 
 def read(
-    caller: Caller,
+    client: BaseClient,
     session_id: str,
     *,
     offset: int = 0,
@@ -121,30 +122,30 @@ def read(
         context=context,
         stream=stream,
     )
-    response: pb2.ReadResponse = yield from retried(caller, "Read", request, session_id)
-    yield from handing_over(caller, [response.session])
+    response: pb2.ReadResponse = yield from retried(client, "Read", request, session_id)
+    yield from acknowledge_exits(client, [response.session])
     return response
 
 
 def wait(
-    caller: Caller, session_id: str, until: Until | None = None, *, position: int = 0
+    client: BaseClient, session_id: str, until: Until | None = None, *, position: int = 0
 ) -> Steps[WaitResult]:
     """Wait for `until`, or up to 30 s for the end, looking at the output from `position` on."""
     wanted = condition(until or Until())
     request = build(pb2.WaitRequest, id=session_id, position=position, wait=wanted)
-    response: pb2.WaitResponse = yield from retried(caller, "Wait", request, session_id)
-    yield from handing_over(caller, [response.result.session])
+    response: pb2.WaitResponse = yield from retried(client, "Wait", request, session_id)
+    yield from acknowledge_exits(client, [response.result.session])
     return response.result
 
 
-def acknowledge(caller: Caller, *session_ids: str) -> Steps[None]:
+def acknowledge(client: BaseClient, *session_ids: str) -> Steps[None]:
     """Discard these sessions' exit notices."""
     for ids in by_node(session_ids):
-        yield from retried(caller, "Acknowledge", build(pb2.AcknowledgeRequest, ids=ids), ids[0])
+        yield from retried(client, "Acknowledge", build(pb2.AcknowledgeRequest, ids=ids), ids[0])
 
 
 def list_sessions(
-    caller: Caller,
+    client: BaseClient,
     *,
     statuses: Sequence[Status.ValueType] = (),
     labels: Mapping[str, str] | None = None,
@@ -152,29 +153,29 @@ def list_sessions(
 ) -> Steps[list[Session]]:
     """Get the owner's sessions that have one of `statuses` and all `labels`, oldest first."""
     request = build(pb2.ListRequest, statuses=statuses, labels=labels, all_owners=all_owners)
-    sessions = yield from paged(caller, "List", request, "sessions")
-    yield from handing_over(caller, sessions)
+    sessions = yield from paged(client, "List", request, "sessions")
+    yield from acknowledge_exits(client, sessions)
     return sessions
 
 
-def get(caller: Caller, session_id: str) -> Steps[Session]:
+def get(client: BaseClient, session_id: str) -> Steps[Session]:
     """Get a session as it now stands."""
     request = build(pb2.GetRequest, id=session_id)
-    response: pb2.GetResponse = yield from retried(caller, "Get", request, session_id)
-    yield from handing_over(caller, [response.session])
+    response: pb2.GetResponse = yield from retried(client, "Get", request, session_id)
+    yield from acknowledge_exits(client, [response.session])
     return response.session
 
 
-def kill(caller: Caller, session_id: str, *, cleanup: bool = False) -> Steps[pb2.KillResponse]:
+def kill(client: BaseClient, session_id: str, *, cleanup: bool = False) -> Steps[pb2.KillResponse]:
     """End a session and all its processes. With `cleanup`, also remove it and its output.
 
     If a retry finds that an earlier attempt has removed it, the reply's session has only its id.
     """
-    request, backoff = build(pb2.KillRequest, id=session_id, cleanup=cleanup), Backoff(caller)
+    request, backoff = build(pb2.KillRequest, id=session_id, cleanup=cleanup), Backoff(client)
     may_be_removed = False
     while True:
         try:
-            response: pb2.KillResponse = yield Unary("Kill", request, caller._metadata(session_id))
+            response: pb2.KillResponse = yield Unary("Kill", request, client._metadata(session_id))
         except UnavailableError as error:
             may_be_removed = cleanup
             yield backoff.after(error)
@@ -184,34 +185,34 @@ def kill(caller: Caller, session_id: str, *, cleanup: bool = False) -> Steps[pb2
             gone = Session(id=session_id)
             return pb2.KillResponse(session=gone, outcome=pb2.OUTCOME_ALREADY_ENDED)
         else:
-            yield from handing_over(caller, [response.session])
+            yield from acknowledge_exits(client, [response.session])
             return response
 
 
-def resize(caller: Caller, session_id: str, *, rows: int, columns: int) -> Steps[Session]:
+def resize(client: BaseClient, session_id: str, *, rows: int, columns: int) -> Steps[Session]:
     """Change the terminal's size. The program gets SIGWINCH."""
     request = build(pb2.ResizeRequest, id=session_id, size=size(rows, columns))
-    response: pb2.ResizeResponse = yield from retried(caller, "Resize", request, session_id)
-    yield from handing_over(caller, [response.session])
+    response: pb2.ResizeResponse = yield from retried(client, "Resize", request, session_id)
+    yield from acknowledge_exits(client, [response.session])
     return response.session
 
 
-def signal(caller: Caller, session_id: str, name: str) -> Steps[None]:
+def signal(client: BaseClient, session_id: str, name: str) -> Steps[None]:
     """Send a signal such as "INT" to the foreground process group. It is sent at most once."""
     request = build(pb2.SignalRequest, id=session_id, signal=name)
     # A harmless call sits out any outage first.
-    yield from retried(caller, "Get", pb2.GetRequest(id=session_id), session_id)
-    yield Unary("Signal", request, caller._metadata(session_id))
+    yield from retried(client, "Get", pb2.GetRequest(id=session_id), session_id)
+    yield Unary("Signal", request, client._metadata(session_id))
 
 
-def screen(caller: Caller, session_id: str) -> Steps[pb2.GetScreenResponse]:
+def screen(client: BaseClient, session_id: str) -> Steps[pb2.GetScreenResponse]:
     """Get what the terminal shows now, or showed at the end."""
     request = build(pb2.GetScreenRequest, id=session_id)
-    response: pb2.GetScreenResponse = yield from retried(caller, "GetScreen", request, session_id)
+    response: pb2.GetScreenResponse = yield from retried(client, "GetScreen", request, session_id)
     return response
 
 
-def close_owner(caller: Caller) -> Steps[None]:
+def close_owner(client: BaseClient) -> Steps[None]:
     """End and remove all that the owner has. Only the owner "default" can spawn again soon."""
-    yield from pin_node(caller)
-    yield from retried(caller, "CloseOwner", pb2.CloseOwnerRequest())
+    yield from pin_node(client)
+    yield from retried(client, "CloseOwner", pb2.CloseOwnerRequest())

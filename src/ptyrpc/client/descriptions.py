@@ -11,7 +11,7 @@ from ptyrpc.client import Ask, Cause, Reason, Session, Status, WaitResult
 from ptyrpc.text import visible
 
 # Controls but for tab and newline, and the marks that reorder text
-_ACTIVE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CAUSES = {
     Cause.CAUSE_TIMEOUT: "timed out",
     Cause.CAUSE_OWNER_CLOSED: "owner closed",
@@ -20,9 +20,9 @@ _CAUSES = {
 }
 
 
-def inert(output: str) -> str:
+def escape_controls(output: str) -> str:
     """A program's clean text, with its layout kept."""
-    return _ACTIVE.sub(lambda found: visible(found[0]), output)
+    return _CONTROL_CHARACTERS.sub(lambda found: visible(found[0]), output)
 
 
 def counted(count: int, noun: str) -> str:
@@ -55,7 +55,7 @@ def runtime_of(session: Session) -> str:
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
-def why_stopped(result: WaitResult) -> str:
+def wait_reason_of(result: WaitResult) -> str:
     if result.reason == Reason.REASON_EXIT:
         return state_of(result.session)
     return {
@@ -68,7 +68,7 @@ def why_stopped(result: WaitResult) -> str:
 
 def text_of(result: WaitResult) -> str:
     """A wait's text, with a line wherever some of it is missing."""
-    lines = inert(result.text).split("\n")
+    lines = escape_controls(result.text).split("\n")
     if result.omitted_lines:
         omitted = counted(result.omitted_lines, "line")
         lines.insert(result.head_lines, f"[{omitted} omitted, from offset {result.omitted_offset}]")

@@ -82,7 +82,7 @@ _CLASSES = {
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
 }
 # How a call that is cut off looks, depending on when that happens and on any proxy in between.
-_CUT_OFF = {
+_CONNECTION_LOST = {
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.INTERNAL,
     grpc.StatusCode.UNKNOWN,
@@ -94,7 +94,7 @@ def from_rpc(error: Any, address: str) -> PtyrpcError:
     """The typed form of a `grpc.RpcError`, from a blocking channel or an asyncio one."""
     code, message = error.code(), error.details() or "the call failed"
     reason, metadata = _error_info(error)
-    if not reason and code in _CUT_OFF:
+    if not reason and code in _CONNECTION_LOST:
         return unreachable(address, message)
     return _CLASSES.get(code, PtyrpcError)(code, message, reason, metadata)
 

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from ptyrpc import limits
-from ptyrpc.client.caller import Caller, Metadata
+from ptyrpc.client.base_client import BaseClient, Metadata
 from ptyrpc.client.errors import PtyrpcError, UnavailableError
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -55,7 +55,7 @@ class Pause:
 
 
 @dataclass
-class Aside:
+class Background:
     """Run steps that must not come between a result and its caller, who could be cancelled."""
 
     steps: "Steps[None]"
@@ -68,7 +68,7 @@ class Emit(Generic[T]):
     item: T
 
 
-Step = Unary | Open | Receive | Pause | Aside
+Step = Unary | Open | Receive | Pause | Background
 Steps = Generator[Step, Any, T]
 Items = Generator[Step | Emit[T], Any, None]
 
@@ -76,8 +76,8 @@ Items = Generator[Step | Emit[T], Any, None]
 class Backoff:
     """Pauses between attempts, until an outage has lasted as long as the client allows."""
 
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+    def __init__(self, client: BaseClient) -> None:
+        self._client = client
         self.reset()
 
     def reset(self) -> None:
@@ -86,23 +86,23 @@ class Backoff:
 
     def after(self, error: UnavailableError) -> Pause:
         self._since = self._since or monotonic()
-        left = self._since + self._caller.retry_for - monotonic()
+        left = self._since + self._client.retry_for - monotonic()
         if left <= 0:
             raise error
         pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
         return Pause(min(pause * random.uniform(0.5, 1), left))
 
 
-def retried(caller: Caller, method: str, request: Any, about: str = "") -> Steps[Any]:
+def retried(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
     """Make a call that is safe to repeat. Its `wait`, if any, gets no longer by being repeated."""
-    backoff, wait_ends = Backoff(caller), 0.0
+    backoff, wait_ends = Backoff(client), 0.0
     if "wait" in request.DESCRIPTOR.fields_by_name and request.HasField("wait"):
         seconds = request.wait.timeout.ToNanoseconds() / 1e9 or limits.DEFAULT_WAIT_SECONDS
         wait_ends = monotonic() + seconds
     while True:
         began = monotonic()
         try:
-            return (yield Unary(method, request, caller._metadata(about)))
+            return (yield Unary(method, request, client._metadata(routing_id)))
         except UnavailableError as error:
             if began + CONNECTED_SECONDS < monotonic() < wait_ends:
                 backoff.reset()  # A long wait can meet several outages.
@@ -111,51 +111,51 @@ def retried(caller: Caller, method: str, request: Any, about: str = "") -> Steps
             request.wait.timeout.FromMilliseconds(max(int((wait_ends - monotonic()) * 1000), 1))
 
 
-def paged(caller: Caller, method: str, request: Any, field: str) -> Steps[list[Any]]:
+def paged(client: BaseClient, method: str, request: Any, field: str) -> Steps[list[Any]]:
     items: list[Any] = []
-    yield from pin_node(caller)
+    yield from pin_node(client)
     while True:
-        page = yield from retried(caller, method, request)
+        page = yield from retried(client, method, request)
         items += getattr(page, field)
         if not page.next_page_token:
             return items
         request.page_token = page.next_page_token
 
 
-def server_info(caller: Caller) -> Steps[pb2.GetServerInfoResponse]:
+def server_info(client: BaseClient) -> Steps[pb2.GetServerInfoResponse]:
     """Describe the server, its limits and the caller."""
     request = pb2.GetServerInfoRequest()
-    info: pb2.GetServerInfoResponse = yield from retried(caller, "GetServerInfo", request)
-    caller._pin(info.node)
+    info: pb2.GetServerInfoResponse = yield from retried(client, "GetServerInfo", request)
+    client._pin(info.node)
     return info
 
 
-def pin_node(caller: Caller) -> Steps[None]:
+def pin_node(client: BaseClient) -> Steps[None]:
     """Learn the owner's node, so that a proxy cannot send a second attempt to another."""
-    if caller._node is None:
-        yield from server_info(caller)
+    if client._node is None:
+        yield from server_info(client)
 
 
-def handing_over(caller: Caller, sessions: Iterable[Session]) -> Steps[None]:
+def acknowledge_exits(client: BaseClient, sessions: Iterable[Session]) -> Steps[None]:
     """The last step before the caller gets these sessions: their notices are no longer news."""
     ids = [
         session.id
         for session in sessions
-        if session.notify_on_exit and session.HasField("exit") and session.owner == caller.owner
+        if session.notify_on_exit and session.HasField("exit") and session.owner == client.owner
     ]
-    ids = [session_id for session_id in ids if not caller._told.get(session_id)]
-    if ids and caller._auto_acknowledge:
-        caller._mark_told(ids, acknowledged=False)
-        yield Aside(catch_up(caller))
+    ids = [session_id for session_id in ids if not client._delivered_exits.get(session_id)]
+    if ids and client._auto_acknowledge:
+        client._mark_delivered(ids, acknowledged=False)
+        yield Background(flush_acknowledgements(client))
 
 
-def catch_up(caller: Caller) -> Steps[None]:
+def flush_acknowledgements(client: BaseClient) -> Steps[None]:
     """Acknowledge the ends that have been told. What fails is left for the next time."""
-    for ids in by_node(caller._unacknowledged()):
+    for ids in by_node(client._unacknowledged()):
         with suppress(PtyrpcError):
             request = pb2.AcknowledgeRequest(ids=ids)
-            yield Unary("Acknowledge", request, caller._metadata(ids[0]), _ACKNOWLEDGE_SECONDS)
-            caller._mark_told(ids, acknowledged=True)
+            yield Unary("Acknowledge", request, client._metadata(ids[0]), _ACKNOWLEDGE_SECONDS)
+            client._mark_delivered(ids, acknowledged=True)
 
 
 def by_node(ids: Iterable[str]) -> list[list[str]]:

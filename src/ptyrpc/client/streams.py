@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
-from ptyrpc.client.caller import Caller
+from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.errors import UnavailableError, unreachable
 from ptyrpc.client.requests import build, strings
 from ptyrpc.client.steps import (
     CONNECTED_SECONDS,
-    Aside,
+    Background,
     Backoff,
     Emit,
     Items,
     Open,
     Receive,
     Steps,
-    catch_up,
-    handing_over,
+    acknowledge_exits,
+    flush_acknowledgements,
     pin_node,
 )
 from ptyrpc.v1 import permission_service_pb2 as permission_pb2
@@ -26,12 +26,17 @@ from ptyrpc.v1 import pty_service_pb2 as pb2
 _POSITION_HEADER = "ptyrpc-position"
 
 
-class _Feed:
+class _ReconnectingStream:
     """One stream after another, each opened with the request as it then stands."""
 
-    def __init__(self, caller: Caller, method: str, request: Any, about: str = "") -> None:
-        self._caller, self._method, self._request, self._about = caller, method, request, about
-        self._backoff = Backoff(caller)
+    def __init__(self, client: BaseClient, method: str, request: Any, routing_id: str = "") -> None:
+        self._client, self._method, self._request, self._routing_id = (
+            client,
+            method,
+            request,
+            routing_id,
+        )
+        self._backoff = Backoff(client)
         self._opened_at: float | None = None
         self._error: UnavailableError | None = None
         self.headers: dict[str, str] = {}
@@ -42,11 +47,11 @@ class _Feed:
             yield self._backoff.after(self._error)
         try:
             if self._opened_at is None:
-                metadata = self._caller._metadata(self._about)
+                metadata = self._client._metadata(self._routing_id)
                 self.headers = yield Open(self._method, self._request, metadata)
                 self._opened_at = monotonic()
             if (message := (yield Receive())) is None:
-                raise unreachable(self._caller.address, "the stream ended early")
+                raise unreachable(self._client.address, "the stream ended early")
         except UnavailableError as error:
             if self._opened_at and monotonic() > self._opened_at + CONNECTED_SECONDS:
                 self._backoff.reset()
@@ -58,7 +63,7 @@ class _Feed:
 
 
 def watch(
-    caller: Caller,
+    client: BaseClient,
     session_id: str,
     *,
     position: int = 0,
@@ -80,15 +85,15 @@ def watch(
         literals=strings(literals),
         skip_output=skip_output,
     )
-    feed = _Feed(caller, "Watch", request, session_id)
+    stream = _ReconnectingStream(client, "Watch", request, session_id)
     while True:
-        event = yield from feed.next()
-        if request.from_now and _POSITION_HEADER in feed.headers:
-            request.position = position = int(feed.headers[_POSITION_HEADER])
+        event = yield from stream.next()
+        if request.from_now and _POSITION_HEADER in stream.headers:
+            request.position = position = int(stream.headers[_POSITION_HEADER])
             request.from_now = False
         kind = event.WhichOneof("event") if event else None
         if kind == "exit":
-            yield from handing_over(caller, [event.exit.session])
+            yield from acknowledge_exits(client, [event.exit.session])
             yield Emit(event)
             return
         if kind == "match":
@@ -116,35 +121,35 @@ def _trim(event: pb2.WatchResponse, position: int) -> int:
     return end
 
 
-def notices(caller: Caller) -> Items[pb2.ExitEvent]:
+def notices(client: BaseClient) -> Items[pb2.ExitEvent]:
     """Follow the ends of the owner's sessions that have `notify_on_exit`, earlier ones first."""
-    yield from pin_node(caller)
-    feed = _Feed(caller, "Watch", pb2.WatchRequest(notices=True))
+    yield from pin_node(client)
+    stream = _ReconnectingStream(client, "Watch", pb2.WatchRequest(notices=True))
     delivered: set[str] = set()  # Each new stream repeats those that are not acknowledged.
     while True:
-        event = yield from feed.next()
+        event = yield from stream.next()
         if not (event and event.HasField("exit")):
             continue
         session = event.exit.session
-        if session.id in caller._told:
-            yield Aside(catch_up(caller))
+        if session.id in client._delivered_exits:
+            yield Background(flush_acknowledgements(client))
         elif session.id not in delivered:
-            if not caller._auto_acknowledge:
+            if not client._auto_acknowledge:
                 delivered.add(session.id)
-            yield from handing_over(caller, [session])
+            yield from acknowledge_exits(client, [session])
             yield Emit(event.exit)
 
 
-def watch_asks(caller: Caller) -> Items[permission_pb2.WatchAsksResponse]:
+def watch_asks(client: BaseClient) -> Items[permission_pb2.WatchAsksResponse]:
     """Follow the node's asks: an `ask` event for each, and an `ended_id` when it is over.
 
     If the connection breaks, all count as ended, and those still pending come again.
     """
-    yield from pin_node(caller)
-    feed = _Feed(caller, "WatchAsks", permission_pb2.WatchAsksRequest())
+    yield from pin_node(client)
+    stream = _ReconnectingStream(client, "WatchAsks", permission_pb2.WatchAsksRequest())
     pending: set[str] = set()
     while True:
-        event = yield from feed.next()
+        event = yield from stream.next()
         if event is None:
             while pending:
                 yield Emit(permission_pb2.WatchAsksResponse(ended_id=pending.pop()))

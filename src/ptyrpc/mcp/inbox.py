@@ -9,7 +9,7 @@ from typing import ParamSpec
 from mcp.server.mcpserver.exceptions import ToolError
 
 from ptyrpc.client import AsyncClient, ExitEvent, PtyrpcError, Session, UnavailableError
-from ptyrpc.mcp import wording
+from ptyrpc.mcp import replies
 
 P = ParamSpec("P")
 
@@ -22,7 +22,7 @@ class Inbox:
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._waiting: dict[str, ExitEvent] = {}
-        self._told: set[str] = set()
+        self._reported: set[str] = set()
         self._unacknowledged: set[str] = set()
 
     async def collect(self) -> None:
@@ -30,19 +30,19 @@ class Inbox:
         while True:
             with suppress(PtyrpcError):
                 async for notice in self._client.notices():
-                    if notice.session.id not in self._told:
+                    if notice.session.id not in self._reported:
                         self._waiting[notice.session.id] = notice
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def showing(self, *sessions: Session) -> None:
+    def mark_reported(self, *sessions: Session) -> None:
         """A result says how these sessions stand, so any end among them needs no notice."""
         for session in sessions:
-            if session.HasField("exit") and session.id not in self._told:
-                self._told.add(session.id)
+            if session.HasField("exit") and session.id not in self._reported:
+                self._reported.add(session.id)
                 self._unacknowledged.add(session.id)
                 self._waiting.pop(session.id, None)
 
-    def riding_on(self, tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
+    def wrap_tool(self, tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
         """The tool, with notices added to its results and its errors."""
 
         @wraps(tool)
@@ -50,16 +50,16 @@ class Inbox:
             try:
                 text = await tool(*args, **kwargs)
             except UnavailableError as error:
-                raise ToolError(wording.refusal(error)) from None
+                raise ToolError(replies.refusal(error)) from None
             except PtyrpcError as error:
-                raise ToolError(await self._append_notices(wording.refusal(error))) from None
+                raise ToolError(await self._append_notices(replies.refusal(error))) from None
             return await self._append_notices(text)
 
         return with_notices
 
     async def _append_notices(self, text: str) -> str:
         notices = list(self._waiting.values())[:_NOTICES_PER_RESULT]
-        self.showing(*(notice.session for notice in notices))
+        self.mark_reported(*(notice.session for notice in notices))
         ids = set(self._unacknowledged)
         try:
             with suppress(PtyrpcError, TimeoutError):
@@ -68,7 +68,7 @@ class Inbox:
                 self._unacknowledged -= ids
         except asyncio.CancelledError:  # This result will never arrive, so the next one has them.
             for notice in notices:
-                self._told.discard(notice.session.id)
+                self._reported.discard(notice.session.id)
                 self._waiting[notice.session.id] = notice
             raise
-        return "\n\n".join([text, *map(wording.notice, notices)])
+        return "\n\n".join([text, *map(replies.notice, notices)])

@@ -24,13 +24,13 @@ async def serve_stdio(client: AsyncClient, close_owner: bool, warn: Callable[[st
     server: MCPServer[None] = MCPServer(
         "ptyrpc", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
     )
-    acting: list[_Tool] = [tools.pty_spawn, tools.pty_write, tools.pty_kill]
-    looking: list[_Tool] = [tools.pty_wait, tools.pty_read, tools.pty_screen, tools.pty_list]
-    for tool in acting + looking:
+    mutating: list[_Tool] = [tools.pty_spawn, tools.pty_write, tools.pty_kill]
+    read_only: list[_Tool] = [tools.pty_wait, tools.pty_read, tools.pty_screen, tools.pty_list]
+    for tool in mutating + read_only:
         server.add_tool(
-            inbox.riding_on(tool),
+            inbox.wrap_tool(tool),
             description=" ".join((tool.__doc__ or "").split()),
-            annotations=ToolAnnotations(read_only_hint=tool in looking),
+            annotations=ToolAnnotations(read_only_hint=tool in read_only),
             structured_output=False,
         )
 

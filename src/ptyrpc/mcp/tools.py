@@ -9,7 +9,7 @@ from ptyrpc import limits
 from ptyrpc.client import AsyncClient, Mode, Outcome, Until, WaitResult
 from ptyrpc.client.descriptions import counted, text_of
 from ptyrpc.client.workdir import CurrentDirectoryError, resolve_workdir
-from ptyrpc.mcp import wording
+from ptyrpc.mcp import replies
 from ptyrpc.mcp.inbox import Inbox
 
 INSTRUCTIONS = (
@@ -82,7 +82,7 @@ class Tools:
             mode=Mode.MODE_PIPES if pipes else Mode.MODE_PTY,
             timeout=timeout_seconds,
             notify_on_exit=True,
-            wait=_briefly(pattern, wait_seconds),
+            wait=_brief_wait(pattern, wait_seconds),
         )
         return self._report(started.result)
 
@@ -108,10 +108,10 @@ class Tools:
         so_far = Until(timeout=0, max_text_bytes=_EARLIER_TEXT_BYTES)
         earlier = await self._client.wait(id, so_far, position=self._seen.get(id, 0))
         written = await self._client.write(
-            id, text, keys=keys or (), paste=paste, wait=_briefly(pattern, wait_seconds)
+            id, text, keys=keys or (), paste=paste, wait=_brief_wait(pattern, wait_seconds)
         )
         report = self._report(written.result)
-        if unseen := wording.fenced(text_of(earlier)):
+        if unseen := replies.fenced(text_of(earlier)):
             return f"Before your input:\n{unseen}\n{report}"
         return report
 
@@ -139,7 +139,7 @@ class Tools:
             input_wanted=not pattern if input_wanted is None else input_wanted,
             idle=idle_seconds,
             timeout=wait_seconds,
-            max_text_bytes=wording.TEXT_BYTES,
+            max_text_bytes=replies.TEXT_BYTES,
         )
         return self._report(await self._client.wait(id, until, position=self._seen.get(id, 0)))
 
@@ -165,22 +165,22 @@ class Tools:
             ignore_case=ignore_case,
             context=context,
         )
-        self._inbox.showing(page.session)
-        return wording.page(page, bool(pattern), tail)
+        self._inbox.mark_reported(page.session)
+        return replies.page(page, bool(pattern), tail)
 
     async def pty_screen(self, id: Id) -> str:  # noqa: A002
         """Show a session's screen as a person would see it. Use it for programs that draw in
         place, such as editors, menus and dashboards, whose output makes no sense as lines.
         """
-        return wording.screen(id, await self._client.screen(id))
+        return replies.screen(id, await self._client.screen(id))
 
     async def pty_list(self) -> str:
         """List your sessions, running and ended. Use it to recover ids, not to poll."""
         sessions = await self._client.list()
         running_last = sorted(sessions, key=lambda session: not session.HasField("exit"))
-        shown = running_last[-wording.LISTED_SESSIONS :]
-        self._inbox.showing(*shown)
-        lines = [*map(wording.summary, shown)] or ["You have no sessions; pty_spawn starts one."]
+        shown = running_last[-replies.LISTED_SESSIONS :]
+        self._inbox.mark_reported(*shown)
+        lines = [*map(replies.summary, shown)] or ["You have no sessions; pty_spawn starts one."]
         if hidden := len(sessions) - len(shown):
             lines.insert(0, f"({counted(hidden, 'older session')} left out)")
         return "\n".join(lines)
@@ -195,8 +195,8 @@ class Tools:
         """
         killed = await self._client.kill(id, cleanup=cleanup)
         session = killed.session
-        self._inbox.showing(session)
-        lines = [wording.summary(session) if session.HasField("exit") else f"{id}: ended"]
+        self._inbox.mark_reported(session)
+        lines = [replies.summary(session) if session.HasField("exit") else f"{id}: ended"]
         if killed.outcome != Outcome.OUTCOME_KILLED:
             lines.append("It had already ended.")
         if survivors := session.exit.survivors:
@@ -207,15 +207,15 @@ class Tools:
     def _report(self, result: WaitResult) -> str:
         session = result.session
         self._seen[session.id] = max(result.position, self._seen.get(session.id, 0))
-        self._inbox.showing(session)
-        return wording.waited(result)
+        self._inbox.mark_reported(session)
+        return replies.wait_result(result)
 
 
-def _briefly(pattern: str, seconds: float | None) -> Until:
+def _brief_wait(pattern: str, seconds: float | None) -> Until:
     # Many servers listen for keys before they are ready, so a pattern waits past that.
     return Until(
         pattern=pattern,
         input_wanted=not pattern,
         timeout=_BRIEF_SECONDS if seconds is None and not pattern else seconds,
-        max_text_bytes=wording.TEXT_BYTES,
+        max_text_bytes=replies.TEXT_BYTES,
     )

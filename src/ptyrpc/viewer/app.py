@@ -19,7 +19,7 @@ from ptyrpc.client import (
     PtyrpcError,
     Session,
 )
-from ptyrpc.client.descriptions import colour_of, counted, inert, runtime_of, state_of
+from ptyrpc.client.descriptions import colour_of, counted, escape_controls, runtime_of, state_of
 from ptyrpc.text import visible
 from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
 
@@ -67,7 +67,7 @@ class Viewer(App[None]):
     def on_mount(self) -> None:
         for column in _COLUMNS:
             self._table.add_column(column, key=column)
-        self._keep_fresh()
+        self._poll_server()
 
     async def on_unmount(self) -> None:
         self.workers.cancel_all()
@@ -102,7 +102,7 @@ class Viewer(App[None]):
             try:
                 await self._client_for(session).kill(session.id)
             except PtyrpcError as error:
-                self._complain(error)
+                self._show_error(error)
             self._stale.set()
 
     @work
@@ -115,10 +115,10 @@ class Viewer(App[None]):
             try:
                 await self._client.answer_ask(ask.id, answer[0], message=answer[1])
             except PtyrpcError as error:
-                self._complain(error)
+                self._show_error(error)
             self._stale.set()
 
-    def _complain(self, error: PtyrpcError) -> None:
+    def _show_error(self, error: PtyrpcError) -> None:
         self.notify(visible(str(error)), severity="error", markup=False)
 
     def _selected(self) -> Session | None:
@@ -137,7 +137,7 @@ class Viewer(App[None]):
         return self._other_clients[session.owner]
 
     @work
-    async def _keep_fresh(self) -> None:
+    async def _poll_server(self) -> None:
         while True:
             self._stale.clear()
             problem = ""
@@ -223,6 +223,8 @@ class Viewer(App[None]):
             return Text("No line matches." if pattern else "No output yet.", "dim")
         width = len(str(page.lines[-1].number))
         return Text("\n").join(
-            Text.assemble((f"{line.number:>{width}} ", "dim"), inert(line.text).expandtabs())
+            Text.assemble(
+                (f"{line.number:>{width}} ", "dim"), escape_controls(line.text).expandtabs()
+            )
             for line in page.lines
         )

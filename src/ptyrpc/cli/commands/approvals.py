@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.text import visible
 
 approvals = typer.Typer(help="List and revoke stored approvals.", no_args_is_help=True)
@@ -53,6 +53,6 @@ def revoke(
             if client.revoke_approval(approval_id):
                 print(visible(f"{approval_id}: revoked"), flush=True)
             else:
-                say(f"{approval_id}: there is no such approval")
+                print_diagnostic(f"{approval_id}: there is no such approval")
                 status = 1
     raise typer.Exit(status)

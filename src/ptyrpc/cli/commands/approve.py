@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
@@ -31,14 +31,14 @@ def approve(
     """Show asks as they come and take your answers, or answer one by its id."""
     always = always or bool(save)
     if (always and reject) or (message and not reject):
-        raise Failure("give --always or --save, or else --reject with any --message", 2)
+        raise CommandError("give --always or --save, or else --reject with any --message", 2)
     if ask_id and only_list:
-        raise Failure("give an ask's id or --list, not both", 2)
+        raise CommandError("give an ask's id or --list, not both", 2)
     if (always or reject) and not ask_id:
-        raise Failure("name the ask to answer; `ptyrpc approve --list` shows them", 2)
+        raise CommandError("name the ask to answer; `ptyrpc approve --list` shows them", 2)
     target = Target(address, None, node)
     if not (ask_id or only_list or as_json):
-        target.run(_converse)
+        target.run(_prompt_for_answers)
         return
     with target.connect() as client:
         from ptyrpc.cli.format import print_json
@@ -60,7 +60,7 @@ def approve(
                 print(*describe_ask(ask), sep="\n")
 
 
-async def _converse(client: "AsyncClient") -> None:
-    from ptyrpc.cli.approver import Approver
+async def _prompt_for_answers(client: "AsyncClient") -> None:
+    from ptyrpc.cli.approval_prompt import ApprovalPrompt
 
-    await Approver(client).run()
+    await ApprovalPrompt(client).run()

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.text import quoted
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def attach(
 ) -> None:
     """Join a session's terminal. The detach key leaves it running."""
     if not (key := _CONTROL_KEY.fullmatch(detach_key)):
-        raise Failure(f"--detach-key {quoted(detach_key)} is not a control key such as C-q", 2)
+        raise CommandError(f"--detach-key {quoted(detach_key)} is not a control key such as C-q", 2)
     if not (os.isatty(0) and os.isatty(1)):
-        raise Failure("attach needs a terminal; `watch` and `write` work without one", 2)
+        raise CommandError("attach needs a terminal; `watch` and `write` work without one", 2)
 
     async def attached(client: "AsyncClient") -> int:
         from ptyrpc.cli.terminal.foreground import attach_to

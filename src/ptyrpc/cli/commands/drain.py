@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 
 def drain(

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.text import visible
 
 if TYPE_CHECKING:
     from ptyrpc.client import Client
 
-_KILLS_AT_ONCE = 32
+_PARALLEL_KILLS = 32
 
 
 def kill(
@@ -31,7 +31,7 @@ def kill(
 
         from ptyrpc.cli.format import print_json
 
-        pool = ThreadPoolExecutor(_KILLS_AT_ONCE)  # Each can take two seconds.
+        pool = ThreadPoolExecutor(_PARALLEL_KILLS)  # Each can take two seconds.
         try:
             ids = dict.fromkeys(session_ids)
             reports = list(pool.map(lambda session_id: _kill(client, session_id, cleanup), ids))
@@ -60,7 +60,7 @@ def _print_outcome(report: dict[str, Any]) -> None:
     from ptyrpc.client.descriptions import state_of
 
     if error := report.get("error"):
-        say(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
+        print_diagnostic(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
         return
     session, outcome = report["session"], report["outcome"].removeprefix("OUTCOME_")
     words = [outcome.lower().replace("_", " ")]

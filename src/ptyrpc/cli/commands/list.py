@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 StatusName = StrEnum("StatusName", ["running", "killing", "killed", "exited", "lost"])
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.extra_check import require_extra
-from ptyrpc.cli.messages import say
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
@@ -28,7 +28,7 @@ def mcp(
     async def serve(client: "AsyncClient") -> None:
         from ptyrpc.mcp.server import serve_stdio
 
-        await serve_stdio(client, close_owner=not owner, warn=say)
+        await serve_stdio(client, close_owner=not owner, warn=print_diagnostic)
 
     target = Target(address, owner or f"mcp-{secrets.token_hex(6)}", node)
     target.run(serve, auto_acknowledge=False)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.cli.extra_check import require_extra
-from ptyrpc.cli.messages import Failure
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
@@ -22,7 +22,7 @@ def ps(
     """A live view of the sessions, their output and the pending asks."""
     require_extra("textual", command="ps", extra="viewer")
     if not (os.isatty(0) and os.isatty(1)):
-        raise Failure("ps needs a terminal; `ptyrpc list` works without one", 2)
+        raise CommandError("ps needs a terminal; `ptyrpc list` works without one", 2)
 
     async def view(client: "AsyncClient") -> int:
         from ptyrpc.viewer.app import Viewer

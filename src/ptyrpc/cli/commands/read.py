@@ -9,8 +9,8 @@ import typer
 
 from ptyrpc import limits
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure, say
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 
 if TYPE_CHECKING:
     from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
@@ -35,11 +35,11 @@ def read(
 ) -> None:
     """Print a session's output as clean text, or search it. JSON is one page."""
     if limit and tail:
-        raise Failure("give --limit or --tail, not both", 2)
+        raise CommandError("give --limit or --tail, not both", 2)
     with Target(address, owner, node).connect() as client:
         from ptyrpc.cli.format import print_json
         from ptyrpc.client import Stream
-        from ptyrpc.client.descriptions import counted, inert
+        from ptyrpc.client.descriptions import counted, escape_controls
 
         page_at = partial(
             client.read,
@@ -56,12 +56,14 @@ def read(
             print_json(page)
             return
         if page.first_offset > offset and not tail:
-            say(f"the first {counted(page.first_offset, 'line')} of output are no longer kept")
+            print_diagnostic(
+                f"the first {counted(page.first_offset, 'line')} of output are no longer kept"
+            )
         for line in page.lines if limit or tail else _all_lines(page, page_at):
             number = f"{line.number}:" if numbers else ""
-            print(f"{number}{inert(line.text)}{' [line cut]' if line.truncated else ''}")
+            print(f"{number}{escape_controls(line.text)}{' [line cut]' if line.truncated else ''}")
         if limit and page.has_more and len(page.lines) < limit:
-            say(f"the reply stopped early; go on with --offset {page.next_offset}")
+            print_diagnostic(f"the reply stopped early; go on with --offset {page.next_offset}")
 
 
 def _all_lines(page: "ReadResponse", page_at: Callable[..., "ReadResponse"]) -> Iterator["Line"]:

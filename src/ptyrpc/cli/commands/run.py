@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
@@ -19,7 +19,7 @@ def run(
     title: opt.Title = "",
     description: opt.Description = "",
     pipes: opt.Pipes = False,
-    timeout: opt.Lifetime = None,
+    timeout: opt.SessionTimeout = None,
     address: opt.Address = None,
     owner: opt.Owner = None,
     node: opt.Node = None,

@@ -1,7 +1,7 @@
 """`ptyrpc screen` prints what a session's terminal shows."""
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 
 def screen(
@@ -14,10 +14,10 @@ def screen(
     """Print what a session's terminal shows."""
     with Target(address, owner, node).connect() as client:
         from ptyrpc.cli.format import print_json
-        from ptyrpc.client.descriptions import inert
+        from ptyrpc.client.descriptions import escape_controls
 
         shown = client.screen(session_id)
         if as_json:
             print_json(shown)
         else:
-            print(inert("\n".join(shown.lines)).rstrip("\n"))
+            print(escape_controls("\n".join(shown.lines)).rstrip("\n"))

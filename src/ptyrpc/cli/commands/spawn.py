@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 
 def spawn(
@@ -19,13 +19,13 @@ def spawn(
     pipes: opt.Pipes = False,
     rows: Annotated[int, typer.Option(help="Default: 40.", show_default=False)] = 0,
     columns: Annotated[int, typer.Option(help="Default: 120.", show_default=False)] = 0,
-    timeout: opt.Lifetime = None,
+    timeout: opt.SessionTimeout = None,
     notify: Annotated[bool, typer.Option("--notify", help="Leave a notice at its end.")] = False,
     pattern: opt.Pattern = "",
     literals: opt.Literals = None,
     idle: opt.Idle = None,
     input_wanted: opt.InputWanted = False,
-    wait: opt.Patience = None,
+    wait: opt.WaitTimeout = None,
     as_json: opt.Json = False,
     address: opt.Address = None,
     owner: opt.Owner = None,

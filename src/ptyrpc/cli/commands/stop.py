@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.messages import Failure, say
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 
 _QUICK_STOP_SECONDS = 5.0
 
@@ -19,28 +19,32 @@ def stop(address: opt.Address = None) -> None:
 
     address = address or find() or default_address()
     if not (path := unix_path(address)):
-        raise Failure(f"only a server on a Unix socket can be stopped; for {address}, use drain")
+        raise CommandError(
+            f"only a server on a Unix socket can be stopped; for {address}, use drain"
+        )
     if not (listener := listener_on(path)):
-        say(f"no server is listening on {address}")
+        print_diagnostic(f"no server is listening on {address}")
         return
     if not listener.pid:
-        raise Failure(f"the server on {address} is in another container; stop it there")
+        raise CommandError(f"the server on {address} is in another container; stop it there")
     try:
         with suppress(ProcessLookupError, FileNotFoundError):
             _terminate(listener.pid, address)
     except OSError as error:
-        raise Failure(f"cannot stop process {listener.pid}: {error.strerror}") from None
-    say(f"stopped the server on {address}")
+        raise CommandError(f"cannot stop process {listener.pid}: {error.strerror}") from None
+    print_diagnostic(f"stopped the server on {address}")
 
 
 def _terminate(pid: int, address: str) -> None:
     process = os.pidfd_open(pid)
     try:
         if b"serve" not in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
-            raise Failure(f"process {pid} listens on {address}, and it is not `ptyrpc serve`")
+            raise CommandError(f"process {pid} listens on {address}, and it is not `ptyrpc serve`")
         signal.pidfd_send_signal(process, signal.SIGTERM)
         if not select.select([process], [], [], _QUICK_STOP_SECONDS)[0]:
-            say(f"waiting for process {pid}; if it is draining, a second stop ends it now")
+            print_diagnostic(
+                f"waiting for process {pid}; if it is draining, a second stop ends it now"
+            )
             select.select([process], [], [])
     finally:
         os.close(process)

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
+from ptyrpc.cli.connection import Target
 
 
 def wait(
@@ -15,7 +15,7 @@ def wait(
     literals: opt.Literals = None,
     idle: opt.Idle = None,
     input_wanted: opt.InputWanted = False,
-    timeout: opt.Patience = None,
+    timeout: opt.WaitTimeout = None,
     as_json: opt.Json = False,
     address: opt.Address = None,
     owner: opt.Owner = None,

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.text import visible
 
 if TYPE_CHECKING:
@@ -30,18 +30,18 @@ def watch(
 ) -> None:
     """Stream a session's raw output to its end, and exit as it did. JSON is an event a line."""
     if bool(session_id) == notices:
-        raise Failure("give either a session's id or --notices", 2)
+        raise CommandError("give either a session's id or --notices", 2)
     with Target(address, owner, node).connect() as client:
         from ptyrpc.cli.format import print_json
         from ptyrpc.cli.results import exit_status
-        from ptyrpc.cli.terminal.display import Display
+        from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 
         if not session_id:
             _print_notices(client, as_json)
             return
-        with Display() as display:
+        with OutputForwarder() as output_forwarder:
             for event in client.watch(session_id, position=position, from_now=from_now):
-                (print_json if as_json else display.show)(event)
+                (print_json if as_json else output_forwarder.show)(event)
     raise typer.Exit(exit_status(event.exit.session))
 
 

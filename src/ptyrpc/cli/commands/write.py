@@ -8,8 +8,8 @@ import typer
 
 from ptyrpc import limits
 from ptyrpc.cli import options as opt
-from ptyrpc.cli.connecting import Target
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 
 
 def write(
@@ -31,7 +31,7 @@ def write(
     literals: opt.Literals = None,
     idle: opt.Idle = None,
     input_wanted: opt.InputWanted = False,
-    wait: opt.Patience = None,
+    wait: opt.WaitTimeout = None,
     as_json: opt.Json = False,
     address: opt.Address = None,
     owner: opt.Owner = None,
@@ -40,9 +40,9 @@ def write(
     """Type into a session. With a waiting option, print what it answers."""
     pressed = [*(keys or ()), *(["Enter"] if enter else ())]
     if stdin and text:
-        raise Failure("give the text as an argument or with --stdin, not both", 2)
+        raise CommandError("give the text as an argument or with --stdin, not both", 2)
     if not (text or stdin or pressed):
-        raise Failure("there is nothing to type; give text, --key, --enter or --stdin", 2)
+        raise CommandError("there is nothing to type; give text, --key, --enter or --stdin", 2)
     with Target(address, owner, node).connect() as client:
         from ptyrpc.cli.format import print_json
         from ptyrpc.cli.results import report_wait
@@ -66,5 +66,7 @@ def write(
 def _read_stdin() -> bytes:
     data = sys.stdin.buffer.read(limits.WRITE_BYTES + 1) if sys.stdin else b""
     if len(data) > limits.WRITE_BYTES:
-        raise Failure(f"stdin holds more than the {limits.WRITE_BYTES} bytes that one write takes")
+        raise CommandError(
+            f"stdin holds more than the {limits.WRITE_BYTES} bytes that one write takes"
+        )
     return data

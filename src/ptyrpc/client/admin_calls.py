@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from ptyrpc.client.caller import Caller
+from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.requests import Span, build, duration, strings
 from ptyrpc.client.steps import Steps, Unary, paged, retried, server_info
 from ptyrpc.v1 import admin_service_pb2
 from ptyrpc.v1 import permission_service_pb2 as pb2
 
 
-def list_asks(caller: Caller) -> Steps[list[pb2.Ask]]:
+def list_asks(client: BaseClient) -> Steps[list[pb2.Ask]]:
     """Get the node's pending asks, oldest first."""
-    return (yield from paged(caller, "ListAsks", pb2.ListAsksRequest(), "asks"))
+    return (yield from paged(client, "ListAsks", pb2.ListAsksRequest(), "asks"))
 
 
 def answer_ask(
-    caller: Caller,
+    client: BaseClient,
     ask_id: str,
     decision: pb2.Decision.ValueType,
     *,
@@ -26,26 +26,26 @@ def answer_ask(
     request = build(
         pb2.AnswerAskRequest, id=ask_id, decision=decision, message=message, save=strings(save)
     )
-    response: pb2.AnswerAskResponse = yield from retried(caller, "AnswerAsk", request, ask_id)
+    response: pb2.AnswerAskResponse = yield from retried(client, "AnswerAsk", request, ask_id)
     return response.approval if response.HasField("approval") else None
 
 
-def list_approvals(caller: Caller) -> Steps[list[pb2.Approval]]:
+def list_approvals(client: BaseClient) -> Steps[list[pb2.Approval]]:
     """Get the project's stored approvals, oldest first."""
-    return (yield from paged(caller, "ListApprovals", pb2.ListApprovalsRequest(), "approvals"))
+    return (yield from paged(client, "ListApprovals", pb2.ListApprovalsRequest(), "approvals"))
 
 
-def revoke_approval(caller: Caller, approval_id: str) -> Steps[bool]:
+def revoke_approval(client: BaseClient, approval_id: str) -> Steps[bool]:
     """Delete a stored approval, and say whether there was one."""
     request = build(pb2.RevokeApprovalRequest, id=approval_id)
-    response = yield from retried(caller, "RevokeApproval", request, approval_id)
+    response = yield from retried(client, "RevokeApproval", request, approval_id)
     return bool(response.revoked)
 
 
-def drain(caller: Caller, *, timeout: Span | None = None) -> Steps[int]:
+def drain(client: BaseClient, *, timeout: Span | None = None) -> Steps[int]:
     """Take the node out of service, and return how many sessions it is waiting for."""
     request = admin_service_pb2.DrainRequest(timeout=duration("timeout", timeout))
     # Only this first call is retried: a second Drain could stop the server's successor.
-    yield from server_info(caller)
-    response = yield Unary("Drain", request, caller._metadata())
+    yield from server_info(client)
+    response = yield Unary("Drain", request, client._metadata())
     return int(response.running_sessions)

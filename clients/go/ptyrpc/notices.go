@@ -14,48 +14,48 @@ import (
 const (
 	idsPerCall = 1000
 	// Well over the 1,000 notices that a server keeps for one principal.
-	remembered = 10_000
+	maxRememberedIDs = 10_000
 	// The longest that a result, already in hand, is held up for its acknowledgement.
-	settleTime = 5 * time.Second
+	acknowledgeTimeout = 5 * time.Second
 )
 
 // ends knows which sessions' ends the caller has been told of, and which of those the server has
 // yet to hear of.
-type ends struct {
-	mutex sync.Mutex
-	told  map[string]bool
-	order []string
-	owed  map[string]bool
+type noticeTracker struct {
+	mutex          sync.Mutex
+	delivered      map[string]bool
+	order          []string
+	unacknowledged map[string]bool
 }
 
 // tell notes an end, whose acknowledgement is then owed, and reports whether it is news.
-func (e *ends) tell(id string) bool {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	e.owed[id] = true
-	if e.told[id] {
+func (t *noticeTracker) markDelivered(id string) bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.unacknowledged[id] = true
+	if t.delivered[id] {
 		return false
 	}
-	e.told[id], e.order = true, append(e.order, id)
-	if len(e.order) > remembered {
-		delete(e.told, e.order[0])
-		delete(e.owed, e.order[0])
-		e.order = e.order[1:]
+	t.delivered[id], t.order = true, append(t.order, id)
+	if len(t.order) > maxRememberedIDs {
+		delete(t.delivered, t.order[0])
+		delete(t.unacknowledged, t.order[0])
+		t.order = t.order[1:]
 	}
 	return true
 }
 
-func (e *ends) unacknowledged() []string {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
-	return slices.Collect(maps.Keys(e.owed))
+func (t *noticeTracker) unacknowledgedIDs() []string {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	return slices.Collect(maps.Keys(t.unacknowledged))
 }
 
-func (e *ends) acknowledged(ids []string) {
-	e.mutex.Lock()
-	defer e.mutex.Unlock()
+func (t *noticeTracker) markAcknowledged(ids []string) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
 	for _, id := range ids {
-		delete(e.owed, id)
+		delete(t.unacknowledged, id)
 	}
 }
 
@@ -80,22 +80,22 @@ func (c *Client) acknowledgeOnNode(ctx context.Context, ids []string) error {
 		if _, err := call(ctx, c, c.stub.Acknowledge, &ptyrpcv1.AcknowledgeRequest{Ids: batch}); err != nil {
 			return err
 		}
-		c.ends.acknowledged(batch)
+		c.notices.markAcknowledged(batch)
 	}
 	return nil
 }
 
 // handOver acknowledges the ends among sessions that the caller is being given.
-func (c *Client) handOver(ctx context.Context, sessions ...*ptyrpcv1.Session) {
+func (c *Client) acknowledgeExits(ctx context.Context, sessions ...*ptyrpcv1.Session) {
 	found := false
 	for _, session := range sessions {
 		if c.canHaveNotice(session) {
-			c.ends.tell(session.GetId())
+			c.notices.markDelivered(session.GetId())
 			found = true
 		}
 	}
 	if found {
-		c.settle(ctx)
+		c.flushAcknowledgements(ctx)
 	}
 }
 
@@ -105,8 +105,8 @@ func (c *Client) canHaveNotice(session *ptyrpcv1.Session) bool {
 
 // settle sends the acknowledgements that are owed, even if ctx has ended, as a caller often
 // cancels once it has what it waited for.
-func (c *Client) settle(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTime)
+func (c *Client) flushAcknowledgements(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), acknowledgeTimeout)
 	defer cancel()
-	_ = c.Acknowledge(ctx, c.ends.unacknowledged()...) // What fails is kept for the next time.
+	_ = c.Acknowledge(ctx, c.notices.unacknowledgedIDs()...) // What fails is kept for the next time.
 }

@@ -7,7 +7,7 @@ import termios
 from collections.abc import Callable
 from typing import Any
 
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.terminal.tty import in_thread
 from ptyrpc.client import Ask, AsyncClient, Decision, InvalidArgumentError, PtyrpcError
 from ptyrpc.client.descriptions import describe_ask
@@ -27,7 +27,7 @@ class _Quit(Exception):
     pass
 
 
-class Approver:
+class ApprovalPrompt:
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._pending: dict[str, Ask] = {}
@@ -37,19 +37,19 @@ class Approver:
 
     async def run(self) -> None:
         await self._client.list_asks()  # A caller who is no approver hears so before all else.
-        self._following = asyncio.create_task(self._follow())
-        self._following.add_done_callback(lambda _: self._changed.set())
-        say("waiting for asks; Ctrl-C leaves")
+        self._watch_task = asyncio.create_task(self._watch_asks())
+        self._watch_task.add_done_callback(lambda _: self._changed.set())
+        print_diagnostic("waiting for asks; Ctrl-C leaves")
         try:
             while True:
-                await self._until(lambda: bool(self._pending))
-                await self._settle(next(iter(self._pending.values())))
+                await self._wait_until(lambda: bool(self._pending))
+                await self._prompt_for(next(iter(self._pending.values())))
         except _Quit:
             pass
         finally:
-            self._following.cancel()
+            self._watch_task.cancel()
 
-    async def _follow(self) -> None:
+    async def _watch_asks(self) -> None:
         async for event in self._client.watch_asks():
             if event.HasField("ask"):
                 self._pending[event.ask.id] = event.ask
@@ -57,10 +57,10 @@ class Approver:
                 self._pending.pop(event.ended_id, None)
             self._changed.set()
 
-    async def _until(self, condition: Callable[[], Any]) -> None:
+    async def _wait_until(self, condition: Callable[[], Any]) -> None:
         while not condition():
-            if self._following.done():
-                self._following.result()
+            if self._watch_task.done():
+                self._watch_task.result()
             if self._line.done() and not self._line.result():
                 raise _Quit
             if self._line.done() and os.isatty(0):
@@ -73,7 +73,7 @@ class Approver:
         line.add_done_callback(lambda _: self._changed.set())
         return line
 
-    async def _settle(self, ask: Ask) -> None:
+    async def _prompt_for(self, ask: Ask) -> None:
         if os.isatty(0):  # Nothing that was typed before an ask was shown may answer it.
             termios.tcflush(0, termios.TCIFLUSH)
             if self._line.done():
@@ -81,7 +81,7 @@ class Approver:
         print("", *describe_ask(ask), sep="\n")
         while True:
             print(_PROMPT, end="", flush=True)
-            await self._until(lambda: self._line.done() or ask.id not in self._pending)
+            await self._wait_until(lambda: self._line.done() or ask.id not in self._pending)
             if ask.id not in self._pending:
                 print(f"\n{ask.id} is no longer pending", flush=True)
                 await asyncio.sleep(_REACTION_SECONDS)
@@ -108,12 +108,12 @@ class Approver:
                 ask.id, decision, message=rest * rejected, save=rest * (not rejected) or ()
             )
         except InvalidArgumentError as error:
-            say(str(error))
+            print_diagnostic(str(error))
             return False
         except PtyrpcError as error:
             if error.reason not in (Reason.ASK_NOT_FOUND, Reason.ROLE_REQUIRED):
                 raise
-            say(str(error))
+            print_diagnostic(str(error))
             return True
         allowed = f"allowed, and stored as {stored.id}" if stored else "allowed"
         print("rejected" if rejected else allowed, flush=True)

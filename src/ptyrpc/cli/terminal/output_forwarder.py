@@ -5,14 +5,14 @@ import re
 from contextlib import suppress
 from typing import Self
 
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.terminal.tty import write_all
 from ptyrpc.v1.pty_service_pb2 import WatchResponse
 from ptyrpc.v1.session_pb2 import STREAM_STDERR, STREAM_UNSPECIFIED
 
 # The service has answered the program's queries, so a real terminal must not answer them again.
 # Nor may it switch to a key encoding that the service does not use and that hides the detach key.
-_FOR_THE_SERVICE = re.compile(
+_HANDLED_BY_SERVER = re.compile(
     rb"""\x1b(?:
         \[ (?: [>=]?0?c | \??[\d;]+n | \??\d+\$p | >0?q | (?:1[1345689]|2[01])(?:;\d)?t
              | [?<>=][\d;]*u | [>?]4(?:;\d*)?m )
@@ -22,51 +22,53 @@ _FOR_THE_SERVICE = re.compile(
     )""",
     re.VERBOSE,
 )
-_UNFINISHED = re.compile(rb"\x1b(?:\[[ -?]{0,64}|[\]P][ -~]{0,256}\x1b?|\()?\Z")
+_INCOMPLETE_ESCAPE = re.compile(rb"\x1b(?:\[[ -?]{0,64}|[\]P][ -~]{0,256}\x1b?|\()?\Z")
 _MODE_CHANGE = re.compile(rb"\x1b\[\?([\d;]+)([hl])")
 # What a full-screen program may leave changed, each with its usual setting: the alternate screens,
 # cursor keys, reverse video, origin, wrapping, the cursor, the keypad, mouse, focus and paste
 # reports, synchronized output, and theme and size reports.
-_USUAL_MODES = {
+_DEFAULT_MODES = {
     **dict.fromkeys((b"1049", b"1047", b"47", b"1", b"5", b"6", b"9", b"66"), b"l"),
     **dict.fromkeys((b"7", b"25"), b"h"),
     **dict.fromkeys((b"1000", b"1002", b"1003", b"1004", b"1005", b"1006", b"1015", b"1016"), b"l"),
     **dict.fromkeys((b"2004", b"2026", b"2031", b"2048"), b"l"),
 }
 # Colours, character set, keypad, insert mode, and scrolling region, whose reset moves the cursor
-_PLAIN_AGAIN = b"\x1b[0m\x1b(B\x0f\x1b>\x1b[4l\x1b7\x1b[r\x1b8"
+_RESET_OTHER_STATE = b"\x1b[0m\x1b(B\x0f\x1b>\x1b[4l\x1b7\x1b[r\x1b8"
 
 
-class Display:
+class OutputForwarder:
     """On leaving, it puts back whatever the output changed in a real terminal."""
 
     def __init__(self, *, plain_newlines: bool = False) -> None:
         """With `plain_newlines`, a file or pipe does not get the CR that a terminal adds to LF."""
         self._is_terminal = os.isatty(1)
         self._plain_newlines = plain_newlines and not self._is_terminal
-        self._held = b""
+        self._held_back = b""
         self._modes: dict[bytes, bytes] = {}
         self._saw_escapes = False
 
     def show(self, event: WatchResponse) -> None:
         output = event.output
         if event.HasField("gap"):
-            say(f"{event.gap.end - event.gap.start} bytes of output are no longer kept")
+            print_diagnostic(
+                f"{event.gap.end - event.gap.start} bytes of output are no longer kept"
+            )
         elif output.stream != STREAM_UNSPECIFIED:
             write_all(2 if output.stream == STREAM_STDERR else 1, output.data)
         elif event.HasField("output"):
             self.write(output.data)
         elif event.HasField("exit") and self._plain_newlines:
-            write_all(1, self._held)
+            write_all(1, self._held_back)
 
     def write(self, data: bytes) -> None:
-        data, self._held = self._held + data, b""
+        data, self._held_back = self._held_back + data, b""
         if self._plain_newlines:
             if data.endswith(b"\r"):
-                data, self._held = data[:-1], b"\r"
+                data, self._held_back = data[:-1], b"\r"
             data = data.replace(b"\r\n", b"\n")
         elif self._is_terminal and b"\x1b" in data:
-            data = self._vetted(data)
+            data = self._filter_escapes(data)
         write_all(1, data)
 
     def __enter__(self) -> Self:
@@ -75,19 +77,19 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         if self._saw_escapes:
             changed = (
-                b"\x1b[?" + mode + usual
-                for mode, usual in _USUAL_MODES.items()
-                if self._modes.get(mode, usual) != usual
+                b"\x1b[?" + mode + default
+                for mode, default in _DEFAULT_MODES.items()
+                if self._modes.get(mode, default) != default
             )
             with suppress(OSError):
-                write_all(1, b"".join(changed) + _PLAIN_AGAIN)
+                write_all(1, b"".join(changed) + _RESET_OTHER_STATE)
 
-    def _vetted(self, data: bytes) -> bytes:
+    def _filter_escapes(self, data: bytes) -> bytes:
         self._saw_escapes = True
-        if unfinished := _UNFINISHED.search(data, max(len(data) - 300, 0)):
-            data, self._held = data[: unfinished.start()], unfinished[0]
+        if unfinished := _INCOMPLETE_ESCAPE.search(data, max(len(data) - 300, 0)):
+            data, self._held_back = data[: unfinished.start()], unfinished[0]
         for modes, setting in _MODE_CHANGE.findall(data):
             self._modes.update(
-                (mode, setting) for mode in modes.split(b";") if mode in _USUAL_MODES
+                (mode, setting) for mode in modes.split(b";") if mode in _DEFAULT_MODES
             )
-        return _FOR_THE_SERVICE.sub(b"", data)
+        return _HANDLED_BY_SERVER.sub(b"", data)

@@ -6,13 +6,13 @@ import type { Settings } from "./settings.js";
 
 const IDS_PER_CALL = 1000;
 // Well over the 1,000 notices that a server keeps for one principal.
-const REMEMBERED = 10_000;
+const MAX_REMEMBERED_IDS = 10_000;
 // The longest that a result, already in hand, is held up for its acknowledgement.
-const SETTLE_MS = 5000;
+const ACKNOWLEDGE_TIMEOUT_MS = 5000;
 
 /** Which sessions' ends the caller has been told of, and which the server has yet to hear of. */
-export class Ends {
-  readonly #told = new Set<string>();
+export class NoticeTracker {
+  readonly #delivered = new Set<string>();
   readonly #unacknowledged = new Set<string>();
 
   constructor(
@@ -20,17 +20,17 @@ export class Ends {
     private readonly settings: Settings,
   ) {}
 
-  wasTold(id: string): boolean {
-    return this.#told.has(id);
+  wasDelivered(id: string): boolean {
+    return this.#delivered.has(id);
   }
 
   /** Notes the ends among these sessions, and says whether any can have a notice. */
-  record(sessions: readonly (Session | undefined)[]): boolean {
+  markDelivered(sessions: readonly (Session | undefined)[]): boolean {
     let any = false;
     for (const session of sessions) {
       if (!session?.exit || !session.notifyOnExit || session.owner !== this.settings.owner)
         continue;
-      remember(this.#told, session.id);
+      remember(this.#delivered, session.id);
       remember(this.#unacknowledged, session.id);
       any = true;
     }
@@ -38,11 +38,12 @@ export class Ends {
   }
 
   /** Acknowledges what has been recorded. What fails is kept for the next time. */
-  async settle(): Promise<void> {
+  async flushAcknowledgements(): Promise<void> {
     if (this.#unacknowledged.size === 0) return;
-    await this.acknowledge([...this.#unacknowledged], AbortSignal.timeout(SETTLE_MS)).catch(
-      () => {},
-    );
+    await this.acknowledge(
+      [...this.#unacknowledged],
+      AbortSignal.timeout(ACKNOWLEDGE_TIMEOUT_MS),
+    ).catch(() => {});
   }
 
   async acknowledge(ids: readonly string[], signal?: AbortSignal): Promise<void> {
@@ -62,7 +63,7 @@ export class Ends {
 function remember(ids: Set<string>, id: string): void {
   ids.add(id);
   for (const oldest of ids) {
-    if (ids.size <= REMEMBERED) break;
+    if (ids.size <= MAX_REMEMBERED_IDS) break;
     ids.delete(oldest);
   }
 }

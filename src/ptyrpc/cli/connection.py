@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
-from ptyrpc.cli.messages import Failure
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.errors import Reason
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ T = TypeVar("T")
 # A wrong address should fail soon. Once a server has answered, it gets the usual time to return.
 _FIRST_CONTACT_SECONDS = 2.0
 # As a shell has them
-_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
+_EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Target:
 
     @contextmanager
     def connect(self, **settings: Any) -> Iterator["Client"]:
-        with self._reached(settings) as address:
+        with self._server_address(settings) as address:
             from ptyrpc.client import Client
 
             with Client(address, owner=self.owner, node=self.node, **settings) as client:
@@ -41,7 +41,7 @@ class Target:
 
     def run(self, work: Callable[["AsyncClient"], Awaitable[T]], **settings: Any) -> T:
         """Run asyncio code with a client."""
-        with self._reached(settings) as address:
+        with self._server_address(settings) as address:
             import asyncio
 
             from ptyrpc.client import AsyncClient
@@ -55,7 +55,7 @@ class Target:
             return asyncio.run(with_client())
 
     @contextmanager
-    def _reached(self, settings: dict[str, Any]) -> Iterator[str]:
+    def _server_address(self, settings: dict[str, Any]) -> Iterator[str]:
         """Give the server's address, and turn what then goes wrong into a `Failure`."""
         # gRPC reads these as it loads. It would log to our stderr, and upset a server's start.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -69,22 +69,24 @@ class Target:
             if self.may_start and not self.address:
                 yield local_server.ensure()
             else:
-                patience = settings.get("retry_for", _FIRST_CONTACT_SECONDS)
+                retry_for = settings.get("retry_for", _FIRST_CONTACT_SECONDS)
                 address = self.address or local_server.find()
-                with Client(address, owner=self.owner, node=self.node, retry_for=patience) as probe:
+                with Client(
+                    address, owner=self.owner, node=self.node, retry_for=retry_for
+                ) as probe:
                     probe.server_info()
                 yield probe.address
             if sys.stdout:
                 sys.stdout.flush()
         except ConfigError as error:
-            raise Failure(str(error), 2) from None
+            raise CommandError(str(error), 2) from None
         except CurrentDirectoryError as error:
-            raise Failure(str(error)) from None
+            raise CommandError(str(error)) from None
         except PtyrpcError as error:
-            raise Failure(str(error), _STATUSES.get(error.reason, 1)) from None
+            raise CommandError(str(error), _EXIT_STATUSES.get(error.reason, 1)) from None
         except OSError as error:
             # Python would otherwise fail again as it flushes on the way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(128 + signal.SIGPIPE) from None
-            raise Failure(f"input or output failed: {error.strerror or error}") from None
+            raise CommandError(f"input or output failed: {error.strerror or error}") from None

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from time import monotonic
 
-from ptyrpc.cli.messages import say
+from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.terminal.tty import in_thread, read_stdin
 from ptyrpc.client import AsyncClient, PtyrpcError, Reason, Until
 from ptyrpc.errors import Reason as ErrorReason
@@ -13,14 +13,14 @@ from ptyrpc.limits import CANONICAL_LINE_BYTES
 
 _END_OF_FILE, _INTERRUPT = b"\x04", b"\x03"
 _AFTER_LINE_END = re.compile(rb"(?<=[\r\n\x04])")
-_FULL_PAUSE_SECONDS = 0.02
+_INPUT_FULL_PAUSE_SECONDS = 0.02
 _STUCK_SECONDS = 1.0
 _BATCH_BYTES = 4096
-_PROMPT = Until(input_wanted=True, timeout=2, max_text_bytes=1)
-_OVER = (ErrorReason.NOT_RUNNING, ErrorReason.SESSION_NOT_FOUND)
+_INPUT_WANTED = Until(input_wanted=True, timeout=2, max_text_bytes=1)
+_SESSION_ENDED = (ErrorReason.NOT_RUNNING, ErrorReason.SESSION_NOT_FOUND)
 
 
-class Typist:
+class StdinForwarder:
     def __init__(self, client: AsyncClient, session_id: str) -> None:
         self._client = client
         self._session_id = session_id
@@ -57,9 +57,9 @@ class Typist:
             while data := await in_thread(read_stdin):
                 typed_any = True
                 await self._type(data)
-            await self._signal_end(typed_any)
+            await self._send_end_of_file(typed_any)
         except PtyrpcError as error:
-            if error.reason not in _OVER:
+            if error.reason not in _SESSION_ENDED:
                 raise
 
     async def _send_keys(self, unsent: asyncio.Queue[bytes]) -> None:
@@ -72,26 +72,26 @@ class Typist:
             try:
                 await self._type(keys)
             except PtyrpcError as error:
-                if error.reason not in _OVER:
-                    say(f"input was not sent: {error}")
+                if error.reason not in _SESSION_ENDED:
+                    print_diagnostic(f"input was not sent: {error}")
             self._sending_since = None
             unsent.task_done()
 
-    async def _signal_end(self, typed_any: bool) -> None:
+    async def _send_end_of_file(self, typed_any: bool) -> None:
         """A terminal's end of file is a key, and good for one read, where a pipe's is for all.
 
         Typed early it would be lost to a program that then changes the terminal's mode, so it is
         typed each time the program wants input. One that cannot be inspected gets it unasked.
         """
-        pause, unasked = 0.0, typed_any
+        pause, send_anyway = 0.0, typed_any
         position = (await self._client.get(self._session_id)).total_bytes
         while True:
-            result = await self._client.wait(self._session_id, _PROMPT, position=position)
+            result = await self._client.wait(self._session_id, _INPUT_WANTED, position=position)
             position = result.position
             if result.reason == Reason.REASON_EXIT:
                 return
-            if result.reason == Reason.REASON_INPUT_WANTED or unasked:
-                unasked = unasked and self._line_bytes > 0  # This one only ends the line.
+            if result.reason == Reason.REASON_INPUT_WANTED or send_anyway:
+                send_anyway = send_anyway and self._line_bytes > 0  # This one only ends the line.
                 await self._type(_END_OF_FILE)
                 await asyncio.sleep(pause)  # Some programs ignore it, and go on wanting input.
                 pause = min(2 * pause + 0.001, _STUCK_SECONDS)
@@ -104,15 +104,15 @@ class Typist:
                 break
             except PtyrpcError as error:
                 if error.reason == ErrorReason.INPUT_FULL:
-                    await asyncio.sleep(_FULL_PAUSE_SECONDS)
+                    await asyncio.sleep(_INPUT_FULL_PAUSE_SECONDS)
                 elif error.reason == ErrorReason.LINE_TOO_LONG and may_break_lines:
-                    data, may_break_lines = self._in_pieces(data), False
+                    data, may_break_lines = self._split_long_lines(data), False
                 else:
                     raise
         *ended, rest = _AFTER_LINE_END.split(data)
         self._line_bytes = len(rest) + (0 if ended else self._line_bytes)
 
-    def _in_pieces(self, data: bytes) -> bytes:
+    def _split_long_lines(self, data: bytes) -> bytes:
         """Within a line, the end-of-file key hands over what there is and adds nothing."""
         pieces: list[bytes] = []
         room = max(CANONICAL_LINE_BYTES - self._line_bytes, 0)

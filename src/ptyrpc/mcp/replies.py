@@ -1,7 +1,14 @@
 """What the tools say to an agent: short, bounded, and ending with what to do next."""
 
 from ptyrpc.client import Cause, ErrorReason, ExitEvent, PtyrpcError, Reason, Session, WaitResult
-from ptyrpc.client.descriptions import counted, inert, runtime_of, state_of, text_of, why_stopped
+from ptyrpc.client.descriptions import (
+    counted,
+    escape_controls,
+    runtime_of,
+    state_of,
+    text_of,
+    wait_reason_of,
+)
 from ptyrpc.limits import KIB
 from ptyrpc.text import head_bytes, tail_bytes, visible
 from ptyrpc.v1.pty_service_pb2 import GetScreenResponse, ReadResponse
@@ -13,7 +20,7 @@ _NOTICE_TAIL_BYTES, _NOTICE_TAIL_LINES = KIB, 10
 _TITLE_CHARACTERS = 100
 
 _SEARCH = 'search the output with pty_read, such as pattern="error|fail", ignore_case=true'
-_NEXT = {
+_WAIT_ADVICE = {
     Reason.REASON_MATCH: "It is still running. pty_wait goes on from here.",
     Reason.REASON_INPUT_WANTED: "Answer with pty_write. If it is only listening for keys while it "
     "works, use pty_wait with a pattern.",
@@ -21,7 +28,7 @@ _NEXT = {
     Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: a later result will report its "
     "end. Do not sleep or poll.",
 }
-_WAYS_OUT: dict[str, str] = {
+_ERROR_ADVICE: dict[str, str] = {
     ErrorReason.OWNER_QUOTA: "pty_list shows your sessions, and pty_kill ends one.",
     ErrorReason.SESSION_NOT_FOUND: "pty_list shows your sessions.",
     ErrorReason.NOT_RUNNING: "pty_read still has its output.",
@@ -29,21 +36,21 @@ _WAYS_OUT: dict[str, str] = {
 }
 
 
-def waited(result: WaitResult) -> str:
+def wait_result(result: WaitResult) -> str:
     session = result.session
-    heading = f"{session.id}: {why_stopped(result)}"
+    heading = f"{session.id}: {wait_reason_of(result)}"
     if result.reason == Reason.REASON_MATCH:
-        heading += f": {inert(result.line[:200])}"
+        heading += f": {escape_controls(result.line[:200])}"
     if session.HasField("exit"):
         if result.reason != Reason.REASON_EXIT:
             heading += f"\nSince then: {state_of(session)}"
-        advice = _after_end(session)
+        advice = _exit_advice(session)
         if result.position < session.total_bytes:
             advice += " pty_wait has the rest of its output."
     elif result.secret:
         advice = "Ask the user; never guess a password."
     else:
-        advice = _NEXT.get(result.reason, "")
+        advice = _WAIT_ADVICE.get(result.reason, "")
     if result.omitted_lines:
         advice += f" pty_read with offset={result.omitted_offset} has the omitted lines."
     return f"{heading}\n{fenced(text_of(result)) or '(no new output)'}\n{advice}".strip()
@@ -51,7 +58,7 @@ def waited(result: WaitResult) -> str:
 
 def page(read: ReadResponse, searched: bool, tail: bool) -> str:
     lines = [
-        f"{line.number}| {inert(line.text)}{' [line cut]' if line.truncated else ''}"
+        f"{line.number}| {escape_controls(line.text)}{' [line cut]' if line.truncated else ''}"
         for line in read.lines
     ]
     count, room = 0, _PAGE_BYTES
@@ -75,7 +82,7 @@ def page(read: ReadResponse, searched: bool, tail: bool) -> str:
 
 
 def screen(session_id: str, shown: GetScreenResponse) -> str:
-    text = inert("\n".join(shown.lines))
+    text = escape_controls("\n".join(shown.lines))
     kept = head_bytes(text, _PAGE_BYTES)
     return (
         f"{session_id}: {shown.size.rows} rows by {shown.size.columns} columns, cursor at row "
@@ -94,13 +101,15 @@ def summary(session: Session) -> str:
 
 def notice(end: ExitEvent) -> str:
     tail = "\n".join(filter(None, [end.tail.rstrip(), end.stderr_tail.rstrip()]))
-    tail = tail_bytes(inert("\n".join(tail.split("\n")[-_NOTICE_TAIL_LINES:])), _NOTICE_TAIL_BYTES)
-    parts = [f"Exit notice: {summary(end.session)}", fenced(tail), _after_end(end.session)]
+    tail = tail_bytes(
+        escape_controls("\n".join(tail.split("\n")[-_NOTICE_TAIL_LINES:])), _NOTICE_TAIL_BYTES
+    )
+    parts = [f"Exit notice: {summary(end.session)}", fenced(tail), _exit_advice(end.session)]
     return "\n".join(filter(None, parts))
 
 
 def refusal(error: PtyrpcError) -> str:
-    return f"{visible(str(error))}. {_WAYS_OUT.get(error.reason, '')}".strip()
+    return f"{visible(str(error))}. {_ERROR_ADVICE.get(error.reason, '')}".strip()
 
 
 def fenced(output: str) -> str:
@@ -110,7 +119,7 @@ def fenced(output: str) -> str:
     return "<output>\n{}\n</output>".format(output.rstrip("\n").replace("</output", "<\\/output"))
 
 
-def _after_end(session: Session) -> str:
+def _exit_advice(session: Session) -> str:
     if session.exit.cause == Cause.CAUSE_KILL:
         return "pty_read still has its output."
     if session.exit.cause != Cause.CAUSE_FINISHED:

@@ -1,19 +1,12 @@
-/** The services for approvers and admins. Their calls are made once, with no retries. */
+/** The client for PermissionService. Its calls are made once, with no retries. */
 
 import type { CallOptions, Connection } from "./connection.js";
-import { AdminServiceService, type DrainResponse } from "./gen/ptyrpc/v1/admin_service.js";
 import * as pb from "./gen/ptyrpc/v1/permission_service.js";
-import { optionalDuration } from "./requests.js";
 
 const service = pb.PermissionServiceService;
 
 export type AskEvent = { type: "ask"; ask: pb.Ask } | { type: "ended"; id: string };
 export type AnswerOptions = CallOptions & Partial<Omit<pb.AnswerAskRequest, "id" | "decision">>;
-
-export interface DrainOptions extends CallOptions {
-  /** How long sessions may run on. The server's `drain_timeout` by default. */
-  timeoutMs?: number;
-}
 
 /** Answers the calls that are held for approval. It needs the role `approver`. */
 export class Permissions {
@@ -60,21 +53,6 @@ export class Permissions {
   /** Deletes a stored approval. `revoked` is false if there was none. */
   revokeApproval(id: string, { signal }: CallOptions = {}): Promise<pb.RevokeApprovalResponse> {
     return this.#connection.unary(service.revokeApproval, { id }, id, signal);
-  }
-}
-
-/** Operates the client's node. It needs the role `admin`. */
-export class Admin {
-  readonly #connection: Connection;
-
-  constructor(connection: Connection) {
-    this.#connection = connection;
-  }
-
-  /** Takes the node out of service. It stops when its sessions have ended, or the time is up. */
-  async drain({ timeoutMs, signal }: DrainOptions = {}): Promise<DrainResponse> {
-    const request = { timeout: optionalDuration("timeoutMs", timeoutMs) };
-    return this.#connection.unary(AdminServiceService.drain, request, "", signal);
   }
 }
 

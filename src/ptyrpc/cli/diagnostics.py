@@ -7,7 +7,7 @@ from contextlib import suppress
 from ptyrpc.text import visible
 
 
-class Failure(Exception):
+class CommandError(Exception):
     """Ends the command with one line and this exit status."""
 
     def __init__(self, message: str, status: int = 1) -> None:
@@ -15,7 +15,7 @@ class Failure(Exception):
         self.status = status
 
 
-def say(message: str) -> None:
+def print_diagnostic(message: str) -> None:
     with suppress(OSError):
         ending = "\r\n" if os.isatty(2) else "\n"  # The terminal may be in raw mode.
         if sys.stderr:

@@ -25,7 +25,7 @@ export async function* follow(
   retries: Retries,
   signal?: AbortSignal,
 ): AsyncGenerator<WatchEvent, void> {
-  const progress = new Progress(request);
+  const progress = new WatchProgress(request);
   const onHeader = (header: Metadata) => {
     retries.reset();
     const [start] = header.get("ptyrpc-position");
@@ -33,7 +33,7 @@ export async function* follow(
   };
   for (;;) {
     try {
-      const rest = progress.rest();
+      const rest = progress.nextRequest();
       const stream = connection.stream(PtyServiceService.watch, rest, rest.id, signal, onHeader);
       for await (const response of stream) {
         const event = progress.advance(response);
@@ -48,7 +48,7 @@ export async function* follow(
 }
 
 /** How far a Watch has got. */
-class Progress {
+class WatchProgress {
   #request: WatchRequest;
   #delivered: number;
 
@@ -64,7 +64,7 @@ class Progress {
   }
 
   /** The request for what has not been delivered yet. */
-  rest(): WatchRequest {
+  nextRequest(): WatchRequest {
     // The matching line may straddle the break, so a search starts over; `advance` drops repeats.
     const searching = this.#request.pattern || this.#request.literals.length > 0;
     return searching ? this.#request : { ...this.#request, position: this.#delivered };

@@ -1,0 +1,106 @@
+"""What the two clients have in common: their settings, their node, and the ends they have told."""
+
+import threading
+from typing import Any
+
+from ptyrpc import limits
+from ptyrpc.addresses import default_address
+from ptyrpc.client.errors import ConfigError
+from ptyrpc.client.settings import (
+    FITS_METADATA,
+    File,
+    checked_address,
+    header_setting,
+    setting,
+    tls_credentials,
+)
+from ptyrpc.names import DEFAULT_OWNER, NODE_METADATA, OWNER_METADATA, node_of
+from ptyrpc.v1.admin_service_pb2_grpc import AdminServiceStub
+from ptyrpc.v1.permission_service_pb2_grpc import PermissionServiceStub
+from ptyrpc.v1.pty_service_pb2_grpc import PtyServiceStub
+
+Metadata = tuple[tuple[str, str], ...]
+
+CHANNEL_OPTIONS = (
+    # gRPC's own back-off grows to two minutes and is shared between channels, so a server that
+    # has come back would go unnoticed.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    # Calls have no deadline, as one may wait for an approver. Pings find a dead connection.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
+)
+
+
+class BaseClient:
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        owner: str | None = None,
+        token: str | None = None,
+        node: str | None = None,
+        tls: bool | None = None,
+        tls_ca: File | None = None,
+        tls_cert: File | None = None,
+        tls_key: File | None = None,
+        retry_for: float = 30.0,
+        auto_acknowledge: bool = True,
+    ) -> None:
+        """Make a client, which connects at its first call.
+
+        What is left out, from `address` to `tls_key`, comes from `PTYRPC_` and the same name in
+        capitals. `retry_for` is how many seconds a call keeps trying while the server is out of
+        reach. Without `auto_acknowledge`, exit notices stay until `acknowledge` names them.
+        """
+        self.address = checked_address(setting("address", address) or default_address())
+        self.owner = header_setting("owner", owner) or DEFAULT_OWNER
+        self.retry_for = retry_for
+        if not retry_for >= 0:
+            raise ConfigError(f"retry_for is {retry_for}, and must be 0 seconds or more")
+        self._token = header_setting("token", token)
+        # None until it is known; "" on a server that has no name.
+        self._node: str | None = header_setting("node", node) or None
+        self._credentials = tls_credentials(tls, tls_ca, tls_cert, tls_key)
+        self._auto_acknowledge = auto_acknowledge
+        self._closed = False
+        self._lock = threading.Lock()
+        # The sessions whose end the caller has had, and whether the server has been told so.
+        self._delivered_exits: dict[str, bool] = {}
+
+    @property
+    def node(self) -> str:
+        """The node that holds this owner's sessions, or "" if it is unknown or has no name."""
+        return self._node or ""
+
+    def _pin(self, node: str) -> None:
+        with self._lock:
+            self._node = self._node or node
+
+    def _metadata(self, routing_id: str = "") -> Metadata:
+        """For a call that is `about` the thing with this id, or else about the owner."""
+        node = node_of(routing_id) or self.node
+        pairs = (
+            (OWNER_METADATA, self.owner),
+            # An id that no header can carry is no id, and any node will say so.
+            (NODE_METADATA, node if FITS_METADATA.fullmatch(node) and len(node) < 256 else ""),
+            ("authorization", self._token and f"Bearer {self._token}"),
+        )
+        return tuple((key, value) for key, value in pairs if value)
+
+    def _mark_delivered(self, ids: list[str], acknowledged: bool) -> None:
+        with self._lock:
+            self._delivered_exits.update(dict.fromkeys(ids, acknowledged))
+            while len(self._delivered_exits) > limits.KEPT_PER_PRINCIPAL:
+                del self._delivered_exits[next(iter(self._delivered_exits))]
+
+    def _unacknowledged(self) -> list[str]:
+        with self._lock:
+            return [session_id for session_id, done in self._delivered_exits.items() if not done]
+
+
+def methods_on(channel: Any) -> dict[str, Any]:
+    """Every method of the three services, by name."""
+    stubs = PtyServiceStub(channel), PermissionServiceStub(channel), AdminServiceStub(channel)
+    return {name: method for stub in stubs for name, method in vars(stub).items()}
