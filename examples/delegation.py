@@ -5,7 +5,7 @@
     python examples/delegation.py result review
     python examples/delegation.py digest
 
-Each step is a process of its own: the server remembers the tasks, so the caller need not.
+Each step runs as a separate process. The server remembers the tasks, so this script keeps no state.
 """
 
 import argparse
@@ -19,7 +19,7 @@ TIME_LIMIT = timedelta(minutes=15)
 
 
 def start(client: Client, name: str, argv: list[str]) -> Session:
-    """Pipes keep the program's answer, on stdout, apart from its chatter on stderr."""
+    """Start a task. Pipes keep its answer, on stdout, apart from its messages on stderr."""
     return client.spawn(
         *argv,
         description=f"delegated task: {name}",
@@ -31,14 +31,17 @@ def start(client: Client, name: str, argv: list[str]) -> Session:
 
 
 def report(notice: ExitEvent) -> str:
-    """The notice holds the tail of the answer, which is often all that is needed."""
+    """Summarise a finished task from the tail of output in its notice, which is often enough."""
     session = notice.session
     tails = [notice.tail, notice.stderr_tail] if session.exit.code else [notice.tail]
     return "\n".join([headline(session), *filter(None, (tail.rstrip("\n") for tail in tails))])
 
 
 def result(client: Client, name: str) -> bytes:
-    """The newest such task's whole answer. Watch has every byte, where Read cuts long lines."""
+    """Return the whole answer of the newest task with this name.
+
+    This uses Watch, which delivers every byte, because Read cuts long lines.
+    """
     if not (tasks := client.list(labels={"kind": "task", "task": name})):
         raise LookupError(f"there is no task named {name!r}")
     answer = bytearray()
@@ -51,7 +54,10 @@ def result(client: Client, name: str) -> bytes:
 
 
 def digest(client: Client) -> str:
-    """What an agent should keep when its context is compacted, so that it redoes nothing."""
+    """List the running and finished tasks.
+
+    An agent should keep this text when its context is compacted, so that it repeats no task.
+    """
     tasks = client.list(labels={"kind": "task"})
     running = [f"- {headline(task)}" for task in tasks if not task.HasField("exit")]
     finished = [f"- {headline(task)}" for task in tasks if task.HasField("exit")]
@@ -86,7 +92,8 @@ def main() -> None:
     steps.add_parser("digest", help="sum up all tasks")
     options = parser.parse_args()
 
-    # A digest is a reminder and not a report, so listing a task must not use up its notice.
+    # A digest does not include a task's output, so listing a finished task must not acknowledge its
+    # exit notice.
     with Client(auto_acknowledge=options.step != "digest") as client:
         if options.step == "start":
             print(start(client, options.name, options.argv).id)

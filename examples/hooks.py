@@ -1,4 +1,4 @@
-"""One of each hook. A config beside this file would name them thus:
+"""An example of each kind of hook. A config file in this directory would enable them with:
 
 [hooks]
 before_spawn = "hooks.py:cap_and_tag"
@@ -17,19 +17,20 @@ log = logging.getLogger("ptyrpc.calls")
 
 
 def cap_and_tag(spawn: SpawnDraft) -> None:
-    """Let nothing run for over ten minutes, and tell each command whose it is."""
+    """Limit every command to ten minutes, and put its owner's name in its environment."""
     spawn.timeout = min(spawn.timeout or LONGEST_SECONDS, LONGEST_SECONDS)
     spawn.env["AGENT_OWNER"] = spawn.owner
 
 
 async def review(check: Evaluation) -> None:
-    """Have a person look at anything forced, even where the rules allow it."""
+    """Require an approver for anything that uses --force, even if the rules allow it."""
     if check.effect == "allow" and any("--force" in resource for resource in check.resources):
         check.effect = "ask"
         check.message = "this uses --force"
 
 
 def log_call(call: CallOutcome) -> None:
+    """Write each call's method, owner and outcome to the server's log."""
     log.info(
         "call",
         extra={"method": call.method, "owner": call.owner, "outcome": call.reason or call.code},

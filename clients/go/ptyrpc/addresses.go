@@ -14,7 +14,7 @@ import (
 
 const unixPathBytes = 107
 
-// DefaultAddress is where "ptyrpc serve" listens when it is given no address.
+// DefaultAddress returns the address that "ptyrpc serve" listens on when it is given none.
 func DefaultAddress() string {
 	base := cmp.Or(xdg("XDG_RUNTIME_DIR"), xdg("XDG_STATE_HOME"), filepath.Join(home(), ".local/state"))
 	path := filepath.Join(base, "ptyrpc/ptyrpc.sock")
@@ -25,7 +25,7 @@ func DefaultAddress() string {
 	return "unix:" + path
 }
 
-// grpcTarget writes an address as gRPC reads it, which is as a URL.
+// grpcTarget checks an address and converts it to a gRPC target, which gRPC parses as a URL.
 func grpcTarget(address string) (string, error) {
 	if path, ok := strings.CutPrefix(address, "unix:"); ok && path != "" {
 		path = strings.TrimPrefix(path, "//")
@@ -48,7 +48,7 @@ func grpcTarget(address string) (string, error) {
 }
 
 func xdg(variable string) string {
-	// The XDG specification has a relative path ignored.
+	// The XDG specification says to ignore a relative path.
 	if path := os.Getenv(variable); filepath.IsAbs(path) {
 		return path
 	}

@@ -30,12 +30,14 @@ func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*pt
 		return nil, err
 	}
 	c.learnNode(nodeOf(response.GetSession().GetId()))
-	// Without Wait the caller expects no end here, however quick the command, so its notice stays.
+	// Only a wait's result counts as delivering the exit. A quick command may have ended already,
+	// but a caller that did not wait still expects its exit notice.
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, nil
 }
 
-// Write types into a session's terminal. No newline is added. RequestId defaults to a random one.
+// Write sends input to a session's terminal. No newline is added. RequestId defaults to a random
+// one.
 func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*ptyrpcv1.WriteResponse, error) {
 	request = copyOf(request)
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
@@ -51,7 +53,8 @@ func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyr
 	return response, err
 }
 
-// Wait waits for a line, a prompt, silence or the end. Running out of time is a result, too.
+// Wait waits for a matching line, a prompt, silence or the session's end. A timeout is reported in
+// the result, and is not an error.
 func (c *Client) Wait(ctx context.Context, request *ptyrpcv1.WaitRequest) (*ptyrpcv1.WaitResult, error) {
 	request = copyOf(request)
 	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
@@ -87,10 +90,12 @@ func (c *Client) Get(ctx context.Context, id string) (*ptyrpcv1.Session, error) 
 	return response.GetSession(), err
 }
 
-// Kill ends the command and its descendants. If a reply to Cleanup is lost, the retry may find the
-// session gone: the outcome is then OUTCOME_ALREADY_ENDED, and Session has only its Id.
+// Kill ends the command and its descendants. If the reply to a request with Cleanup is lost, the
+// retry may find that the session is already removed. The outcome is then OUTCOME_ALREADY_ENDED,
+// and Session has only its Id.
 func (c *Client) Kill(ctx context.Context, request *ptyrpcv1.KillRequest) (*ptyrpcv1.KillResponse, error) {
-	// So that an id that never existed is not taken for one that an earlier attempt removed
+	// Check that the session exists first. Otherwise a retry could mistake an id that never existed
+	// for one that an earlier attempt removed.
 	if request.GetCleanup() {
 		if err := c.awaitServer(ctx, request.GetId()); err != nil {
 			return nil, err
@@ -126,7 +131,7 @@ func (c *Client) Signal(ctx context.Context, id, name string) error {
 	return err
 }
 
-// Screen returns what the terminal shows now, or showed at the end.
+// Screen returns what the terminal shows now, or what it showed when the session ended.
 func (c *Client) Screen(ctx context.Context, id string) (*ptyrpcv1.GetScreenResponse, error) {
 	return call(ctx, c, c.stub.GetScreen, &ptyrpcv1.GetScreenRequest{Id: id})
 }
@@ -162,7 +167,8 @@ func copyOf[Message any, Pointer interface {
 
 var needsNoQuotes = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// describe is the command line, quoted as the server quotes it, and cut to fit a description.
+// describe returns the command line, quoted as the server quotes it and cut to the length limit of
+// a description.
 func describe(argv []string) string {
 	words := make([]string, len(argv))
 	for i, word := range argv {

@@ -1,8 +1,9 @@
 // Package ptyrpc is a client for ptyrpc, which runs commands in background terminals.
 //
 // It is a thin layer over the stubs in [ptyrpcv1], whose messages it takes and returns. It adds
-// credentials, routing, request ids, safe retries and a Watch that outlives server restarts.
-// A call that hands over an ended session also acknowledges its notice, so each end is told once.
+// credentials, routing, request ids, safe retries and a Watch that resumes after a server restart.
+// A call that returns an ended session also acknowledges that session's exit notice, so each exit
+// is reported once.
 package ptyrpc
 
 import (
@@ -17,7 +18,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 )
 
-// Client reaches one owner's sessions. It is safe for concurrent use, and never changes a request.
+// Client gives access to one owner's sessions. It is safe for concurrent use, and never modifies a
+// request that it is given.
 type Client struct {
 	options Options
 	conn    *grpc.ClientConn
@@ -26,7 +28,7 @@ type Client struct {
 
 	nodeMutex sync.Mutex
 	node      string
-	nodeKnown bool // A node with no name is known, too.
+	nodeKnown bool // This is needed because node is also "" for a node that has no name.
 }
 
 // NewClient checks the options and returns a client, which connects at its first call.
@@ -50,13 +52,14 @@ func (c *Client) open(options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	// gRPC's own back-off would notice a restarted server up to two minutes late.
+	// With gRPC's default back-off, noticing a restarted server could take two minutes.
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
 	c.conn, err = grpc.NewClient(target, append([]grpc.DialOption{
 		grpc.WithTransportCredentials(credentials),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
-		// A peer that vanishes without a reset would otherwise hang a Watch for good.
+		// Without keepalive pings, a Watch would hang for ever if the server vanished without
+		// resetting the connection.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),
 		// The server has no service config in DNS, and looking for one delays the first call.
 		grpc.WithDisableServiceConfig(),
@@ -68,25 +71,27 @@ func (c *Client) open(options Options) (err error) {
 	return err
 }
 
-// Close sends acknowledgements still owed, then cancels open calls. Sessions run on.
+// Close sends any outstanding acknowledgements, then cancels open calls. Sessions keep running.
 func (c *Client) Close() error {
 	c.flushAcknowledgements(context.Background())
 	return c.conn.Close()
 }
 
-// Owner is the scope of the client's sessions.
+// Owner returns the owner that the client's sessions belong to.
 func (c *Client) Owner() string { return c.options.Owner }
 
-// Conn is the client's connection, for bare stubs. Calls on it carry the client's credentials and
-// routing and fail with an [*Error], but are not retried and acknowledge nothing.
+// Conn returns the client's connection, for use with the generated stubs. Calls on it carry the
+// client's credentials and routing, and fail with an [*Error]. They are not retried, and they do
+// not acknowledge exit notices.
 func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
 
-// Permissions is PermissionService on [Client.Conn]. It needs the role "approver".
+// Permissions returns a PermissionService stub on [Client.Conn]. Its calls need the role
+// "approver".
 func (c *Client) Permissions() ptyrpcv1.PermissionServiceClient {
 	return ptyrpcv1.NewPermissionServiceClient(c.conn)
 }
 
-// Admin is AdminService on [Client.Conn]. It needs the role "admin".
+// Admin returns an AdminService stub on [Client.Conn]. Its calls need the role "admin".
 func (c *Client) Admin() ptyrpcv1.AdminServiceClient {
 	return ptyrpcv1.NewAdminServiceClient(c.conn)
 }

@@ -11,15 +11,15 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Error is a failed call; get at it with [errors.As]. If the call's context ended it,
+// Error describes a failed call. Use [errors.As] to get it. If the call's context ended the call,
 // [errors.Is] also finds [context.Canceled] or [context.DeadlineExceeded].
 type Error struct {
 	// Code is the gRPC status code.
 	Code codes.Code
-	// Reason is why the server refused, such as "SESSION_NOT_FOUND".
-	// It is empty if the failure did not come from the server.
+	// Reason says why ptyrpc refused the call, such as "SESSION_NOT_FOUND". It is empty for other
+	// failures, such as a broken connection.
 	Reason string
-	// Message names the cause and the way out.
+	// Message describes the cause, and what to do about it.
 	Message string
 	// Metadata has details for programs, such as "field" with INVALID_FIELD.
 	Metadata map[string]string
@@ -54,7 +54,8 @@ func ReasonOf(err error) string {
 	return ""
 }
 
-// typed turns an error from gRPC into an [*Error]. Others, such as io.EOF, pass through.
+// convertError turns a gRPC status error into an [*Error]. Other errors, such as io.EOF, are
+// returned unchanged.
 func (c *Client) convertError(ctx context.Context, err error) error {
 	s, ok := status.FromError(err)
 	if err == nil || !ok {
@@ -78,8 +79,8 @@ func (c *Client) convertError(ctx context.Context, err error) error {
 	return failure
 }
 
-// abandoned is the error of a call whose context has ended; last is the failure that it was
-// waiting out, if any.
+// contextError returns the error for a call whose context has ended. If the call was waiting to
+// retry, last is the failure of its latest attempt.
 func contextError(ctx context.Context, last *Error) error {
 	s := status.FromContextError(ctx.Err())
 	failure := &Error{Code: s.Code(), Message: s.Message(), cause: ctx.Err()}

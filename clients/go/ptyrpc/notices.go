@@ -13,14 +13,15 @@ import (
 
 const (
 	idsPerCall = 1000
-	// Well over the 1,000 notices that a server keeps for one principal.
+	// This is well over the 1,000 notices that a server keeps for one principal.
 	maxRememberedIDs = 10_000
-	// The longest that a result, already in hand, is held up for its acknowledgement.
+	// A result that has already arrived is delayed at most this long while its exit notice is
+	// acknowledged.
 	acknowledgeTimeout = 5 * time.Second
 )
 
-// ends knows which sessions' ends the caller has been told of, and which of those the server has
-// yet to hear of.
+// noticeTracker records which sessions' exits have been delivered to the caller, and which of their
+// exit notices have not yet been acknowledged to the server.
 type noticeTracker struct {
 	mutex          sync.Mutex
 	delivered      map[string]bool
@@ -28,7 +29,8 @@ type noticeTracker struct {
 	unacknowledged map[string]bool
 }
 
-// tell notes an end, whose acknowledgement is then owed, and reports whether it is news.
+// markDelivered records that the caller has a session's exit, whose notice must now be
+// acknowledged. It reports whether this is the first delivery of that exit.
 func (t *noticeTracker) markDelivered(id string) bool {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -59,13 +61,13 @@ func (t *noticeTracker) markAcknowledged(ids []string) {
 	}
 }
 
-// Acknowledge discards these sessions' notices unseen.
+// Acknowledge discards these sessions' exit notices without delivering them.
 func (c *Client) Acknowledge(ctx context.Context, ids ...string) error {
 	byNode := map[string][]string{}
 	for _, id := range ids {
 		byNode[nodeOf(id)] = append(byNode[nodeOf(id)], id)
 	}
-	// Side by side, so that a node that is down does not use up the others' time.
+	// Call the nodes concurrently, so that one that is down does not use up the others' time.
 	var nodes sync.WaitGroup
 	failures := make([]error, len(byNode))
 	for i, ids := range slices.Collect(maps.Values(byNode)) {
@@ -85,7 +87,8 @@ func (c *Client) acknowledgeOnNode(ctx context.Context, ids []string) error {
 	return nil
 }
 
-// handOver acknowledges the ends among sessions that the caller is being given.
+// acknowledgeExits acknowledges the exit notices of those sessions that have ended. A method calls
+// it just before it returns the sessions to the caller.
 func (c *Client) acknowledgeExits(ctx context.Context, sessions ...*ptyrpcv1.Session) {
 	found := false
 	for _, session := range sessions {
@@ -103,10 +106,11 @@ func (c *Client) canHaveNotice(session *ptyrpcv1.Session) bool {
 	return session.GetExit() != nil && session.GetNotifyOnExit() && session.GetOwner() == c.Owner()
 }
 
-// settle sends the acknowledgements that are owed, even if ctx has ended, as a caller often
-// cancels once it has what it waited for.
+// flushAcknowledgements sends the outstanding acknowledgements. It does so even if ctx has ended,
+// because a caller often cancels as soon as it has the result that it waited for.
 func (c *Client) flushAcknowledgements(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), acknowledgeTimeout)
 	defer cancel()
-	_ = c.Acknowledge(ctx, c.notices.unacknowledgedIDs()...) // What fails is kept for the next time.
+	// Any that fail are sent again next time.
+	_ = c.Acknowledge(ctx, c.notices.unacknowledgedIDs()...)
 }

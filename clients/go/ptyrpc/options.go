@@ -58,7 +58,7 @@ func (o Options) withDefaults() (Options, error) {
 	case "1", "true", "yes", "on":
 		o.TLS = true
 	case "", "0", "false", "no", "off":
-	default: // A guess could send the token in the clear.
+	default: // Reject an unknown value, because a wrong guess could send the token unencrypted.
 		return o, fmt.Errorf("PTYRPC_TLS must be 1 or 0, not %q", value)
 	}
 	for name, value := range map[string]string{"owner": o.Owner, "token": o.Token, "node": o.Node} {
@@ -71,7 +71,7 @@ func (o Options) withDefaults() (Options, error) {
 
 func (o Options) transportCredentials() (credentials.TransportCredentials, error) {
 	wanted := o.TLS || o.TLSConfig != nil || cmp.Or(o.TLSCA, o.TLSCert, o.TLSKey) != ""
-	// The server never has TLS on a Unix socket.
+	// The server never uses TLS on a Unix socket.
 	if !wanted || strings.HasPrefix(o.Address, "unix:") {
 		return insecure.NewCredentials(), nil
 	}
@@ -102,6 +102,7 @@ func (o Options) transportCredentials() (credentials.TransportCredentials, error
 	return credentials.NewTLS(config), nil
 }
 
+// fitsMetadata reports whether value is printable ASCII, which is all that gRPC metadata allows.
 func fitsMetadata(value string) bool {
 	return !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
 }

@@ -17,21 +17,23 @@ const (
 	firstPause   = 50 * time.Millisecond
 	longestPause = time.Second
 	defaultWait  = 30 * time.Second
-	// An attempt that lasted this long had reached the server.
+	// An attempt that lasts this long before it fails is assumed to have reached the server.
 	connectedAfter = time.Second
 )
 
-// retries paces one call's attempts. Its time runs from the first failure, not the call's start.
+// retries chooses the pauses between one call's attempts. The RetryFor limit is counted from the
+// first failure, not from the start of the call.
 type retries struct {
 	client   *Client
 	pause    time.Duration
 	giveUpAt time.Time
 }
 
-// reset notes that the server has been reached, so that the next failure begins a new outage.
+// reset records that the server was reached, so that the next failure starts a new outage.
 func (r *retries) reset() { r.pause = 0 }
 
-// pauseAfter returns nil when it is time for another attempt, and an error if there will be none.
+// pauseAfter sleeps until the next attempt is due and returns nil. It returns an error if the call
+// should not be retried.
 func (r *retries) pauseAfter(ctx context.Context, err error) error {
 	if r.pause == 0 {
 		r.pause, r.giveUpAt = firstPause, time.Now().Add(r.client.options.RetryFor)
@@ -53,8 +55,9 @@ func (r *retries) pauseAfter(ctx context.Context, err error) error {
 
 type unary[Request, Response any] = func(context.Context, Request, ...grpc.CallOption) (Response, error)
 
-// call makes a call that is safe to repeat. A repeated wait gets what is left of its timeout, so
-// a request with a wait must be a copy of the caller's.
+// call makes a call that is safe to repeat, retrying while the server is unavailable. If the
+// request has a wait, call shortens its timeout to the time that is left before each retry. Such a
+// request must therefore be a copy of the caller's.
 func call[Request, Response any](ctx context.Context, c *Client, method unary[Request, Response],
 	request Request) (Response, error) {
 	var wait *ptyrpcv1.WaitCondition
@@ -85,7 +88,8 @@ func call[Request, Response any](ctx context.Context, c *Client, method unary[Re
 	}
 }
 
-// reach waits out any outage with a harmless call, ahead of one that is not.
+// awaitServer retries a Get of the session until the server answers. It goes before a call that is
+// not safe to repeat.
 func (c *Client) awaitServer(ctx context.Context, id string) error {
 	_, err := call(ctx, c, c.stub.Get, &ptyrpcv1.GetRequest{Id: id})
 	return err

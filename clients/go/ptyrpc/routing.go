@@ -11,22 +11,24 @@ import (
 
 const nodeKey = "ptyrpc-node"
 
-// Node is the node that the client stays on. It is "" until known, and if the node has no name.
+// Node returns the node that the client sends its calls to. It returns "" until the node is known,
+// and if the node has no name.
 func (c *Client) Node() string {
 	c.nodeMutex.Lock()
 	defer c.nodeMutex.Unlock()
 	return c.node
 }
 
-// learnNode keeps the first name that it is given.
+// learnNode routes later calls to node, unless the client already has a named node.
 func (c *Client) learnNode(node string) {
 	c.nodeMutex.Lock()
 	defer c.nodeMutex.Unlock()
 	c.node, c.nodeKnown = cmp.Or(c.node, node), true
 }
 
-// pinNode goes before each call of the owner's that has no id. A proxy's hash can move between
-// two calls, and a retried Spawn must not move with it.
+// pinNode learns the owner's node if it is unknown. It goes before each call that has no id to
+// route by. A proxy may hash the owner to a different node between two calls, and a retried Spawn
+// must reach the same node as its first attempt.
 func (c *Client) pinNode(ctx context.Context) error {
 	c.nodeMutex.Lock()
 	known := c.nodeKnown
@@ -38,7 +40,8 @@ func (c *Client) pinNode(ctx context.Context) error {
 	return err
 }
 
-// nodeOf is the node that an id names, or "". One that metadata cannot carry is left to the server.
+// nodeOf returns the node that an id names, or "" if it names none. It also returns "" for a name
+// that gRPC metadata cannot carry, and leaves the server to reject that id.
 func nodeOf(id string) string {
 	if _, node, _ := strings.Cut(id, "."); fitsMetadata(node) {
 		return node
@@ -46,8 +49,8 @@ func nodeOf(id string) string {
 	return ""
 }
 
-// outgoing adds identity and routing to ctx. It replaces what ctx has under the same keys, which
-// may have been forwarded from another caller.
+// outgoing adds the owner, token and node to the metadata of ctx. It replaces any values under the
+// same keys, because those may have been forwarded from another caller.
 func (c *Client) outgoing(ctx context.Context, request any) context.Context {
 	md, _ := metadata.FromOutgoingContext(ctx)
 	md = md.Copy()
@@ -61,6 +64,7 @@ func (c *Client) outgoing(ctx context.Context, request any) context.Context {
 	return metadata.NewOutgoingContext(ctx, md)
 }
 
+// idOf returns the id that a request is routed by, or "" if it has none.
 func idOf(request any) string {
 	switch request := request.(type) {
 	case interface{ GetId() string }:
@@ -82,13 +86,14 @@ func (c *Client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, con
 	stream.open = func(request any) (grpc.ClientStream, error) {
 		return streamer(c.outgoing(ctx, request), desc, conn, method, options...)
 	}
-	if desc.ClientStreams { // None of ptyrpc's, but reflection is one.
+	if desc.ClientStreams { // No ptyrpc method has a client stream, but gRPC reflection does.
 		return stream, stream.start(nil)
 	}
 	return stream, nil
 }
 
-// routedStream opens at its request, since the id in that decides the metadata.
+// routedStream delays opening a stream until its request is sent, because the id in that request
+// decides the routing metadata.
 type routedStream struct {
 	grpc.ClientStream
 	client *Client

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/codes"
 )
 
-// Watch yields a session's output, and last its end; nothing twice, across server restarts too.
-// Heartbeats are left out, and an error is the last thing yielded. The call begins with the
-// iteration, which is the "now" of FromNow.
+// Watch yields a session's output events, and finally its exit. Nothing is repeated, even if the
+// server restarts. Heartbeats are left out, and nothing is yielded after an error. The call starts
+// when the iteration does, so FromNow counts from that moment.
 func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter.Seq2[*ptyrpcv1.WatchResponse, error] {
 	request = copyOf(request)
 	return func(yield func(*ptyrpcv1.WatchResponse, error) bool) {
@@ -22,7 +22,8 @@ func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter
 			if !c.canHaveNotice(ended) {
 				return yield(event, nil)
 			}
-			// Acknowledged after the loop's body, so that a process that dies in it is told again.
+			// Acknowledge only after the caller's loop body has run. If the process dies in that
+			// body, the server still has the notice to deliver again.
 			more := true
 			if isNew := c.notices.markDelivered(ended.GetId()); isNew || !request.Notices {
 				more = yield(event, nil)
@@ -36,8 +37,9 @@ func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter
 	}
 }
 
-// Notices yields the ends of NotifyOnExit sessions that have not been told yet, then new ones,
-// until the loop is left or ctx ends. An error is the last thing yielded.
+// Notices yields the exit notices of sessions that have NotifyOnExit: first those not yet
+// delivered, then new ones. It continues until the caller leaves the loop or ctx ends. Nothing is
+// yielded after an error.
 func (c *Client) Notices(ctx context.Context) iter.Seq2[*ptyrpcv1.ExitEvent, error] {
 	return func(yield func(*ptyrpcv1.ExitEvent, error) bool) {
 		for event, err := range c.Watch(ctx, &ptyrpcv1.WatchRequest{Notices: true}) {
@@ -48,7 +50,8 @@ func (c *Client) Notices(ctx context.Context) iter.Seq2[*ptyrpcv1.ExitEvent, err
 	}
 }
 
-// follow delivers events, over as many connections as it takes, until the last or a false.
+// follow passes each event to deliver, and reconnects whenever the stream breaks. It returns after
+// the last event, or when deliver returns false.
 func (c *Client) follow(ctx context.Context, request *ptyrpcv1.WatchRequest, deliver func(*ptyrpcv1.WatchResponse) bool) error {
 	if request.Notices {
 		if err := c.pinNode(ctx); err != nil {
@@ -70,17 +73,19 @@ func (c *Client) follow(ctx context.Context, request *ptyrpcv1.WatchRequest, del
 	}
 }
 
-// watcher knows how far a Watch has got.
+// watcher tracks how much output a Watch has delivered, so that a new stream can resume there.
 type watcher struct {
 	retries
 	request   *ptyrpcv1.WatchRequest
 	delivered int64
 }
 
+// attempt opens one stream and delivers its events. It returns nil if the Watch is finished.
 func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchResponse) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// The matching line may straddle a break, so a search starts over, and advance drops repeats.
+	// The matching line may have begun before the stream broke. So an unfinished search restarts
+	// from its original position, and advance drops the repeated output.
 	if w.request.Pattern == "" && len(w.request.Literals) == 0 {
 		w.request.Position = w.delivered
 	}
@@ -105,6 +110,8 @@ func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchRespo
 	return contextError(ctx, nil)
 }
 
+// startedAt replaces FromNow with the start position in the server's header, so that a new stream
+// does not skip output.
 func (w *watcher) startedAt(header []string) {
 	if !w.request.FromNow || len(header) == 0 {
 		return
@@ -114,7 +121,7 @@ func (w *watcher) startedAt(header []string) {
 	}
 }
 
-// advance cuts an event down to what is new to the caller, and reports whether anything is.
+// advance removes the already delivered part of an event, and reports whether anything is left.
 func (w *watcher) advance(event *ptyrpcv1.WatchResponse) bool {
 	from := w.delivered
 	if output := event.GetOutput(); output != nil {

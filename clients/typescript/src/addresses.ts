@@ -4,7 +4,7 @@ import { isAbsolute, join, resolve } from "node:path";
 
 const UNIX_PATH_BYTES = 107;
 
-/** Where `ptyrpc serve` listens when it is given no address. */
+/** Returns the address that `ptyrpc serve` listens on when it is given none. */
 export function defaultAddress(): string {
   const base = xdg("XDG_RUNTIME_DIR") ?? xdg("XDG_STATE_HOME") ?? join(homedir(), ".local/state");
   const path = join(base, "ptyrpc/ptyrpc.sock");
@@ -13,7 +13,7 @@ export function defaultAddress(): string {
   return `unix:/tmp/ptyrpc-${process.getuid?.() ?? 0}/${name}.sock`;
 }
 
-/** An address as grpc-js reads it. */
+/** Checks an address and converts it to a grpc-js target. */
 export function grpcTarget(address: string): string {
   const path = /^unix:(?:\/\/)?(.+)$/.exec(address)?.[1];
   if (path) {
@@ -29,7 +29,7 @@ export function grpcTarget(address: string): string {
 }
 
 function xdg(variable: string): string | undefined {
-  // The XDG specification has a relative path ignored.
+  // The XDG specification says to ignore a relative path.
   const path = process.env[variable];
   return path && isAbsolute(path) ? path : undefined;
 }

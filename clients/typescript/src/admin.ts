@@ -5,7 +5,7 @@ import { AdminServiceService, type DrainResponse } from "./gen/ptyrpc/v1/admin_s
 import { optionalDuration } from "./requests.js";
 
 export interface DrainOptions extends CallOptions {
-  /** How long sessions may run on. The server's `drain_timeout` by default. */
+  /** How long sessions may keep running. The default is the server's `drain_timeout`. */
   timeoutMs?: number;
 }
 

@@ -24,9 +24,10 @@ export type Killed = With<pb.KillResponse, "session">;
 export type Notice = With<pb.ExitEvent, "session">;
 
 /**
- * One owner's sessions on a ptyrpc server. It connects at the first call.
+ * A client for one owner's sessions on a ptyrpc server. It connects at the first call.
  *
- * A call that hands over an ended session also acknowledges its notice, so each end is told once.
+ * A call that returns an ended session also acknowledges that session's exit notice, so each exit
+ * is reported once.
  */
 export class Client {
   /** PermissionService, with the same connection and credentials. */
@@ -50,7 +51,7 @@ export class Client {
     this.admin = new Admin(this.#connection);
   }
 
-  /** The node that this client stays on: "" if it has no name, undefined until it is known. */
+  /** The node that calls go to. It is undefined until known, and "" if the node has no name. */
   get node(): string | undefined {
     return this.#connection.node;
   }
@@ -71,12 +72,16 @@ export class Client {
     await this.#pinNode(options);
     const response = (await this.#retries(options).call(service.spawn, request)) as Spawned;
     this.#connection.node ||= nodeOf(response.session.id);
-    // Without `wait` the caller expects no end here, however quick the command, so its notice stays.
+    // Only a wait's result counts as delivering the exit. A quick command may have ended already,
+    // but a caller that did not wait still expects its exit notice.
     await this.#acknowledgeExits(response.result?.session);
     return response;
   }
 
-  /** Types text or bytes, or `text`, `rawBytes` or `escaped` and then `keys`. No newline is added. */
+  /**
+   * Sends input to a session's terminal. No newline is added. `input` is a string, bytes, or
+   * options with one of `text`, `rawBytes` and `escaped`, and any `keys` to press after it.
+   */
   write(
     id: string,
     input: requests.WriteOptions & { wait: requests.WaitFor },
@@ -99,7 +104,10 @@ export class Client {
     return response as With<pb.ReadResponse, "session">;
   }
 
-  /** Waits for a line, a prompt, silence or the end. Running out of time is a result, too. */
+  /**
+   * Waits for a matching line, a prompt, silence or the session's end. A timeout is reported in the
+   * result, and is not an error.
+   */
   async wait(id: string, options: requests.WaitOptions = {}): Promise<Waited> {
     const request = { id, position: options.position ?? 0, wait: requests.waitCondition(options) };
     const { result } = await this.#retries(options).call(service.wait, request, id);
@@ -108,8 +116,8 @@ export class Client {
   }
 
   /**
-   * Yields a session's output, and last its end; nothing twice, across server restarts too.
-   * The call begins with the iteration, which is the "now" of `fromNow`.
+   * Yields a session's output events, and finally its exit. Nothing is repeated, even if the server
+   * restarts. The call starts when the iteration does, so `fromNow` counts from that moment.
    */
   async *watch(id: string, options: requests.WatchOptions = {}): AsyncGenerator<WatchEvent, void> {
     requests.requireSearch(options);
@@ -120,7 +128,10 @@ export class Client {
     }
   }
 
-  /** Yields the ends of `notifyOnExit` sessions not yet told, then new ones, until abandoned. */
+  /**
+   * Yields the exit notices of sessions that have `notifyOnExit`: first those not yet delivered,
+   * then new ones. It continues until the caller leaves the loop or aborts the call.
+   */
   async *notices(options: CallOptions = {}): AsyncGenerator<Notice, void> {
     await this.#pinNode(options);
     for await (const event of this.#follow(pb.WatchRequest.create({ notices: true }), options)) {
@@ -130,7 +141,7 @@ export class Client {
     }
   }
 
-  /** Discards these sessions' notices unseen. */
+  /** Discards these sessions' exit notices without delivering them. */
   async acknowledge(ids: readonly string[], options: CallOptions = {}): Promise<void> {
     requests.requireStrings("ids", ids);
     await this.#notices.acknowledge(ids, options.signal);
@@ -150,6 +161,7 @@ export class Client {
     return sessions;
   }
 
+  /** Returns a session's current state. */
   async get(id: string, options: CallOptions = {}): Promise<Session> {
     const { session } = await this.#retries(options).call(service.get, { id }, id);
     await this.#acknowledgeExits(session);
@@ -157,12 +169,14 @@ export class Client {
   }
 
   /**
-   * Ends the command and its descendants. If a reply to `cleanup` is lost, the retry may find the
-   * session gone: the outcome is then ALREADY_ENDED, and `session` has only its id.
+   * Ends the command and its descendants. If the reply to a call with `cleanup` is lost, the retry
+   * may find that the session is already removed. The outcome is then ALREADY_ENDED, and `session`
+   * has only its id.
    */
   async kill(id: string, options: requests.KillOptions = {}): Promise<Killed> {
     const request = pb.KillRequest.fromPartial({ ...options, id });
-    // So that an id that never existed is not taken for one that an earlier attempt removed
+    // Check that the session exists first. Otherwise a retry could mistake an id that never existed
+    // for one that an earlier attempt removed.
     if (request.cleanup) await this.#awaitServer(id, options);
     const attempts = { repeated: false };
     try {
@@ -181,6 +195,7 @@ export class Client {
     }
   }
 
+  /** Changes the terminal's size. The program gets SIGWINCH. */
   async resize(id: string, size: Size, options: CallOptions = {}): Promise<Session> {
     const request = { id, size: Size.fromPartial(size) };
     const { session } = await this.#retries(options).call(service.resize, request, id);
@@ -194,7 +209,7 @@ export class Client {
     await this.#connection.unary(service.signal, { id, signal: name }, id, options.signal);
   }
 
-  /** Returns what the terminal shows now, or showed at the end. */
+  /** Returns what the terminal shows now, or what it showed when the session ended. */
   async screen(id: string, options: CallOptions = {}) {
     const response = await this.#retries(options).call(service.getScreen, { id }, id);
     return response as With<pb.GetScreenResponse, "cursor" | "size">;
@@ -213,7 +228,7 @@ export class Client {
     return info as With<pb.GetServerInfoResponse, "limits" | "usage">;
   }
 
-  /** Sends acknowledgements still owed, then cancels open calls. Sessions run on. */
+  /** Sends any outstanding acknowledgements, then cancels open calls. Sessions keep running. */
   async close(): Promise<void> {
     await this.#notices.flushAcknowledgements();
     this.#connection.close();
@@ -231,21 +246,28 @@ export class Client {
     return follow(this.#connection, request, this.#retries(options), options.signal);
   }
 
-  /** A proxy's hash can move between two calls, and a retried Spawn must not move with it. */
+  /**
+   * Learns the owner's node if it is unknown. A proxy may hash the owner to a different node
+   * between two calls, and a retried Spawn must reach the same node as its first attempt.
+   */
   async #pinNode(options: CallOptions): Promise<void> {
     if (this.node === undefined) await this.serverInfo(options);
   }
 
-  /** Waits out any outage with a harmless call, ahead of one that is not. */
+  /** Retries a Get until the server answers. It goes before a call that is not safe to repeat. */
   async #awaitServer(id: string, options: CallOptions): Promise<void> {
     await this.#retries(options).call(service.get, { id }, id);
   }
 
+  /** Acknowledges the exit notices of any ended sessions that are about to be returned. */
   async #acknowledgeExits(...sessions: (Session | undefined)[]): Promise<void> {
     if (this.#notices.markDelivered(sessions)) await this.#notices.flushAcknowledgements();
   }
 
-  /** Acknowledges after the loop's body, so that a process that dies in it is told again. */
+  /**
+   * Yields an exit, and acknowledges its notice only after the caller's loop body has run. If the
+   * process dies in that body, the server still has the notice to deliver again.
+   */
   async *#yieldThenAcknowledge<End extends pb.ExitEvent>(end: End): AsyncGenerator<End, void> {
     const hasNotice = this.#notices.markDelivered([end.session]);
     try {

@@ -10,28 +10,35 @@ export interface Method<Request, Response> {
 }
 
 export interface CallOptions {
-  /** Abandons the call, which then throws the signal's reason. `AbortSignal.timeout` bounds it. */
+  /**
+   * Aborts the call, which then throws the signal's reason. Use `AbortSignal.timeout` to set a
+   * deadline.
+   */
   signal?: AbortSignal;
 }
 
 const CHANNEL_OPTIONS: grpc.ChannelOptions = {
-  // gRPC's own back-off would notice a restarted server up to two minutes late.
+  // With gRPC's default back-off, noticing a restarted server could take two minutes.
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 1000,
   "grpc.use_local_subchannel_pool": 1,
-  // A peer that vanishes without a reset would otherwise hang a Watch for good.
+  // Without keepalive pings, a Watch would hang for ever if the server vanished without resetting
+  // the connection.
   "grpc.keepalive_time_ms": 30_000,
   "grpc.keepalive_timeout_ms": 20_000,
 };
 
-/** The node that an id names, or "". One that metadata cannot carry is left to the server. */
+/**
+ * Returns the node that an id names, or "" if it names none. It also returns "" for a name that
+ * gRPC metadata cannot carry, and leaves the server to reject that id.
+ */
 export function nodeOf(id: unknown): string {
   if (typeof id !== "string") throw new TypeError("id must be a string, such as session.id");
   const node = id.split(".").slice(1).join(".");
   return fitsMetadata(node) ? node : "";
 }
 
-/** Makes single attempts at calls, with the caller's identity and routing metadata. */
+/** A gRPC channel that adds the owner, token and node to each call. It never retries. */
 export class Connection {
   /** The owner's node: "" if it has no name, and undefined until it is known. */
   node: string | undefined;
@@ -46,7 +53,7 @@ export class Connection {
     this.#client = new grpc.Client(settings.target, settings.credentials, CHANNEL_OPTIONS);
   }
 
-  /** `id` routes the call; without one it goes to the owner's node. */
+  /** Makes a unary call on the node that `id` names, or on the owner's node if there is no id. */
   async unary<Request, Response>(
     { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
     request: Request,
@@ -54,7 +61,7 @@ export class Connection {
     signal?: AbortSignal,
   ): Promise<Response> {
     this.throwIfStopped(signal);
-    // Encoded here, so that a value of the wrong type is not reported as a gRPC failure.
+    // Serialize here, so that a value of the wrong type is not reported as a gRPC failure.
     const bytes = requestSerialize(request);
     let release = () => {};
     try {
@@ -79,6 +86,7 @@ export class Connection {
     }
   }
 
+  /** Yields the responses of a server stream, which is routed in the same way as `unary`. */
   async *stream<Request, Response>(
     { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
     request: Request,
@@ -96,7 +104,9 @@ export class Connection {
       this.#metadata(id),
     );
     call.on("metadata", onHeader);
-    call.on("error", () => {}); // Cancelling emits one more, which would crash the process.
+    // Cancelling the call emits an error event, which would crash the process if it had no
+    // listener.
+    call.on("error", () => {});
     const release = this.#whenStopped(signal, call.cancel.bind(call));
     try {
       for await (const response of call) {
@@ -111,7 +121,7 @@ export class Connection {
     }
   }
 
-  /** Resolves after `ms`, unless the call is abandoned or the client closed first. */
+  /** Resolves after `ms`. It throws early if the call is aborted or the client is closed. */
   async pause(ms: number, signal?: AbortSignal): Promise<void> {
     this.throwIfStopped(signal);
     await new Promise<void>((resolve) => {
@@ -147,7 +157,7 @@ export class Connection {
     return metadata;
   }
 
-  /** Calls `cancel` on an abort or a close, until the returned function is called. */
+  /** Arranges to call `cancel` on an abort or a close. The returned function undoes that. */
   #whenStopped(signal: AbortSignal | undefined, cancel: () => void): () => void {
     this.#cancellers.add(cancel);
     signal?.addEventListener("abort", cancel);

@@ -1,7 +1,7 @@
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { status, type ServiceError } from "@grpc/grpc-js";
 
-/** A failed call. */
+/** The error that a failed call throws. */
 export class PtyrpcError extends Error {
   override readonly name = "PtyrpcError";
 
@@ -9,7 +9,7 @@ export class PtyrpcError extends Error {
     message: string,
     /** The gRPC status code; compare it with `Code.NOT_FOUND` and the like. */
     readonly code: status,
-    /** Why the server refused, such as `SESSION_NOT_FOUND`. Empty if it was not the server. */
+    /** Why ptyrpc refused the call, such as `SESSION_NOT_FOUND`. Empty for other failures. */
     readonly reason = "",
     /** Details for programs, such as `field` with INVALID_FIELD and `node` with WRONG_NODE. */
     readonly metadata: Readonly<Record<string, string>> = {},
@@ -26,7 +26,7 @@ export function fromServiceError(cause: ServiceError, address: string): PtyrpcEr
   return new PtyrpcError(message, cause.code, reason, metadata, { cause });
 }
 
-/** Whether the server was unavailable, or the connection broke under the call. */
+/** Returns whether the server was unavailable, or the connection broke during the call. */
 export function isTransient(error: unknown): error is PtyrpcError {
   if (!(error instanceof PtyrpcError)) return false;
   if (error.code === status.UNAVAILABLE) return true;
@@ -35,7 +35,8 @@ export function isTransient(error: unknown): error is PtyrpcError {
   return !error.reason && (reset || error.code === status.CANCELLED);
 }
 
-// grpc-js leaves google.rpc.Status undecoded, and its usual package brings a second protobuf runtime.
+// Decodes ptyrpc's ErrorInfo from a failed call's trailers. grpc-js does not decode
+// google.rpc.Status, and the usual package for that would add a second protobuf runtime.
 function errorInfo(error: ServiceError): Pick<PtyrpcError, "reason" | "metadata"> | undefined {
   const [trailer] = error.metadata.get("grpc-status-details-bin");
   if (!Buffer.isBuffer(trailer)) return undefined;
@@ -53,7 +54,7 @@ function errorInfo(error: ServiceError): Pick<PtyrpcError, "reason" | "metadata"
   return undefined;
 }
 
-/** Each value of a length-delimited field. */
+/** Returns every value of the length-delimited field numbered `wanted` in an encoded message. */
 function fields(message: Uint8Array, wanted: number): Uint8Array[] {
   const reader = new BinaryReader(message);
   const values = [];

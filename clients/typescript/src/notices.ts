@@ -5,12 +5,16 @@ import { Retries } from "./retries.js";
 import type { Settings } from "./settings.js";
 
 const IDS_PER_CALL = 1000;
-// Well over the 1,000 notices that a server keeps for one principal.
+// This is well over the 1,000 notices that a server keeps for one principal.
 const MAX_REMEMBERED_IDS = 10_000;
-// The longest that a result, already in hand, is held up for its acknowledgement.
+// A result that has already arrived is delayed at most this long while its exit notice is
+// acknowledged.
 const ACKNOWLEDGE_TIMEOUT_MS = 5000;
 
-/** Which sessions' ends the caller has been told of, and which the server has yet to hear of. */
+/**
+ * Records which sessions' exits have been delivered to the caller, and which of their exit notices
+ * have not yet been acknowledged to the server.
+ */
 export class NoticeTracker {
   readonly #delivered = new Set<string>();
   readonly #unacknowledged = new Set<string>();
@@ -24,7 +28,10 @@ export class NoticeTracker {
     return this.#delivered.has(id);
   }
 
-  /** Notes the ends among these sessions, and says whether any can have a notice. */
+  /**
+   * Records the delivery of those sessions that have ended and can have an exit notice. Returns
+   * whether there were any.
+   */
   markDelivered(sessions: readonly (Session | undefined)[]): boolean {
     let any = false;
     for (const session of sessions) {
@@ -37,7 +44,7 @@ export class NoticeTracker {
     return any;
   }
 
-  /** Acknowledges what has been recorded. What fails is kept for the next time. */
+  /** Sends the outstanding acknowledgements. Any that fail are sent again next time. */
   async flushAcknowledgements(): Promise<void> {
     if (this.#unacknowledged.size === 0) return;
     await this.acknowledge(
@@ -60,6 +67,7 @@ export class NoticeTracker {
   }
 }
 
+/** Adds `id` to the set, and drops the oldest ids once the set is over its limit. */
 function remember(ids: Set<string>, id: string): void {
   ids.add(id);
   for (const oldest of ids) {

@@ -8,7 +8,7 @@ const service = pb.PermissionServiceService;
 export type AskEvent = { type: "ask"; ask: pb.Ask } | { type: "ended"; id: string };
 export type AnswerOptions = CallOptions & Partial<Omit<pb.AnswerAskRequest, "id" | "decision">>;
 
-/** Answers the calls that are held for approval. It needs the role `approver`. */
+/** Answers asks, which are calls that wait for approval. It needs the role `approver`. */
 export class Permissions {
   readonly #connection: Connection;
 
@@ -24,7 +24,7 @@ export class Permissions {
     return pages.flatMap((page) => page.asks);
   }
 
-  /** Yields the pending asks, then each new one and each one's end. */
+  /** Yields the pending asks, and then an event whenever an ask is raised or ends. */
   async *watchAsks({ signal }: CallOptions = {}): AsyncGenerator<AskEvent, void> {
     for await (const event of this.#connection.stream(service.watchAsks, {}, "", signal)) {
       if (event.ask) yield { type: "ask", ask: event.ask };
@@ -32,7 +32,7 @@ export class Permissions {
     }
   }
 
-  /** Lets a held call go on, or refuses it. */
+  /** Allows or refuses the call that an ask is holding. */
   answerAsk(
     id: string,
     decision: pb.Decision,

@@ -1,4 +1,7 @@
-/** What callers pass, and how it becomes request messages. The .proto files give each limit. */
+/**
+ * The methods' option types, and their conversion to request messages. The .proto files give each
+ * field's limits.
+ */
 
 import { randomUUID } from "node:crypto";
 import type { CallOptions } from "./connection.js";
@@ -18,7 +21,7 @@ const DESCRIPTION_CHARACTERS = 2000;
 
 type Fields<Request, Except extends keyof Request> = Partial<Omit<Request, Except>>;
 
-/** What to wait for; the first that holds ends the wait, and the session's end always does. */
+/** The conditions of a wait. It ends when any one holds, and always when the session ends. */
 export interface WaitFor extends Fields<WaitCondition, "idle" | "timeout"> {
   /** Stop once there has been no output for this long. */
   idleMs?: number;
@@ -30,16 +33,16 @@ export interface SpawnOptions
   extends CallOptions, Fields<SpawnRequest, "command" | "args" | "size" | "timeout" | "wait"> {
   /** What the session is for, shown to approvers. The command line by default. */
   description?: string;
-  /** 40 rows by 120 columns by default. */
+  /** The terminal's size: 40 rows by 120 columns by default. */
   size?: Partial<Size>;
   /** End the session after this long. */
   timeoutMs?: number;
-  /** Also wait, from the start of the output. */
+  /** Also wait for this condition, looking at the output from its start. */
   wait?: WaitFor;
 }
 
 export interface WriteOptions extends CallOptions, Fields<WriteRequest, "id" | "wait"> {
-  /** Also wait, from where the output stood before this input. */
+  /** Also wait for this condition, looking only at the output that follows this input. */
   wait?: WaitFor;
 }
 
@@ -90,7 +93,10 @@ export function waitCondition(wait: WaitFor): WaitCondition {
   });
 }
 
-/** From plain JavaScript, a RegExp would be sent with its slashes and quietly never match. */
+/**
+ * Checks the types of `pattern` and `literals`, for callers in plain JavaScript. A RegExp would be
+ * sent with its slashes, and would silently never match.
+ */
 export function requireSearch({ pattern, literals }: { pattern?: unknown; literals?: unknown }) {
   requireStrings("literals", literals ?? []);
   if (pattern instanceof RegExp) throw new TypeError("pattern must be a string in RE2 syntax");
@@ -118,7 +124,7 @@ export function toMilliseconds(duration: Duration | undefined): number {
   return duration ? duration.seconds * 1000 + duration.nanos / 1e6 : 0;
 }
 
-/** The command line, quoted as the server quotes it, and cut to fit a description. */
+/** Returns the command line, quoted as the server quotes it and cut to fit a description. */
 function describe(argv: string[]): string {
   const words = argv.map((word) =>
     /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`,

@@ -6,10 +6,13 @@ import { toDuration, toMilliseconds } from "./requests.js";
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 1000;
 const DEFAULT_WAIT_MS = 30_000;
-// An attempt that lasted this long had reached the server.
+// An attempt that lasts this long before it fails is assumed to have reached the server.
 const CONNECTED_AFTER_MS = 1000;
 
-/** Paces one call's attempts. Its time runs from the first failure, not from the call's start. */
+/**
+ * Retries one call with back-off. The `retryMs` limit is counted from the first failure, not from
+ * the start of the call.
+ */
 export class Retries {
   #failures = 0;
   #giveUpAt = 0;
@@ -20,12 +23,12 @@ export class Retries {
     private readonly signal: CallOptions["signal"],
   ) {}
 
-  /** The server has been reached, so the next failure begins a new outage. */
+  /** Records that the server was reached, so that the next failure starts a new outage. */
   reset(): void {
     this.#failures = 0;
   }
 
-  /** Resolves when it is time for another attempt, and throws `error` if there will be none. */
+  /** Resolves when the next attempt is due. Throws `error` if the call should not be retried. */
   async pauseAfter(error: unknown): Promise<void> {
     this.connection.throwIfStopped(this.signal);
     if (this.#failures === 0) this.#giveUpAt = performance.now() + this.retryMs;
@@ -35,7 +38,10 @@ export class Retries {
     await this.connection.pause(Math.min(pause * (0.5 + Math.random() / 2), left), this.signal);
   }
 
-  /** Makes a call that is safe to repeat. A repeated wait gets what is left of its timeout. */
+  /**
+   * Makes a call that is safe to repeat, retrying while the server is unavailable. If the request
+   * has a `wait`, each retry gets only what is left of that wait's timeout.
+   */
   async call<Request extends object, Response>(
     method: Method<Request, Response>,
     request: Request & { wait?: WaitCondition },

@@ -9,7 +9,7 @@ const SYSTEM_BUNDLES = [
   "/etc/ssl/cert.pem",
 ];
 
-/** How to reach a server. What is left out comes from the environment. */
+/** How to reach a server. Omitted options come from the environment. */
 export interface ClientOptions {
   /** `unix:PATH` or `HOST:PORT`. Default: PTYRPC_ADDRESS, or else the local server's socket. */
   address?: string;
@@ -19,13 +19,16 @@ export interface ClientOptions {
   token?: string;
   /** The owner's node behind a proxy. Default: PTYRPC_NODE, or else the first that answers. */
   node?: string;
-  /** TLS over TCP; `true` trusts the system's roots. Default: on if any PTYRPC_TLS* says so. */
+  /**
+   * Turns on TLS over TCP. `true` trusts the system's roots. By default TLS is on if PTYRPC_TLS is
+   * true, or if a PTYRPC_TLS_* variable names a file.
+   */
   tls?: boolean | TlsOptions;
   /** How long to keep trying an unavailable server: 30,000 by default, and 0 for one attempt. */
   retryMs?: number;
 }
 
-/** Each is the path of a PEM file, or a Buffer of its content. */
+/** The TLS files. Each is the path of a PEM file, or a Buffer with its content. */
 export interface TlsOptions {
   /** Roots to trust in place of the system's. Default: PTYRPC_TLS_CA. */
   ca?: string | Buffer;
@@ -35,6 +38,7 @@ export interface TlsOptions {
   key?: string | Buffer;
 }
 
+/** A client's options after defaults have been applied and the values checked. */
 export interface Settings {
   address: string;
   target: string;
@@ -54,7 +58,7 @@ export function resolveSettings(options: ClientOptions): Settings {
   return {
     address,
     target,
-    // The server never has TLS on a Unix socket.
+    // The server never uses TLS on a Unix socket.
     credentials: channelCredentials(target.startsWith("unix:") ? false : options.tls),
     owner: metadataValue("owner", (options.owner || env.PTYRPC_OWNER)?.trim() || "default"),
     token: metadataValue("token", (options.token ?? env.PTYRPC_TOKEN ?? "").trim()),
@@ -83,7 +87,10 @@ function channelCredentials(tls: ClientOptions["tls"]): ChannelCredentials {
   return credentials.createSsl(ca ?? systemRoots(), key, cert);
 }
 
-/** Node's own roots are built in, and lack any CA that was added to the machine. */
+/**
+ * Returns the machine's CA bundle, if it has one. Node's default roots are built in, and lack any
+ * CA that was added to the machine.
+ */
 function systemRoots(): Buffer | undefined {
   const { SSL_CERT_FILE, NODE_EXTRA_CA_CERTS } = process.env;
   const exists = (path: string | undefined): path is string => !!path && existsSync(path);
@@ -97,14 +104,14 @@ function tlsSwitchedOn(): boolean {
   const value = process.env.PTYRPC_TLS ?? "";
   if (/^(1|true|yes|on)$/i.test(value)) return true;
   if (/^(|0|false|no|off)$/i.test(value)) return false;
-  // A guess could send the token in the clear.
+  // Reject an unknown value, because a wrong guess could send the token unencrypted.
   throw new TypeError(`PTYRPC_TLS must be 1 or 0, not ${JSON.stringify(value)}`);
 }
 
 function pem(what: string, source: string | Buffer | undefined): Buffer | undefined {
   if (!source) return undefined;
   if (typeof source === "string" && source.includes("-----BEGIN ")) {
-    // Taken for a path, a private key would be printed in the error.
+    // If PEM text were treated as a path, the "cannot read" error would print the private key.
     throw new TypeError(`the TLS ${what} must be a path, or a Buffer of PEM data`);
   }
   let content: Buffer;

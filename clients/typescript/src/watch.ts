@@ -18,7 +18,10 @@ export type WatchEvent =
   | ({ type: "match" } & MatchEvent)
   | ({ type: "exit" } & ExitEvent);
 
-/** A Watch that outlives its connections. Heartbeats and unknown events are left out. */
+/**
+ * Yields a Watch's events, and reconnects whenever the stream breaks. Heartbeats and unknown events
+ * are left out.
+ */
 export async function* follow(
   connection: Connection,
   request: WatchRequest,
@@ -47,7 +50,7 @@ export async function* follow(
   }
 }
 
-/** How far a Watch has got. */
+/** Tracks how much output a Watch has delivered, so that a new stream can resume there. */
 class WatchProgress {
   #request: WatchRequest;
   #delivered: number;
@@ -57,20 +60,22 @@ class WatchProgress {
     this.#delivered = request.position;
   }
 
+  /** Replaces `fromNow` with the server's start position, so that a new stream skips nothing. */
   startedAt(position: number): void {
     if (!this.#request.fromNow) return;
     this.#request = { ...this.#request, fromNow: false, position };
     this.#delivered = position;
   }
 
-  /** The request for what has not been delivered yet. */
+  /** Returns the request for a stream that resumes after what has been delivered. */
   nextRequest(): WatchRequest {
-    // The matching line may straddle the break, so a search starts over; `advance` drops repeats.
+    // The matching line may have begun before the stream broke. So an unfinished search restarts
+    // from its original position, and `advance` drops the repeated output.
     const searching = this.#request.pattern || this.#request.literals.length > 0;
     return searching ? this.#request : { ...this.#request, position: this.#delivered };
   }
 
-  /** The part of a response that is new to the caller, if any. */
+  /** Returns the part of a response that has not been delivered yet, if there is any. */
   advance({ output, gap, match, exit }: WatchResponse): WatchEvent | undefined {
     const from = this.#delivered;
     if (output && output.position + output.data.length > from) {

@@ -1,4 +1,4 @@
-"""The conversation of `ptyrpc approve`: one ask at a time, oldest first."""
+"""The interactive prompt of `ptyrpc approve`."""
 
 import asyncio
 import io
@@ -19,15 +19,18 @@ _DECISIONS = {
     **dict.fromkeys(("a", "always"), Decision.DECISION_ALWAYS),
     **dict.fromkeys(("r", "reject", "n", "no"), Decision.DECISION_REJECT),
 }
-# An answer meant for an ask that has just gone must not land on the next one.
+# When the ask on screen is withdrawn, the user may already be typing an answer. Pausing this long
+# before showing the next ask keeps that answer from applying to it.
 _REACTION_SECONDS = 1.5
 
 
 class _Quit(Exception):
-    pass
+    """The user chose to quit, or stdin ended."""
 
 
 class ApprovalPrompt:
+    """Shows pending asks one at a time, oldest first, and reads an answer to each from stdin."""
+
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._pending: dict[str, Ask] = {}
@@ -36,7 +39,8 @@ class ApprovalPrompt:
         self._line = self._read_line()
 
     async def run(self) -> None:
-        await self._client.list_asks()  # A caller who is no approver hears so before all else.
+        # Fail before printing anything if the caller lacks the approver role.
+        await self._client.list_asks()
         self._watch_task = asyncio.create_task(self._watch_asks())
         self._watch_task.add_done_callback(lambda _: self._changed.set())
         print_diagnostic("waiting for asks; Ctrl-C leaves")
@@ -58,13 +62,15 @@ class ApprovalPrompt:
             self._changed.set()
 
     async def _wait_until(self, condition: Callable[[], Any]) -> None:
+        """Wait until `condition` holds. Raise if the stream of asks fails or stdin ends first."""
         while not condition():
             if self._watch_task.done():
                 self._watch_task.result()
             if self._line.done() and not self._line.result():
                 raise _Quit
             if self._line.done() and os.isatty(0):
-                self._line = self._read_line()  # It was typed at no prompt.
+                # Discard a line that was typed while no prompt was showing.
+                self._line = self._read_line()
             self._changed.clear()
             await self._changed.wait()
 
@@ -74,7 +80,9 @@ class ApprovalPrompt:
         return line
 
     async def _prompt_for(self, ask: Ask) -> None:
-        if os.isatty(0):  # Nothing that was typed before an ask was shown may answer it.
+        """Show an ask, and prompt until it is answered, skipped or no longer pending."""
+        # Discard earlier input, so that nothing typed before the ask was shown can answer it.
+        if os.isatty(0):
             termios.tcflush(0, termios.TCIFLUSH)
             if self._line.done():
                 self._line = self._read_line()
@@ -92,7 +100,7 @@ class ApprovalPrompt:
                 return
 
     async def _answer(self, ask: Ask, line: str) -> bool:
-        """Act on a line, and say whether that is the end of the ask for us."""
+        """Act on a line that the user typed. Return False if the prompt should be repeated."""
         word, _, rest = line.partition(" ")
         word, rest = word.lower(), rest.strip()
         if word in ("q", "quit"):
@@ -117,7 +125,7 @@ class ApprovalPrompt:
             return True
         allowed = f"allowed, and stored as {stored.id}" if stored else "allowed"
         print("rejected" if rejected else allowed, flush=True)
-        # One answer can settle other asks too, and the stream may not have said so yet.
+        # One answer can resolve other asks too, and the stream may not have reported that yet.
         known = set(self._pending)
         for ask_id in known - {other.id for other in await self._client.list_asks()}:
             self._pending.pop(ask_id, None)

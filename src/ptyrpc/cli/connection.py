@@ -1,4 +1,4 @@
-"""From the connection options to a client, and from its errors to one line."""
+"""Connecting a command to its server, and converting the SDK's errors to `CommandError`."""
 
 import os
 import signal
@@ -18,14 +18,21 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A wrong address should fail soon. Once a server has answered, it gets the usual time to return.
+# The first call is retried only briefly, so that a wrong address fails quickly. Once the server has
+# answered, later calls get the SDK's usual retry time.
 _FIRST_CONTACT_SECONDS = 2.0
-# As a shell has them
+# A shell uses the same exit statuses for these two failures.
 _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
 
 
 @dataclass(frozen=True)
 class Target:
+    """The server and owner that a command's connection options select.
+
+    With no `address`, the default local server is used. It is started if it is not running, unless
+    `may_start` is false.
+    """
+
     address: str | None
     owner: str | None
     node: str | None
@@ -33,6 +40,7 @@ class Target:
 
     @contextmanager
     def connect(self, **settings: Any) -> Iterator["Client"]:
+        """Yield a blocking client. `settings` are extra arguments for `Client`."""
         with self._server_address(settings) as address:
             from ptyrpc.client import Client
 
@@ -40,7 +48,7 @@ class Target:
                 yield client
 
     def run(self, work: Callable[["AsyncClient"], Awaitable[T]], **settings: Any) -> T:
-        """Run asyncio code with a client."""
+        """Run `work` with an `AsyncClient` in a new event loop, and return its result."""
         with self._server_address(settings) as address:
             import asyncio
 
@@ -56,8 +64,12 @@ class Target:
 
     @contextmanager
     def _server_address(self, settings: dict[str, Any]) -> Iterator[str]:
-        """Give the server's address, and turn what then goes wrong into a `Failure`."""
-        # gRPC reads these as it loads. It would log to our stderr, and upset a server's start.
+        """Yield the address of a running server, and convert the block's errors for display.
+
+        Errors from the SDK and from I/O become a `CommandError`. A broken pipe exits silently.
+        """
+        # gRPC reads these variables when it is imported. Without them it would log to stderr, and
+        # its fork handlers would interfere with starting a local server.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         from ptyrpc.cli import local_server
@@ -65,7 +77,8 @@ class Target:
         from ptyrpc.client.workdir import CurrentDirectoryError
 
         try:
-            Client(self.address, owner=self.owner, node=self.node)  # Bad settings start nothing.
+            # Making a client checks the settings, so that bad ones fail before a server is started.
+            Client(self.address, owner=self.owner, node=self.node)
             if self.may_start and not self.address:
                 yield local_server.ensure()
             else:
@@ -85,7 +98,7 @@ class Target:
         except PtyrpcError as error:
             raise CommandError(str(error), _EXIT_STATUSES.get(error.reason, 1)) from None
         except OSError as error:
-            # Python would otherwise fail again as it flushes on the way out.
+            # Point stdout at /dev/null, or Python would fail again when it flushes stdout at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(128 + signal.SIGPIPE) from None

@@ -1,4 +1,4 @@
-"""What the command says for itself, which goes to stderr a line at a time."""
+"""The command's own errors and status messages, each of which is one line on stderr."""
 
 import os
 import sys
@@ -8,7 +8,7 @@ from ptyrpc.text import visible
 
 
 class CommandError(Exception):
-    """Ends the command with one line and this exit status."""
+    """An error that ends the command. `main` prints the message and exits with `status`."""
 
     def __init__(self, message: str, status: int = 1) -> None:
         super().__init__(message)
@@ -16,6 +16,7 @@ class CommandError(Exception):
 
 
 def print_diagnostic(message: str) -> None:
+    """Print "ptyrpc: MESSAGE" to stderr with control characters escaped, ignoring write errors."""
     with suppress(OSError):
         ending = "\r\n" if os.isatty(2) else "\n"  # The terminal may be in raw mode.
         if sys.stderr:

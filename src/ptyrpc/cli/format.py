@@ -12,7 +12,10 @@ from ptyrpc.text import visible
 
 
 def print_json(document: Any) -> None:
-    """One line of ASCII. Messages take protobuf's JSON form, with the API's own field names."""
+    """Print `document` as one line of ASCII JSON.
+
+    Protobuf messages take protobuf's JSON form, with the field names of the `.proto` files.
+    """
     print(json.dumps(document, default=_as_dict), flush=True)
 
 
@@ -26,7 +29,10 @@ def _as_dict(message: Message) -> dict[str, Any]:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]]) -> None:
-    """A cell is text, or text and its style. Only a terminal's width wraps the last column."""
+    """Print a table in which each cell is a string, or a string and its rich style.
+
+    Only the last column wraps, and only when stdout is a terminal.
+    """
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from ptyrpc.addresses import ADDRESS_FILE, default_address, default_state_dir, unix_path
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 
-# A server that is stopping holds its state directory for a moment after its socket has closed,
-# and one that is starting holds it before its socket is there.
+# How long to keep trying when another server has locked the state directory. A server holds that
+# lock for a moment after its socket has closed, and also for a moment before its socket exists.
 _STATE_DIR_WAIT_SECONDS = 5.0
 _STATE_DIR_IN_USE = "another server is using"
 _CONNECT_SECONDS = 5.0
@@ -23,12 +23,14 @@ _UCRED = struct.Struct("iII")
 
 
 class Listener(NamedTuple):
+    """The process that listens on a Unix socket. `pid` is 0 if it cannot be determined."""
+
     pid: int
     uid: int
 
 
 def listener_on(path: Path) -> Listener | None:
-    """The process that listens on a socket, if any does. Its pid is 0 where it cannot be known."""
+    """Return the process that listens on the socket at `path`, or None if nothing listens."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.settimeout(_CONNECT_SECONDS)
         try:
@@ -44,10 +46,11 @@ def listener_on(path: Path) -> Listener | None:
 
 
 def find() -> str | None:
-    """The address of the default server, if it is running.
+    """Return the address of the default server, or None if it is not running.
 
-    Agent hosts and cron drop XDG_RUNTIME_DIR, which changes the default address but not the state
-    directory. So a server notes its address there, for commands of either kind.
+    Agent hosts and cron unset XDG_RUNTIME_DIR, which changes the default address but not the state
+    directory. A server therefore records its address in the state directory, where a command finds
+    it whether or not that variable is set.
     """
     addresses = [default_address()]
     with suppress(OSError, ValueError):
@@ -63,14 +66,15 @@ def find() -> str | None:
 
 
 def ensure() -> str:
-    """The address of the default server, which is started if need be."""
+    """Return the address of the default server, starting that server if it is not running."""
     if address := find():
         return address
     state_dir = default_state_dir()
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (state_dir / "start.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # Of several commands at once, one starts it.
+            # The lock lets only one of several concurrent commands start the server.
+            fcntl.flock(lock, fcntl.LOCK_EX)
             deadline = time.monotonic() + _STATE_DIR_WAIT_SECONDS
             while not (address := find()):
                 if (problem := _start(state_dir / "server.log")) is None:
@@ -88,11 +92,14 @@ def ensure() -> str:
 
 
 def _start(log_file: Path) -> str | None:
-    """Start a server that outlives us. Return when it listens, or with the reason it did not."""
+    """Start a server that outlives this process.
+
+    Return None once it is listening, or else the reason that it failed to start.
+    """
     with open(log_file, "ab+", opener=lambda path, flags: os.open(path, flags, 0o600)) as log:
         logged_before = log.tell()
         server = subprocess.Popen(
-            # -P, or a grpc.py in the current directory would be imported.
+            # Without -P, a file such as grpc.py in the current directory would be imported.
             [sys.executable, "-P", "-m", "ptyrpc", "serve", "--listen", default_address()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,6 +1,7 @@
-"""The `ptyrpc` command: its subcommands, and how a failure is shown.
+"""The entry point of `ptyrpc`, which registers the subcommands and reports their errors.
 
-Every run imports the modules named here, so they leave gRPC and the rest to their functions.
+Every run imports this module and all of `commands`, so none of them may import gRPC or another slow
+package at the top level.
 """
 
 import io
@@ -38,7 +39,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-# Options end where the command begins, so that its own need no `--` before them.
+# Option parsing stops at the first word of the command to run, so that command's own options need
+# no `--` before them.
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 _SESSIONS, _SERVER = "Sessions", "Server"
 
@@ -80,7 +82,10 @@ def _options(
 
 
 def _fill_closed_descriptors() -> None:
-    """After `<&-` or `>&-`, a socket of ours would take the place of stdin or stdout."""
+    """Open /dev/null on any of stdin, stdout and stderr that is closed, as after `<&-` or `>&-`.
+
+    Otherwise the next socket that this process opens would take that descriptor's place.
+    """
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
@@ -96,7 +101,8 @@ def main() -> None:
         print_diagnostic(str(error))
         sys.exit(error.status if isinstance(error, CommandError) else 1)
     except typer.TyperException as error:
-        if message := error.format_message():  # Empty where help has been shown instead.
+        # The message is empty if typer has already printed the help instead.
+        if message := error.format_message():
             print_diagnostic(f"{message.rstrip('.')}; see --help")
         sys.exit(error.exit_code)
     except typer.Abort:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 def span_option(help_text: str, *names: str, panel: str | None = None) -> Any:
+    """Return an option that takes a duration such as 90, 500ms or 1h30m, and gives seconds."""
+
     def parse(text: str) -> float:
         try:
             return parse_seconds(text)
@@ -32,6 +34,7 @@ def _connection_option(name: str, help_text: str) -> Any:
 
 
 def complete_session(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    """Return shell completions for a session id, as (id, title) pairs. It starts no server."""
     from ptyrpc.cli.connection import Target
 
     given = ctx.params.get
@@ -99,7 +102,7 @@ def until(
     input_wanted: bool,
     timeout: float | None,
 ) -> "Until | None":
-    """What the waiting options ask for, or None if none was given."""
+    """Return the wait condition that the waiting options describe, or None if none was given."""
     from ptyrpc.client import Until
 
     wanted = Until(
@@ -113,6 +116,7 @@ def until(
 
 
 def labels_from(entries: Iterable[str] | None) -> dict[str, str]:
+    """Parse the NAME=VALUE entries of `--label`."""
     labels = {}
     for entry in entries or ():
         name, equals, value = entry.partition("=")
@@ -123,6 +127,7 @@ def labels_from(entries: Iterable[str] | None) -> dict[str, str]:
 
 
 def env_from(entries: Iterable[str] | None) -> dict[str, str]:
+    """Parse the entries of `--env`. A NAME with no value takes it from this process."""
     env = {}
     for entry in entries or ():
         name, equals, value = entry.partition("=")

@@ -6,15 +6,19 @@ from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.client import Reason, Session, Until, WaitResult
 from ptyrpc.client.descriptions import text_of, wait_reason_of
 
-_WAIT_EXPIRED_STATUS = 124  # As timeout(1) has it
+_WAIT_EXPIRED_STATUS = 124  # timeout(1) uses the same status.
 
 
 def exit_status(session: Session) -> int:
+    """Return a session's exit code, or 1 if that is not a valid exit status."""
     return session.exit.code if 0 <= session.exit.code < 256 else 1
 
 
 def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> int:
-    """Print the text to `out`, if there is one, and return the exit status that the wait earns."""
+    """Print a wait's result, and return the exit status that the command should have.
+
+    The text goes to `out` and the reason to stderr. If `out` is None, nothing is printed.
+    """
     if out:
         if text := text_of(result):
             print(text.removesuffix("\n"), file=out, flush=True)

@@ -1,7 +1,8 @@
 """The Python SDK: `Client` and `AsyncClient`, which have the same methods.
 
-Each method is written once, as steps that do no I/O (see `steps`), and each client runs those
-steps its own way. Results are the API's own protobuf messages.
+Each method is written once, as a generator that yields steps and does no I/O itself (see `steps`).
+`Client` runs the steps with blocking calls, and `AsyncClient` runs them with asyncio. Results are
+the API's own protobuf messages.
 """
 
 from ptyrpc.client.asynchronous import AsyncClient

@@ -1,4 +1,4 @@
-"""The unary calls of approvers and admins. Each becomes a method of both clients."""
+"""The unary calls for approvers and admins. Each becomes a method of both clients."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from ptyrpc.v1 import permission_service_pb2 as pb2
 
 
 def list_asks(client: BaseClient) -> Steps[list[pb2.Ask]]:
-    """Get the node's pending asks, oldest first."""
+    """Return the node's pending asks, oldest first. An ask is a call that waits for approval."""
     return (yield from paged(client, "ListAsks", pb2.ListAsksRequest(), "asks"))
 
 
@@ -22,7 +22,11 @@ def answer_ask(
     message: str = "",
     save: str | Sequence[str] = (),
 ) -> Steps[pb2.Approval | None]:
-    """Answer an ask. `message` goes with REJECT; ALWAYS takes `save` and returns what it stored."""
+    """Answer an ask, and return the approval that the answer stored, if any.
+
+    With `DECISION_REJECT`, `message` is passed to the refused caller. `DECISION_ALWAYS` stores an
+    approval of the patterns in `save`, or of the exact resources if `save` is empty.
+    """
     request = build(
         pb2.AnswerAskRequest, id=ask_id, decision=decision, message=message, save=strings(save)
     )
@@ -31,12 +35,12 @@ def answer_ask(
 
 
 def list_approvals(client: BaseClient) -> Steps[list[pb2.Approval]]:
-    """Get the project's stored approvals, oldest first."""
+    """Return the project's stored approvals, oldest first."""
     return (yield from paged(client, "ListApprovals", pb2.ListApprovalsRequest(), "approvals"))
 
 
 def revoke_approval(client: BaseClient, approval_id: str) -> Steps[bool]:
-    """Delete a stored approval, and say whether there was one."""
+    """Delete a stored approval, and return whether it existed."""
     request = build(pb2.RevokeApprovalRequest, id=approval_id)
     response = yield from retried(client, "RevokeApproval", request, approval_id)
     return bool(response.revoked)
@@ -45,7 +49,8 @@ def revoke_approval(client: BaseClient, approval_id: str) -> Steps[bool]:
 def drain(client: BaseClient, *, timeout: Span | None = None) -> Steps[int]:
     """Take the node out of service, and return how many sessions it is waiting for."""
     request = admin_service_pb2.DrainRequest(timeout=duration("timeout", timeout))
-    # Only this first call is retried: a second Drain could stop the server's successor.
+    # GetServerInfo is retried until the server is reachable, and Drain is then sent only once. A
+    # repeated Drain could stop a new server that has replaced the drained one.
     yield from server_info(client)
     response = yield Unary("Drain", request, client._metadata())
     return int(response.running_sessions)

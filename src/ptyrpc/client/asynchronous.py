@@ -18,6 +18,8 @@ T = TypeVar("T")
 def _unary(
     call: Callable[Concatenate[BaseClient, P], steps.Steps[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """Turn a generator of steps into a coroutine method that returns the generator's result."""
+
     @wraps(call, assigned=("__name__", "__doc__"))
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
         result: T = await _AsyncStepRunner(self, call(self, *args, **kwargs)).advance()
@@ -29,6 +31,8 @@ def _unary(
 def _streaming(
     call: Callable[Concatenate[BaseClient, P], steps.Items[T]],
 ) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
+    """Turn a generator of steps into an async generator method that yields the emitted items."""
+
     @wraps(call, assigned=("__name__", "__doc__"))
     async def method(
         self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
@@ -71,7 +75,7 @@ class AsyncClient(BaseClient):
     drain = _unary(admin_calls.drain)
 
     async def close(self) -> None:
-        """Send any acknowledgements that are due, and drop the connection. Sessions run on."""
+        """Send any outstanding acknowledgements, and disconnect. Sessions keep running."""
         try:
             await asyncio.gather(*self._background_tasks)
             await _AsyncStepRunner(self, steps.flush_acknowledgements(self)).advance()
@@ -91,6 +95,7 @@ class AsyncClient(BaseClient):
         return set()
 
     def _method(self, name: str) -> Any:
+        """Return the stub method with this gRPC name. The first use opens the channel."""
         if self._closed:
             raise errors.closed()
         if self._channel is None:
@@ -105,7 +110,7 @@ class AsyncClient(BaseClient):
 
 
 class _AsyncStepRunner:
-    """One call's steps, and the stream that they have open."""
+    """Runs the steps of one call with asyncio, and holds the stream that they have opened."""
 
     def __init__(self, client: AsyncClient, call: Generator[Any, Any, Any]) -> None:
         self._client = client
@@ -113,7 +118,7 @@ class _AsyncStepRunner:
         self._stream: Any = None
 
     async def advance(self) -> Any:
-        """Run to the next Emit and return that, or to the end and return the result."""
+        """Run steps until an `Emit` and return it, or until the call ends and return its result."""
         try:
             step = next(self._call)
             while not isinstance(step, steps.Emit):
@@ -132,6 +137,7 @@ class _AsyncStepRunner:
             self._stream.cancel()
 
     async def _execute(self, step: steps.Step) -> Any:
+        """Perform one step and return its outcome. A gRPC failure is raised as a `PtyrpcError`."""
         client = self._client
         try:
             match step:

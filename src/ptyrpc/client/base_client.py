@@ -1,4 +1,4 @@
-"""What the two clients have in common: their settings, their node, and the ends they have told."""
+"""The state and the gRPC channel options that `Client` and `AsyncClient` share."""
 
 import threading
 from typing import Any
@@ -22,18 +22,21 @@ from ptyrpc.v1.pty_service_pb2_grpc import PtyServiceStub
 Metadata = tuple[tuple[str, str], ...]
 
 CHANNEL_OPTIONS = (
-    # gRPC's own back-off grows to two minutes and is shared between channels, so a server that
-    # has come back would go unnoticed.
+    # By default gRPC's reconnect back-off grows to two minutes and is shared between channels, so a
+    # client would be slow to notice that a server has come back.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
-    # Calls have no deadline, as one may wait for an approver. Pings find a dead connection.
+    # Calls have no deadline, because a call may be waiting for an approver. Keepalive pings detect
+    # a dead connection instead.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
 )
 
 
 class BaseClient:
+    """Holds a client's settings, its node, and the exit notices that it has already delivered."""
+
     def __init__(
         self,
         address: str | None = None,
@@ -50,9 +53,10 @@ class BaseClient:
     ) -> None:
         """Make a client, which connects at its first call.
 
-        What is left out, from `address` to `tls_key`, comes from `PTYRPC_` and the same name in
-        capitals. `retry_for` is how many seconds a call keeps trying while the server is out of
-        reach. Without `auto_acknowledge`, exit notices stay until `acknowledge` names them.
+        Each argument from `address` to `tls_key` defaults to an environment variable, named
+        `PTYRPC_` plus the argument's name in capitals. `retry_for` is how many seconds a call keeps
+        retrying while the server is unreachable. If `auto_acknowledge` is false, the server keeps
+        each exit notice until you pass its session's id to `acknowledge`.
         """
         self.address = checked_address(setting("address", address) or default_address())
         self.owner = header_setting("owner", owner) or DEFAULT_OWNER
@@ -60,13 +64,14 @@ class BaseClient:
         if not retry_for >= 0:
             raise ConfigError(f"retry_for is {retry_for}, and must be 0 seconds or more")
         self._token = header_setting("token", token)
-        # None until it is known; "" on a server that has no name.
+        # This is None until the node is known, and "" if the server has no node name.
         self._node: str | None = header_setting("node", node) or None
         self._credentials = tls_credentials(tls, tls_ca, tls_cert, tls_key)
         self._auto_acknowledge = auto_acknowledge
         self._closed = False
         self._lock = threading.Lock()
-        # The sessions whose end the caller has had, and whether the server has been told so.
+        # The keys are the ids of sessions whose exit the application has been given. Each value
+        # says whether that exit notice has been acknowledged to the server.
         self._delivered_exits: dict[str, bool] = {}
 
     @property
@@ -75,21 +80,28 @@ class BaseClient:
         return self._node or ""
 
     def _pin(self, node: str) -> None:
+        """Route later calls to `node`, unless the client already has a named node."""
         with self._lock:
             self._node = self._node or node
 
     def _metadata(self, routing_id: str = "") -> Metadata:
-        """For a call that is `about` the thing with this id, or else about the owner."""
+        """Return a call's gRPC metadata: the owner, the node and the token.
+
+        The node is the one that `routing_id` (a session, ask or approval id) names. If it names
+        none, the client's own node is used.
+        """
         node = node_of(routing_id) or self.node
         pairs = (
             (OWNER_METADATA, self.owner),
-            # An id that no header can carry is no id, and any node will say so.
+            # An id whose node does not fit in a header is invalid. Every node will reject that id,
+            # so the call needs no routing.
             (NODE_METADATA, node if FITS_METADATA.fullmatch(node) and len(node) < 256 else ""),
             ("authorization", self._token and f"Bearer {self._token}"),
         )
         return tuple((key, value) for key, value in pairs if value)
 
     def _mark_delivered(self, ids: list[str], acknowledged: bool) -> None:
+        """Record that the application has these sessions' exits. Only the newest are remembered."""
         with self._lock:
             self._delivered_exits.update(dict.fromkeys(ids, acknowledged))
             while len(self._delivered_exits) > limits.KEPT_PER_PRINCIPAL:
@@ -101,6 +113,6 @@ class BaseClient:
 
 
 def methods_on(channel: Any) -> dict[str, Any]:
-    """Every method of the three services, by name."""
+    """Return the stub methods of all three services on `channel`, keyed by gRPC method name."""
     stubs = PtyServiceStub(channel), PermissionServiceStub(channel), AdminServiceStub(channel)
     return {name: method for stub in stubs for name, method in vars(stub).items()}

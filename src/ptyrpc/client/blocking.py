@@ -18,6 +18,8 @@ T = TypeVar("T")
 def _unary(
     call: Callable[Concatenate[BaseClient, P], steps.Steps[T]],
 ) -> Callable[Concatenate["Client", P], T]:
+    """Turn a generator of steps into a blocking method that returns the generator's result."""
+
     @wraps(call, assigned=("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return _BlockingStepRunner(self, call(self, *args, **kwargs)).advance()  # type: ignore[no-any-return]
@@ -28,6 +30,8 @@ def _unary(
 def _streaming(
     call: Callable[Concatenate[BaseClient, P], steps.Items[T]],
 ) -> Callable[Concatenate["Client", P], Generator[T, None, None]]:
+    """Turn a generator of steps into a generator method that yields the emitted items."""
+
     @wraps(call, assigned=("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
         runner = _BlockingStepRunner(self, call(self, *args, **kwargs))
@@ -68,7 +72,7 @@ class Client(BaseClient):
     drain = _unary(admin_calls.drain)
 
     def close(self) -> None:
-        """Drop the connection, which fails any call in progress. Sessions run on."""
+        """Close the connection, which fails any call in progress. Sessions keep running."""
         _BlockingStepRunner(self, steps.flush_acknowledgements(self)).advance()
         with self._lock:
             self._closed = True
@@ -82,6 +86,7 @@ class Client(BaseClient):
         self.close()
 
     def _method(self, name: str) -> Any:
+        """Return the stub method with this gRPC name. The first use opens the channel."""
         with self._lock:
             if self._closed:
                 raise errors.closed()
@@ -97,7 +102,7 @@ class Client(BaseClient):
 
 
 class _BlockingStepRunner:
-    """One call's steps, and the stream that they have open."""
+    """Runs the steps of one call in the calling thread, and holds the stream that they opened."""
 
     def __init__(self, client: Client, call: Generator[Any, Any, Any]) -> None:
         self._client = client
@@ -105,7 +110,7 @@ class _BlockingStepRunner:
         self._stream: Any = None
 
     def advance(self) -> Any:
-        """Run to the next Emit and return that, or to the end and return the result."""
+        """Run steps until an `Emit` and return it, or until the call ends and return its result."""
         try:
             step = next(self._call)
             while not isinstance(step, steps.Emit):
@@ -124,6 +129,7 @@ class _BlockingStepRunner:
             self._stream.cancel()
 
     def _execute(self, step: steps.Step) -> Any:
+        """Perform one step and return its outcome. A gRPC failure is raised as a `PtyrpcError`."""
         client = self._client
         try:
             match step:

@@ -43,7 +43,10 @@ def spawn(
     wait: Until | None = None,
     request_id: str = "",
 ) -> Steps[pb2.SpawnResponse]:
-    """Start a command, with no shell. With `wait`, also wait, and fill the reply's `result`."""
+    """Start a command, with no shell.
+
+    With `wait`, the call also waits for that condition, and the reply's `result` has the outcome.
+    """
     if not all(isinstance(word, str | os.PathLike) for word in (command, *args)):
         raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
     argv = [os.fspath(word) for word in (command, *args)]
@@ -66,7 +69,8 @@ def spawn(
     yield from pin_node(client)
     response: pb2.SpawnResponse = yield from retried(client, "Spawn", request)
     client._pin(node_of(response.session.id))
-    # A quick command may have ended already, but one who did not wait is counting on the notice.
+    # Only a wait's result counts as delivering the exit. A quick command may have ended already,
+    # but an application that did not wait still expects its exit notice.
     yield from acknowledge_exits(client, [response.result.session])
     return response
 
@@ -82,7 +86,11 @@ def write(
     wait: Until | None = None,
     request_id: str = "",
 ) -> Steps[pb2.WriteResponse]:
-    """Type `data` as it is, or `escaped` decoded, and then `keys` such as "Enter" and "C-c"."""
+    """Send input to a session's terminal.
+
+    `data` is sent as it is, whereas `escaped` has its backslash escapes decoded first. The `keys`,
+    such as "Enter" and "C-c", are sent after the text.
+    """
     request = build(
         pb2.WriteRequest,
         id=session_id,
@@ -110,7 +118,10 @@ def read(
     context: int = 0,
     stream: Stream.ValueType = Stream.STREAM_UNSPECIFIED,
 ) -> Steps[pb2.ReadResponse]:
-    """Get a page of clean lines, or of matches. With `has_more`, go on at `next_offset`."""
+    """Return a page of output as lines of clean text, or the lines that match `pattern`.
+
+    If the reply has `has_more`, pass its `next_offset` as `offset` to get the next page.
+    """
     request = build(
         pb2.ReadRequest,
         id=session_id,
@@ -130,7 +141,10 @@ def read(
 def wait(
     client: BaseClient, session_id: str, until: Until | None = None, *, position: int = 0
 ) -> Steps[WaitResult]:
-    """Wait for `until`, or up to 30 s for the end, looking at the output from `position` on."""
+    """Wait until the session meets `until`, looking at its output from `position` on.
+
+    Without `until`, wait up to 30 seconds for the session to end.
+    """
     wanted = condition(until or Until())
     request = build(pb2.WaitRequest, id=session_id, position=position, wait=wanted)
     response: pb2.WaitResponse = yield from retried(client, "Wait", request, session_id)
@@ -151,7 +165,7 @@ def list_sessions(
     labels: Mapping[str, str] | None = None,
     all_owners: bool = False,
 ) -> Steps[list[Session]]:
-    """Get the owner's sessions that have one of `statuses` and all `labels`, oldest first."""
+    """Return the owner's sessions that have one of `statuses` and all `labels`, oldest first."""
     request = build(pb2.ListRequest, statuses=statuses, labels=labels, all_owners=all_owners)
     sessions = yield from paged(client, "List", request, "sessions")
     yield from acknowledge_exits(client, sessions)
@@ -159,7 +173,7 @@ def list_sessions(
 
 
 def get(client: BaseClient, session_id: str) -> Steps[Session]:
-    """Get a session as it now stands."""
+    """Return a session's current state."""
     request = build(pb2.GetRequest, id=session_id)
     response: pb2.GetResponse = yield from retried(client, "Get", request, session_id)
     yield from acknowledge_exits(client, [response.session])
@@ -169,7 +183,8 @@ def get(client: BaseClient, session_id: str) -> Steps[Session]:
 def kill(client: BaseClient, session_id: str, *, cleanup: bool = False) -> Steps[pb2.KillResponse]:
     """End a session and all its processes. With `cleanup`, also remove it and its output.
 
-    If a retry finds that an earlier attempt has removed it, the reply's session has only its id.
+    If a retry finds that an earlier attempt has already removed the session, the reply's `session`
+    has only its id.
     """
     request, backoff = build(pb2.KillRequest, id=session_id, cleanup=cleanup), Backoff(client)
     may_be_removed = False
@@ -200,19 +215,23 @@ def resize(client: BaseClient, session_id: str, *, rows: int, columns: int) -> S
 def signal(client: BaseClient, session_id: str, name: str) -> Steps[None]:
     """Send a signal such as "INT" to the foreground process group. It is sent at most once."""
     request = build(pb2.SignalRequest, id=session_id, signal=name)
-    # A harmless call sits out any outage first.
+    # Signal is not safe to repeat, so first retry a Get until the server is reachable.
     yield from retried(client, "Get", pb2.GetRequest(id=session_id), session_id)
     yield Unary("Signal", request, client._metadata(session_id))
 
 
 def screen(client: BaseClient, session_id: str) -> Steps[pb2.GetScreenResponse]:
-    """Get what the terminal shows now, or showed at the end."""
+    """Return what the terminal shows now, or what it showed when the session ended."""
     request = build(pb2.GetScreenRequest, id=session_id)
     response: pb2.GetScreenResponse = yield from retried(client, "GetScreen", request, session_id)
     return response
 
 
 def close_owner(client: BaseClient) -> Steps[None]:
-    """End and remove all that the owner has. Only the owner "default" can spawn again soon."""
+    """End and remove the owner's sessions, exit notices and asks.
+
+    The server then refuses this owner's spawns until its `retention` has passed. The exception is
+    the owner "default", which can spawn again at once.
+    """
     yield from pin_node(client)
     yield from retried(client, "CloseOwner", pb2.CloseOwnerRequest())

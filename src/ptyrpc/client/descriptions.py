@@ -10,7 +10,7 @@ import time
 from ptyrpc.client import Ask, Cause, Reason, Session, Status, WaitResult
 from ptyrpc.text import visible
 
-# Controls but for tab and newline, and the marks that reorder text
+# Matches control characters other than tab and newline, and Unicode's bidirectional overrides.
 _CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CAUSES = {
     Cause.CAUSE_TIMEOUT: "timed out",
@@ -21,16 +21,17 @@ _CAUSES = {
 
 
 def escape_controls(output: str) -> str:
-    """A program's clean text, with its layout kept."""
+    """Escape the control characters in a program's output, but keep its tabs and newlines."""
     return _CONTROL_CHARACTERS.sub(lambda found: visible(found[0]), output)
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 line" or "3 lines"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def state_of(session: Session) -> str:
-    """Such as "running", "exited 3", "exited 139 (SIGSEGV)" or "timed out"."""
+    """Return a session's state, such as "running", "exited 139 (SIGSEGV)" or "timed out"."""
     end = session.exit
     if session.status == Status.STATUS_EXITED:
         return f"exited {end.code}" + (f" ({end.signal})" if end.signal else "")
@@ -41,12 +42,14 @@ def state_of(session: Session) -> str:
 
 
 def colour_of(session: Session) -> str:
+    """Return the rich style in which to show a session's state."""
     if not session.HasField("exit"):
         return "green"
     return "dim" if session.exit.code == 0 or session.exit.cause == Cause.CAUSE_KILL else "red"
 
 
 def runtime_of(session: Session) -> str:
+    """Return how long a session has run, such as "7s", "2m05s" or "1h30m"."""
     end = session.end_time.ToNanoseconds() or time.time_ns()
     minutes, seconds = divmod(max(end - session.create_time.ToNanoseconds(), 0) // 10**9, 60)
     hours, minutes = divmod(minutes, 60)
@@ -56,6 +59,7 @@ def runtime_of(session: Session) -> str:
 
 
 def wait_reason_of(result: WaitResult) -> str:
+    """Return a few words that say why a wait ended."""
     if result.reason == Reason.REASON_EXIT:
         return state_of(result.session)
     return {
@@ -67,7 +71,7 @@ def wait_reason_of(result: WaitResult) -> str:
 
 
 def text_of(result: WaitResult) -> str:
-    """A wait's text, with a line wherever some of it is missing."""
+    """Return a wait's text, with a marker line wherever output was omitted or is no longer kept."""
     lines = escape_controls(result.text).split("\n")
     if result.omitted_lines:
         omitted = counted(result.omitted_lines, "line")
@@ -78,7 +82,7 @@ def text_of(result: WaitResult) -> str:
 
 
 def describe_ask(ask: Ask) -> list[str]:
-    """Lines that hold everything an approver should weigh, uncut."""
+    """Return lines with everything that an approver needs to judge an ask. Nothing is cut short."""
     facts = [
         *((ask.action, resource) for resource in ask.resources),
         ("command", "" if ask.action == "spawn" else ask.command),

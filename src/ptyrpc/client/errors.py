@@ -1,4 +1,4 @@
-"""What a failed call raises: a class for each gRPC code, carrying the server's reason."""
+"""The SDK's exceptions. A failed call raises the `PtyrpcError` subclass for its gRPC code."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,11 +11,15 @@ from ptyrpc.errors import DOMAIN
 
 
 class ConfigError(ValueError):
-    """An argument of the client, or the variable that stands in for it, cannot be used."""
+    """A client setting, from an argument or an environment variable, cannot be used."""
 
 
 class PtyrpcError(Exception):
-    """A call failed. `reason` is an `ErrorReason`'s value, or "" if ptyrpc itself sent none."""
+    """A call failed.
+
+    `reason` is the value of an `ErrorReason`. It is "" if the failure did not come from ptyrpc, as
+    when the connection breaks.
+    """
 
     def __init__(
         self,
@@ -39,15 +43,15 @@ class InvalidArgumentError(PtyrpcError):
 
 
 class NotFoundError(PtyrpcError):
-    """There is no such session or ask, or it is someone else's."""
+    """The session or ask does not exist, or belongs to someone else."""
 
 
 class AlreadyExistsError(PtyrpcError):
-    """A `request_id` was used before, for something else."""
+    """The `request_id` was already used for a different request."""
 
 
 class FailedPreconditionError(PtyrpcError):
-    """The command cannot start, or the session or owner is in no state for this call."""
+    """The command cannot start, or the state of the session, owner or server rules out the call."""
 
 
 class OutOfRangeError(PtyrpcError):
@@ -63,11 +67,11 @@ class UnauthenticatedError(PtyrpcError):
 
 
 class PermissionDeniedError(PtyrpcError):
-    """A rule, hook or approver refused, or the caller lacks a role."""
+    """A rule, hook or approver refused the call, or the caller lacks a role."""
 
 
 class UnavailableError(PtyrpcError):
-    """The server stayed out of reach, or draining, for as long as the call could be retried."""
+    """The server was unreachable or draining for as long as the call could be retried."""
 
 
 _CLASSES = {
@@ -81,7 +85,8 @@ _CLASSES = {
     grpc.StatusCode.PERMISSION_DENIED: PermissionDeniedError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
 }
-# How a call that is cut off looks, depending on when that happens and on any proxy in between.
+# gRPC reports a lost connection under any of these codes. Which one depends on when the connection
+# was lost, and on any proxy in between.
 _CONNECTION_LOST = {
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.INTERNAL,
@@ -91,7 +96,7 @@ _CONNECTION_LOST = {
 
 
 def from_rpc(error: Any, address: str) -> PtyrpcError:
-    """The typed form of a `grpc.RpcError`, from a blocking channel or an asyncio one."""
+    """Convert a `grpc.RpcError`, from a blocking or an asyncio channel, to a `PtyrpcError`."""
     code, message = error.code(), error.details() or "the call failed"
     reason, metadata = _error_info(error)
     if not reason and code in _CONNECTION_LOST:
@@ -105,10 +110,12 @@ def unreachable(address: str, why: str) -> UnavailableError:
 
 
 def closed() -> PtyrpcError:
+    """Return the error for a call on a client that has been closed."""
     return PtyrpcError(grpc.StatusCode.CANCELLED, "the client has been closed")
 
 
 def _error_info(error: Any) -> tuple[str, Mapping[str, str]]:
+    """Return the reason and metadata of ptyrpc's `ErrorInfo` in an error, or empty values."""
     from google.rpc import error_details_pb2, status_pb2
 
     info = error_details_pb2.ErrorInfo()

@@ -1,4 +1,4 @@
-"""From Python values to request messages."""
+"""Converting a method's Python arguments to protobuf request messages."""
 
 import math
 from collections.abc import Sequence
@@ -19,21 +19,22 @@ M = TypeVar("M", bound=Message)
 
 Span = float | timedelta
 
+# The most seconds that a protobuf Duration can hold.
 _LONGEST_DURATION = 315_576_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Until:
-    """What to wait for. The first that holds ends the wait, and the session's end always does."""
+    """The conditions of a wait. It ends when any one holds, and always when the session ends."""
 
     pattern: str = ""
-    """An RE2 pattern, tried on each line of clean text."""
+    """Stop when a line of clean text matches this RE2 pattern."""
     literals: str | Sequence[str] = ()
-    """Strings, any of which a line may hold."""
+    """Stop when a line contains any of these strings."""
     idle: Span | None = None
-    """No output for this long."""
+    """Stop when there has been no output for this long."""
     input_wanted: bool = False
-    """The program is blocked on its terminal."""
+    """Stop when the program is blocked reading its terminal."""
     timeout: Span | None = None
     """Give up with `REASON_WAIT_EXPIRED` after this long: 30 s by default, at most 1 h."""
     max_text_bytes: int = 0
@@ -41,7 +42,10 @@ class Until:
 
 
 def build(message_type: type[M], **fields: Any) -> M:
-    """A message. Protobuf's own error for a value that it cannot hold names no field."""
+    """Return a message with these fields, or raise an `InvalidArgumentError` that names a bad one.
+
+    The fields are set one at a time, because protobuf's own error does not name the field.
+    """
     message = message_type()
     for name, value in fields.items():
         try:
@@ -68,13 +72,15 @@ def condition(until: Until | None) -> WaitCondition | None:
 
 
 def duration(field: str, span: Span | None) -> Duration | None:
+    """Convert seconds or a `timedelta` to a Duration. `field` is the name to use in an error."""
     if span is None:
         return None
     seconds = span.total_seconds() if isinstance(span, timedelta) else span
     if not 0 <= seconds <= _LONGEST_DURATION:
         raise invalid(field, f"is {seconds}, and must be a finite number of seconds, 0 or more")
     message = Duration()
-    # To the server zero means the default, where a caller who passes it means "at once".
+    # The server reads zero as "use the default", but an application that passes zero means "at
+    # once". So the shortest duration that is sent is one nanosecond.
     message.FromNanoseconds(max(math.ceil(seconds * 1e6) * 1000, 1))
     return message
 
@@ -84,10 +90,11 @@ def size(rows: int, columns: int) -> Size:
 
 
 def strings(given: str | Sequence[str]) -> Sequence[str]:
-    """One string is one item, and not a sequence of its characters."""
+    """Wrap a single string in a list, so that it is not read as a sequence of characters."""
     return [given] if isinstance(given, str) else given
 
 
 def invalid(field: str, problem: str) -> InvalidArgumentError:
+    """Return the error for a bad argument, in the same form as the server's INVALID_FIELD."""
     code, message = grpc.StatusCode.INVALID_ARGUMENT, f"{field} {problem}"
     return InvalidArgumentError(code, message, Reason.INVALID_FIELD.value, {"field": field})

@@ -27,6 +27,7 @@ _BOOLEANS = {
 
 
 def setting(name: str, given: File | None) -> str:
+    """Return `given` as a string, or the variable `PTYRPC_<NAME>` if `given` is None."""
     return os.environ.get(f"PTYRPC_{name.upper()}", "") if given is None else os.fspath(given)
 
 
@@ -35,6 +36,7 @@ def _setting_label(name: str) -> str:
 
 
 def header_setting(name: str, given: str | None) -> str:
+    """Return a setting that is sent as gRPC metadata, which allows only printable ASCII."""
     value = setting(name, given).strip()
     if not FITS_METADATA.fullmatch(value):
         raise ConfigError(f"{_setting_label(name)} must be printable ASCII")
@@ -42,6 +44,7 @@ def header_setting(name: str, given: str | None) -> str:
 
 
 def checked_address(address: str) -> str:
+    """Return `address` unchanged, or raise `ConfigError` if it is malformed or too long."""
     if path := unix_path(address):
         if len(bytes(path)) > UNIX_PATH_BYTES:
             raise ConfigError(f"the socket path {path} is longer than {UNIX_PATH_BYTES} bytes")
@@ -55,6 +58,7 @@ def checked_address(address: str) -> str:
 def tls_credentials(
     tls: bool | None, ca: File | None, cert: File | None, key: File | None
 ) -> grpc.ChannelCredentials | None:
+    """Return the channel's TLS credentials, or None for a connection without TLS."""
     if tls is False:
         return None
     if tls is None and (tls := _BOOLEANS.get(setting("tls", None).strip().lower())) is None:
@@ -70,12 +74,16 @@ def tls_credentials(
 
 
 def _system_roots() -> bytes | None:
-    """gRPC's own default is a bundle in its wheel, which lacks any CA added to the machine."""
+    """Return the machine's CA bundle, if it has one.
+
+    gRPC's default is the bundle in its wheel, which lacks any CA that was added to the machine.
+    """
     bundle = ssl.get_default_verify_paths().cafile
     return Path(bundle).read_bytes() if bundle else None
 
 
 def _pem(name: str, given: File | None) -> bytes | None:
+    """Return the content of the PEM file that a setting names, or None if the setting is empty."""
     if not (path := setting(name, given)):
         return None
     try:

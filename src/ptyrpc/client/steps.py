@@ -1,7 +1,8 @@
-"""The steps that calls are made of, and the rules for retrying and acknowledging.
+"""The steps that calls are made of, and the shared logic for retrying and acknowledging.
 
-A call is a generator. It yields a step, and the client that runs it sends back the outcome or
-throws in a `PtyrpcError`. So every rule is written once for blocking and asyncio code.
+Each SDK call is a generator that yields steps, such as "send this request" or "sleep". The client
+performs each step, and then sends its outcome into the generator or throws a `PtyrpcError` into it.
+The generator does no I/O itself, so the same code serves the blocking and the asyncio client.
 """
 
 import random
@@ -20,7 +21,7 @@ from ptyrpc.v1.session_pb2 import Session
 
 T = TypeVar("T")
 
-# A call that lasts this long before it fails had reached a server.
+# An attempt that lasts this long before it fails is assumed to have reached a server.
 CONNECTED_SECONDS = 1.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 _ACKNOWLEDGE_SECONDS = 5.0
@@ -28,7 +29,7 @@ _ACKNOWLEDGE_SECONDS = 5.0
 
 @dataclass
 class Unary:
-    """Make a call, and give its response."""
+    """A step that makes one attempt at a unary call. Its outcome is the response."""
 
     method: str
     request: Any
@@ -38,7 +39,7 @@ class Unary:
 
 @dataclass
 class Open:
-    """Start a stream in place of any earlier one, and give its response headers as a dict."""
+    """A step that opens a stream, replacing any earlier one. Its outcome is a dict of headers."""
 
     method: str
     request: Any
@@ -46,45 +47,55 @@ class Open:
 
 
 class Receive:
-    """Give the stream's next message, or None at its end."""
+    """A step that reads the open stream. Its outcome is the next message, or None at the end."""
 
 
 @dataclass
 class Pause:
+    """A step that sleeps."""
+
     seconds: float
 
 
 @dataclass
 class Background:
-    """Run steps that must not come between a result and its caller, who could be cancelled."""
+    """A step that runs other steps without letting them delay an asyncio call's result.
+
+    `AsyncClient` runs them in a separate task. If it awaited them, the application could be
+    cancelled in the meantime and lose a result that had already arrived. `Client` runs them inline.
+    """
 
     steps: "Steps[None]"
 
 
 @dataclass
 class Emit(Generic[T]):
-    """Hand an item of a stream to the caller."""
+    """A step that yields one item of a streaming call to the application."""
 
     item: T
 
 
 Step = Unary | Open | Receive | Pause | Background
+# A unary call that returns T.
 Steps = Generator[Step, Any, T]
+# A streaming call that emits items of type T.
 Items = Generator[Step | Emit[T], Any, None]
 
 
 class Backoff:
-    """Pauses between attempts, until an outage has lasted as long as the client allows."""
+    """Chooses the pauses between attempts, until an outage has lasted the client's `retry_for`."""
 
     def __init__(self, client: BaseClient) -> None:
         self._client = client
         self.reset()
 
     def reset(self) -> None:
+        """Record that the server was reached, so that the next failure starts a new outage."""
         self._since: float | None = None
         self._pause = _FIRST_PAUSE_SECONDS
 
     def after(self, error: UnavailableError) -> Pause:
+        """Return the pause before the next attempt, or raise `error` if the time is used up."""
         self._since = self._since or monotonic()
         left = self._since + self._client.retry_for - monotonic()
         if left <= 0:
@@ -94,7 +105,10 @@ class Backoff:
 
 
 def retried(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
-    """Make a call that is safe to repeat. Its `wait`, if any, gets no longer by being repeated."""
+    """Make a call that is safe to repeat, retrying while the server is unavailable.
+
+    If the request has a `wait`, each retry gets only what is left of that wait's timeout.
+    """
     backoff, wait_ends = Backoff(client), 0.0
     if "wait" in request.DESCRIPTOR.fields_by_name and request.HasField("wait"):
         seconds = request.wait.timeout.ToNanoseconds() / 1e9 or limits.DEFAULT_WAIT_SECONDS
@@ -105,13 +119,15 @@ def retried(client: BaseClient, method: str, request: Any, routing_id: str = "")
             return (yield Unary(method, request, client._metadata(routing_id)))
         except UnavailableError as error:
             if began + CONNECTED_SECONDS < monotonic() < wait_ends:
-                backoff.reset()  # A long wait can meet several outages.
+                # A long wait can span several outages. Each one gets the full retry time.
+                backoff.reset()
             yield backoff.after(error)
         if wait_ends:
             request.wait.timeout.FromMilliseconds(max(int((wait_ends - monotonic()) * 1000), 1))
 
 
 def paged(client: BaseClient, method: str, request: Any, field: str) -> Steps[list[Any]]:
+    """Fetch every page of a list call, and return the items in each page's `field`."""
     items: list[Any] = []
     yield from pin_node(client)
     while True:
@@ -123,7 +139,7 @@ def paged(client: BaseClient, method: str, request: Any, field: str) -> Steps[li
 
 
 def server_info(client: BaseClient) -> Steps[pb2.GetServerInfoResponse]:
-    """Describe the server, its limits and the caller."""
+    """Return the server's description of itself, its limits and the caller."""
     request = pb2.GetServerInfoRequest()
     info: pb2.GetServerInfoResponse = yield from retried(client, "GetServerInfo", request)
     client._pin(info.node)
@@ -131,13 +147,17 @@ def server_info(client: BaseClient) -> Steps[pb2.GetServerInfoResponse]:
 
 
 def pin_node(client: BaseClient) -> Steps[None]:
-    """Learn the owner's node, so that a proxy cannot send a second attempt to another."""
+    """Learn the owner's node if it is unknown, so that a proxy cannot send a retry elsewhere."""
     if client._node is None:
         yield from server_info(client)
 
 
 def acknowledge_exits(client: BaseClient, sessions: Iterable[Session]) -> Steps[None]:
-    """The last step before the caller gets these sessions: their notices are no longer news."""
+    """Acknowledge the exit notices of those `sessions` that have ended.
+
+    A call runs this just before it gives the sessions to the application, which then knows of those
+    exits and needs no notice. It does nothing if `auto_acknowledge` is off.
+    """
     ids = [
         session.id
         for session in sessions
@@ -150,7 +170,7 @@ def acknowledge_exits(client: BaseClient, sessions: Iterable[Session]) -> Steps[
 
 
 def flush_acknowledgements(client: BaseClient) -> Steps[None]:
-    """Acknowledge the ends that have been told. What fails is left for the next time."""
+    """Acknowledge the exit notices that were delivered. Any that fail are sent again next time."""
     for ids in by_node(client._unacknowledged()):
         with suppress(PtyrpcError):
             request = pb2.AcknowledgeRequest(ids=ids)
@@ -159,7 +179,7 @@ def flush_acknowledgements(client: BaseClient) -> Steps[None]:
 
 
 def by_node(ids: Iterable[str]) -> list[list[str]]:
-    """Batches for Acknowledge, each of one node's ids."""
+    """Split ids into batches for Acknowledge, so that each batch belongs to a single node."""
     groups: dict[str, list[str]] = {}
     for session_id in ids:
         groups.setdefault(node_of(session_id), []).append(session_id)

@@ -27,7 +27,11 @@ _POSITION_HEADER = "ptyrpc-position"
 
 
 class _ReconnectingStream:
-    """One stream after another, each opened with the request as it then stands."""
+    """A server stream that is opened again whenever its connection breaks.
+
+    Each attempt sends the same request object, so a call can update that object to choose where the
+    next attempt resumes.
+    """
 
     def __init__(self, client: BaseClient, method: str, request: Any, routing_id: str = "") -> None:
         self._client, self._method, self._request, self._routing_id = (
@@ -42,7 +46,7 @@ class _ReconnectingStream:
         self.headers: dict[str, str] = {}
 
     def next(self) -> Steps[Any]:
-        """The next message, or None when a stream has broken off and another is to follow."""
+        """Return the next message, or None if the stream broke. The next call then reopens it."""
         if self._error:
             yield self._backoff.after(self._error)
         try:
@@ -72,7 +76,7 @@ def watch(
     literals: str | Sequence[str] = (),
     skip_output: bool = False,
 ) -> Items[pb2.WatchResponse]:
-    """Follow a session: `output`, `gap` and at most one `match` event, and last its `exit`.
+    """Yield a session's `output` and `gap` events, at most one `match`, and finally its `exit`.
 
     Nothing is lost or repeated when the server restarts. The watch begins at the first iteration.
     """
@@ -103,14 +107,15 @@ def watch(
         elif kind in ("output", "gap") and (end := _trim(event, position)) > position:
             position = end
             yield Emit(event)
-        # A match that is still due may lie in output that has been delivered, so until it has
-        # come a new stream starts where the first did.
+        # The line that will match may begin in output that has already been delivered. So until the
+        # match arrives, a reopened stream starts where the first one did, and `_trim` drops the
+        # repeated output.
         if not (request.pattern or request.literals):
             request.position = position
 
 
 def _trim(event: pb2.WatchResponse, position: int) -> int:
-    """Cut what lies before `position` from an output or gap event, and return where it ends."""
+    """Remove the part of an output or gap event before `position`, and return the event's end."""
     if event.HasField("gap"):
         event.gap.start = max(event.gap.start, position)
         return event.gap.end
@@ -122,10 +127,14 @@ def _trim(event: pb2.WatchResponse, position: int) -> int:
 
 
 def notices(client: BaseClient) -> Items[pb2.ExitEvent]:
-    """Follow the ends of the owner's sessions that have `notify_on_exit`, earlier ones first."""
+    """Yield an exit notice for each of the owner's `notify_on_exit` sessions as it ends.
+
+    Notices that the server is already holding come first.
+    """
     yield from pin_node(client)
     stream = _ReconnectingStream(client, "Watch", pb2.WatchRequest(notices=True))
-    delivered: set[str] = set()  # Each new stream repeats those that are not acknowledged.
+    # A reopened stream repeats every notice that has not been acknowledged.
+    delivered: set[str] = set()
     while True:
         event = yield from stream.next()
         if not (event and event.HasField("exit")):
@@ -141,9 +150,10 @@ def notices(client: BaseClient) -> Items[pb2.ExitEvent]:
 
 
 def watch_asks(client: BaseClient) -> Items[permission_pb2.WatchAsksResponse]:
-    """Follow the node's asks: an `ask` event for each, and an `ended_id` when it is over.
+    """Yield an `ask` event for each of the node's asks, and an `ended_id` event when it ends.
 
-    If the connection breaks, all count as ended, and those still pending come again.
+    If the connection breaks, every ask is reported as ended. Those that are still pending are
+    yielded again after reconnecting.
     """
     yield from pin_node(client)
     stream = _ReconnectingStream(client, "WatchAsks", permission_pb2.WatchAsksRequest())

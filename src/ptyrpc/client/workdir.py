@@ -10,7 +10,11 @@ class CurrentDirectoryError(Exception):
 
 
 def resolve_workdir(address: str, given: str) -> str:
-    """A server on a Unix socket shares our files, but not our current directory."""
+    """Return the workdir to send to the server at `address`.
+
+    A server on a Unix socket shares this process's file system but not its current directory, so an
+    empty or relative path is made absolute. Any other server gets the path as it was given.
+    """
     if not unix_path(address) or os.path.isabs(given):
         return given
     try:

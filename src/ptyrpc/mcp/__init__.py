@@ -1,1 +1,1 @@
-"""`ptyrpc mcp`: sessions as tools for coding agents."""
+"""The Model Context Protocol server behind `ptyrpc mcp`, which offers sessions to agents."""

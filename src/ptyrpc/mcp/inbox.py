@@ -1,4 +1,4 @@
-"""Exit notices, which wait here until a tool's result can carry them to the agent."""
+"""Delivering exit notices to an agent as part of its tool results."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -19,6 +19,8 @@ _ACKNOWLEDGE_SECONDS = 2.0
 
 
 class Inbox:
+    """Holds exit notices until a tool result can carry them, and reports each exit only once."""
+
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._waiting: dict[str, ExitEvent] = {}
@@ -26,7 +28,7 @@ class Inbox:
         self._unacknowledged: set[str] = set()
 
     async def collect(self) -> None:
-        """Follow the owner's notices for as long as the connection lasts, whatever the outage."""
+        """Receive the owner's exit notices until cancelled, retrying after any failure."""
         while True:
             with suppress(PtyrpcError):
                 async for notice in self._client.notices():
@@ -35,7 +37,7 @@ class Inbox:
             await asyncio.sleep(_RETRY_SECONDS)
 
     def mark_reported(self, *sessions: Session) -> None:
-        """A result says how these sessions stand, so any end among them needs no notice."""
+        """Record that a result shows these sessions, so those that have ended need no notice."""
         for session in sessions:
             if session.HasField("exit") and session.id not in self._reported:
                 self._reported.add(session.id)
@@ -43,7 +45,7 @@ class Inbox:
                 self._waiting.pop(session.id, None)
 
     def wrap_tool(self, tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
-        """The tool, with notices added to its results and its errors."""
+        """Return a version of `tool` that appends waiting notices to its results and its errors."""
 
         @wraps(tool)
         async def with_notices(*args: P.args, **kwargs: P.kwargs) -> str:
@@ -66,7 +68,8 @@ class Inbox:
                 async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
                     await self._client.acknowledge(*ids)
                 self._unacknowledged -= ids
-        except asyncio.CancelledError:  # This result will never arrive, so the next one has them.
+        # The agent will never get this result, so keep its notices for the next one.
+        except asyncio.CancelledError:
             for notice in notices:
                 self._reported.discard(notice.session.id)
                 self._waiting[notice.session.id] = notice

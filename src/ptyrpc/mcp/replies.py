@@ -1,4 +1,4 @@
-"""What the tools say to an agent: short, bounded, and ending with what to do next."""
+"""The text of tool results. Each is short, has a size limit, and ends with what to do next."""
 
 from ptyrpc.client import Cause, ErrorReason, ExitEvent, PtyrpcError, Reason, Session, WaitResult
 from ptyrpc.client.descriptions import (
@@ -37,6 +37,7 @@ _ERROR_ADVICE: dict[str, str] = {
 
 
 def wait_result(result: WaitResult) -> str:
+    """Describe why a wait ended, the output that it saw, and what the agent should do next."""
     session = result.session
     heading = f"{session.id}: {wait_reason_of(result)}"
     if result.reason == Reason.REASON_MATCH:
@@ -57,6 +58,7 @@ def wait_result(result: WaitResult) -> str:
 
 
 def page(read: ReadResponse, searched: bool, tail: bool) -> str:
+    """Format a Read response as numbered lines, keeping as many as fit in one result."""
     lines = [
         f"{line.number}| {escape_controls(line.text)}{' [line cut]' if line.truncated else ''}"
         for line in read.lines
@@ -82,6 +84,7 @@ def page(read: ReadResponse, searched: bool, tail: bool) -> str:
 
 
 def screen(session_id: str, shown: GetScreenResponse) -> str:
+    """Format a screen with its size and cursor position, cut to fit in one result."""
     text = escape_controls("\n".join(shown.lines))
     kept = head_bytes(text, _PAGE_BYTES)
     return (
@@ -93,6 +96,7 @@ def screen(session_id: str, shown: GetScreenResponse) -> str:
 
 
 def summary(session: Session) -> str:
+    """Describe a session in one line."""
     title = visible(session.title)
     title = title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}..."
     lines = counted(session.total_lines, "line")
@@ -100,6 +104,7 @@ def summary(session: Session) -> str:
 
 
 def notice(end: ExitEvent) -> str:
+    """Format an exit notice with the session's last lines of output."""
     tail = "\n".join(filter(None, [end.tail.rstrip(), end.stderr_tail.rstrip()]))
     tail = tail_bytes(
         escape_controls("\n".join(tail.split("\n")[-_NOTICE_TAIL_LINES:])), _NOTICE_TAIL_BYTES
@@ -109,11 +114,12 @@ def notice(end: ExitEvent) -> str:
 
 
 def refusal(error: PtyrpcError) -> str:
+    """Describe a failed call, with advice if its reason has any."""
     return f"{visible(str(error))}. {_ERROR_ADVICE.get(error.reason, '')}".strip()
 
 
 def fenced(output: str) -> str:
-    """A program's text, marked off so that it cannot pass for ours."""
+    """Wrap a program's output in <output> tags, so that it cannot be mistaken for ptyrpc's text."""
     if not output.strip():
         return ""
     return "<output>\n{}\n</output>".format(output.rstrip("\n").replace("</output", "<\\/output"))

@@ -1,4 +1,4 @@
-"""One MCP connection's life, which is also its owner's."""
+"""Serving one MCP connection on stdio, and closing its owner when the connection ends."""
 
 import asyncio
 import os
@@ -19,6 +19,11 @@ _CLOSING_RETRY_SECONDS = 3.0
 
 
 async def serve_stdio(client: AsyncClient, close_owner: bool, warn: Callable[[str], None]) -> None:
+    """Serve the tools until stdin ends or a termination signal arrives.
+
+    With `close_owner`, the owner's sessions are then ended and removed. If that fails, `warn` is
+    called with a message for the user.
+    """
     inbox = Inbox(client)
     tools = Tools(client, inbox)
     server: MCPServer[None] = MCPServer(
@@ -51,7 +56,7 @@ async def serve_stdio(client: AsyncClient, close_owner: bool, warn: Callable[[st
     try:
         serving.result()
     except* BrokenPipeError:
-        pass  # The host went away with a call unanswered.
+        pass  # The host disconnected before a call was answered.
 
 
 async def _close_owner(client: AsyncClient, warn: Callable[[str], None]) -> None:

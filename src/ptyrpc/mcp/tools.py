@@ -1,4 +1,4 @@
-"""The seven tools. Their docstrings and field descriptions are what an agent learns from."""
+"""The MCP tools. Agents read their docstrings and field descriptions, so those are public API."""
 
 from typing import Annotated
 
@@ -41,10 +41,13 @@ WaitSeconds = Annotated[
 
 
 class Tools:
+    """The tools of one MCP connection. Each `pty_*` method is one tool."""
+
     def __init__(self, client: AsyncClient, inbox: Inbox) -> None:
         self._client = client
         self._inbox = inbox
-        self._seen: dict[str, int] = {}  # How far into each session's output the agent has got
+        # For each session, the output position up to which the agent has been shown text.
+        self._seen: dict[str, int] = {}
 
     async def pty_spawn(
         self,
@@ -104,7 +107,8 @@ class Tools:
         """
         if not (text or keys):
             raise ToolError("Give text or keys. To wait without typing, use pty_wait.")
-        # A write's wait starts at the write, which would skip what came since the last result.
+        # A write's wait covers only the output after the write. So first fetch the output that has
+        # arrived since the agent's last result.
         so_far = Until(timeout=0, max_text_bytes=_EARLIER_TEXT_BYTES)
         earlier = await self._client.wait(id, so_far, position=self._seen.get(id, 0))
         written = await self._client.write(
@@ -205,6 +209,7 @@ class Tools:
         return "\n".join(lines)
 
     def _report(self, result: WaitResult) -> str:
+        """Record how much output the agent has now seen, and return the wait's result as text."""
         session = result.session
         self._seen[session.id] = max(result.position, self._seen.get(session.id, 0))
         self._inbox.mark_reported(session)
@@ -212,7 +217,9 @@ class Tools:
 
 
 def _brief_wait(pattern: str, seconds: float | None) -> Until:
-    # Many servers listen for keys before they are ready, so a pattern waits past that.
+    """Return the wait condition for `pty_spawn` and `pty_write`."""
+    # Many development servers read keys before they are ready. So when there is a pattern, waiting
+    # for input does not end the wait.
     return Until(
         pattern=pattern,
         input_wanted=not pattern,

@@ -1,1 +1,1 @@
-"""`ptyrpc ps`: a live, full-screen view of a server."""
+"""The live, full-screen view of a server that `ptyrpc ps` opens."""

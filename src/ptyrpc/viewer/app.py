@@ -1,4 +1,7 @@
-"""The viewer. Everything from a session or an ask is drawn as `Text`, so never as markup."""
+"""The viewer's Textual application.
+
+Every string from a session or an ask is wrapped in `Text`, so it is never parsed as markup.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -30,12 +33,15 @@ _COLUMNS = ("ID", "OWNER", "STATE", "TIME", "LINES", "TITLE")
 
 
 class Viewer(App[None]):
+    """Shows a table of sessions, the selected session's output, and the pending asks."""
+
     TITLE = "ptyrpc ps"
     CSS_PATH = "viewer.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#sessions"
     BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority it acts before the next key is routed, which could be a pasted "k".
+        # A priority binding moves the focus before the next key is routed. Otherwise a "k" in a
+        # pasted search pattern could trigger Kill.
         Binding("slash", "search", "Search", priority=True),
         ("k", "kill", "Kill"),
         ("a", "answer", "Answer ask"),
@@ -52,6 +58,7 @@ class Viewer(App[None]):
         self._sessions: dict[str, Session] = {}
         self._asks: list[Ask] = []
         self._pattern = ""
+        # The session id, search pattern and output size that the output pane last showed.
         self._drawn: tuple[str, str, int] | None = None
         self._stale = asyncio.Event()
 
@@ -126,7 +133,7 @@ class Viewer(App[None]):
         return self._sessions[rows[self._table.cursor_row].key.value or ""] if rows else None
 
     def _client_for(self, session: Session) -> AsyncClient:
-        """A session is reached only under its own owner."""
+        """Return a client for the session's owner, since no other owner can reach the session."""
         ours = self._client
         if session.owner == ours.owner:
             return ours
@@ -151,7 +158,7 @@ class Viewer(App[None]):
                 await asyncio.wait_for(self._stale.wait(), _REFRESH_SECONDS)
 
     async def _fetch(self) -> None:
-        """A caller may be a user, an approver or both, and is shown what its roles allow."""
+        """Fetch and draw what the caller's roles allow: the asks, the sessions, or both."""
         info = await self._client.server_info()
         if "approver" in info.roles:
             self._draw_asks(await self._client.list_asks())
@@ -200,7 +207,7 @@ class Viewer(App[None]):
             return
         same_view = self._drawn and self._drawn[:2] == wanted[:2]
         if same_view and not self._output.is_vertical_scroll_end:
-            return  # The user has scrolled up to read, and the text must hold still.
+            return  # The user has scrolled up to read, so do not move the text.
         try:
             text = await self._text_of(session, pattern)
         except (InvalidArgumentError, NotFoundError) as error:

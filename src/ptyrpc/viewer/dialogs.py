@@ -1,4 +1,4 @@
-"""The viewer's questions."""
+"""The viewer's modal dialogs."""
 
 from typing import ClassVar
 
@@ -17,6 +17,8 @@ Answer = tuple[Decision.ValueType, str]
 
 
 class ConfirmKill(ModalScreen[bool]):
+    """Asks the user whether to kill a session."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         ("y", "dismiss(True)", "Kill it"),
         ("n,escape", "dismiss(False)", "Leave it"),
@@ -32,13 +34,17 @@ class ConfirmKill(ModalScreen[bool]):
 
 
 class AnswerAsk(ModalScreen[Answer | None]):
-    """Shows one ask in full. It stays on that ask, whatever comes and goes behind it."""
+    """Shows one ask in full and takes the user's answer.
+
+    The dialog keeps showing the same ask, even if the list of pending asks changes.
+    """
 
     AUTO_FOCUS = "VerticalScroll"
     BINDINGS: ClassVar[list[BindingType]] = [
         ("o", "allow(False)", "Allow once"),
         ("A", "allow(True)", "Always allow"),
-        # With priority it acts before the next key is routed, which could be a message's "o".
+        # A priority binding moves the focus before the next key is routed. Otherwise an "o" in the
+        # rejection message could allow the ask.
         Binding("r", "reject", "Reject", priority=True),
         ("escape", "dismiss", "Later"),
     ]

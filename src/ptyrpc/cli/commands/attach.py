@@ -35,5 +35,5 @@ def attach(
 
         return await attach_to(client, session_id, key[1].upper())
 
-    # Whoever spawned the session is still owed its notice.
+    # Do not acknowledge the exit notice, because whoever spawned the session still expects it.
     raise typer.Exit(Target(address, owner, node).run(attached, auto_acknowledge=False))

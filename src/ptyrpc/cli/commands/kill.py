@@ -31,7 +31,8 @@ def kill(
 
         from ptyrpc.cli.format import print_json
 
-        pool = ThreadPoolExecutor(_PARALLEL_KILLS)  # Each can take two seconds.
+        # The kills run in parallel, because each one can take two seconds.
+        pool = ThreadPoolExecutor(_PARALLEL_KILLS)
         try:
             ids = dict.fromkeys(session_ids)
             reports = list(pool.map(lambda session_id: _kill(client, session_id, cleanup), ids))
@@ -46,6 +47,7 @@ def kill(
 
 
 def _kill(client: "Client", session_id: str, cleanup: bool) -> dict[str, Any]:
+    """Kill one session, and return its outcome or error in the form that `--json` prints."""
     from ptyrpc.client import Outcome, PtyrpcError
 
     try:

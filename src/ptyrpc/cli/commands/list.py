@@ -23,7 +23,7 @@ def list_sessions(
 ) -> None:
     """List sessions, oldest first."""
     tags = opt.labels_from(labels)
-    # Ids alone tell nobody how a session ended.
+    # `--quiet` does not show how a session ended, so it must not acknowledge exit notices.
     with Target(address, owner, node).connect(auto_acknowledge=not quiet) as client:
         from ptyrpc.cli.format import print_json, print_table
         from ptyrpc.client import Status

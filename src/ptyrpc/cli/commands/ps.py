@@ -31,5 +31,5 @@ def ps(
         await viewer.run_async()
         return viewer.return_code or 0
 
-    # Whoever spawned a session is still owed its notice.
+    # Do not acknowledge exit notices, because whoever spawned each session still expects them.
     raise typer.Exit(Target(address, owner, node).run(view, auto_acknowledge=False, retry_for=1))

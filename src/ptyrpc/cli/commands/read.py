@@ -67,11 +67,15 @@ def read(
 
 
 def _all_lines(page: "ReadResponse", page_at: Callable[..., "ReadResponse"]) -> Iterator["Line"]:
-    """Up to where the output stood at first, so that a busy program cannot keep us for ever."""
+    """Yield the lines of `page` and of the pages after it.
+
+    Paging stops at the line count that the first page reported. Otherwise a program that keeps
+    printing would keep this command running for ever.
+    """
     end, shown = page.total_lines, 0
     while True:
         for line in page.lines:
-            if line.number > shown:  # The context of two pages can overlap.
+            if line.number > shown:  # With `--context`, two pages can contain the same line.
                 shown = line.number
                 yield line
         if not page.has_more or page.next_offset >= end:

@@ -58,6 +58,6 @@ def spawn(
             print_json(started)
         else:
             print(started.session.id, flush=True)
-        # The text goes to stderr, so that `id=$(ptyrpc spawn ...)` holds with a wait too.
+        # The wait's text goes to stderr, so that `id=$(ptyrpc spawn ...)` captures only the id.
         status = report_wait(started.result, until, None if as_json else sys.stderr) if until else 0
     raise typer.Exit(status)

@@ -36,6 +36,7 @@ def stop(address: opt.Address = None) -> None:
 
 
 def _terminate(pid: int, address: str) -> None:
+    """Check that `pid` is a ptyrpc server, send it SIGTERM, and wait until it exits."""
     process = os.pidfd_open(pid)
     try:
         if b"serve" not in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):

@@ -1,1 +1,1 @@
-"""Joining a session to the caller's own terminal, or to a pipeline."""
+"""Connecting a session to the user's own terminal, or to a pipeline."""

@@ -1,4 +1,8 @@
-"""`run` and `attach`: output, input, window size and signals, until one of them ends it all."""
+"""The main loops of `run` and `attach`, which forward output, input, resizes and signals.
+
+Each kind of forwarding is a task in a `TaskRace`. The race's outcome is the ended session, or an
+exit status if the user or a signal stopped this process first.
+"""
 
 import asyncio
 import os
@@ -33,12 +37,17 @@ _CLEANUP_RETRY_SECONDS = 5.0
 
 
 async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) -> int:
-    """See a new session through, remove it whatever happens, and return our exit status."""
+    """Run a new session in the foreground, and return the exit status for `ptyrpc run`.
+
+    The session is removed afterwards, however the run ends.
+    """
     async with race_with_signals() as race:
         started = asyncio.ensure_future(spawning)
         either: list[asyncio.Future[Any]] = [started, race.outcome]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        # A spawn that is under way must be seen out, to be undone. One that is held is dropped.
+        # If a signal came first, give the spawn a moment to finish, because its session can only be
+        # removed once its id is known. A spawn that takes longer, such as one that waits for an
+        # approver, is cancelled.
         await asyncio.wait([started], timeout=_SPAWN_GRACE_SECONDS)
         if started.cancel():
             return _status(race.outcome.result())
@@ -54,6 +63,7 @@ async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) ->
 
 
 async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Session | int:
+    """Start the forwarding tasks for `ptyrpc run`, and return the race's outcome."""
     loop = asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -76,13 +86,17 @@ async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Sessi
 
 
 async def attach_to(client: AsyncClient, session_id: str, control_key: str) -> int:
-    """Share a session's terminal until it ends or Ctrl and `control_key` are pressed."""
+    """Connect this terminal to a session until it ends or the user presses Ctrl-`control_key`.
+
+    Return the exit status for `ptyrpc attach`.
+    """
     await _resize(client, session_id)
     screen = await client.screen(session_id)
     print_diagnostic(f"attaching to {session_id}; Ctrl-{control_key} detaches")
     async with race_with_signals() as race:
         with tty.raw_mode(), OutputForwarder() as output_forwarder:
-            # What was on screen scrolls into the history, where the redraw would erase it.
+            # Scroll the terminal's current content into its scrollback first, because drawing the
+            # session's screen would erase it.
             output_forwarder.write(b"\r\n" * tty.window_size()[0] + screen.ansi)
             detach_key = bytes([ord(control_key) & 0x1F])
             race.start(
@@ -104,6 +118,7 @@ def _status(outcome: Session | int) -> int:
 
 
 async def _with_status(work: Awaitable[None], status: int) -> int:
+    """Await `work` and then return `status`, so that finishing `work` ends the race."""
     await work
     return status
 
@@ -111,6 +126,7 @@ async def _with_status(work: Awaitable[None], status: int) -> int:
 async def _forward_output(
     client: AsyncClient, session_id: str, position: int, output_forwarder: OutputForwarder
 ) -> Session:
+    """Forward the session's output from `position` until it ends, and return the ended session."""
     async with aclosing(client.watch(session_id, position=position)) as events:
         async for event in events:
             await tty.in_thread(partial(output_forwarder.show, event))
@@ -129,16 +145,18 @@ async def _forward_resizes(client: AsyncClient, session_id: str) -> None:
 async def _resize(client: AsyncClient, session_id: str) -> None:
     rows, columns = tty.window_size()
     if rows and columns:
-        with suppress(FailedPreconditionError):  # It has ended, or has no terminal.
+        # The session may have ended, or may have no terminal.
+        with suppress(FailedPreconditionError):
             await client.resize(session_id, rows=rows, columns=columns)
 
 
 async def _forward_signal(client: AsyncClient, session: Session, number: int) -> int | None:
+    """Send a signal to the session. If the server is unreachable, return a status to exit with."""
     try:
         async with asyncio.timeout(_CLEANUP_RETRY_SECONDS):
             await client.signal(session.id, signal.Signals(number).name)
     except (TimeoutError, UnavailableError):
-        return 128 + number  # The command cannot be told, and the user wants out.
+        return 128 + number  # The signal cannot be delivered, but the user wants to stop.
     except PtyrpcError as error:
         if error.reason != ErrorReason.NOT_RUNNING:
             raise

@@ -1,4 +1,4 @@
-"""Passing a session's raw output to our own stdout and stderr."""
+"""Forwarding a session's raw output to this process's stdout and stderr."""
 
 import os
 import re
@@ -10,8 +10,10 @@ from ptyrpc.cli.terminal.tty import write_all
 from ptyrpc.v1.pty_service_pb2 import WatchResponse
 from ptyrpc.v1.session_pb2 import STREAM_STDERR, STREAM_UNSPECIFIED
 
-# The service has answered the program's queries, so a real terminal must not answer them again.
-# Nor may it switch to a key encoding that the service does not use and that hides the detach key.
+# Escape sequences that are removed before they reach the user's terminal. Most are queries, which
+# the server has already answered, so the terminal must not answer them again. The rest switch the
+# keyboard to an encoding that the server does not use, and in which the detach key would not be
+# recognised.
 _HANDLED_BY_SERVER = re.compile(
     rb"""\x1b(?:
         \[ (?: [>=]?0?c | \??[\d;]+n | \??\d+\$p | >0?q | (?:1[1345689]|2[01])(?:;\d)?t
@@ -22,33 +24,45 @@ _HANDLED_BY_SERVER = re.compile(
     )""",
     re.VERBOSE,
 )
+# Matches an escape sequence that is cut off by the end of a chunk of output.
 _INCOMPLETE_ESCAPE = re.compile(rb"\x1b(?:\[[ -?]{0,64}|[\]P][ -~]{0,256}\x1b?|\()?\Z")
 _MODE_CHANGE = re.compile(rb"\x1b\[\?([\d;]+)([hl])")
-# What a full-screen program may leave changed, each with its usual setting: the alternate screens,
-# cursor keys, reverse video, origin, wrapping, the cursor, the keypad, mouse, focus and paste
-# reports, synchronized output, and theme and size reports.
+# The DEC private modes that a full-screen program may leave changed, each with its default ("h" is
+# set, "l" is reset). They cover the alternate screens, cursor keys, reverse video, origin mode,
+# wrapping, cursor visibility, the keypad, mouse, focus and paste reports, synchronized output, and
+# theme and size reports.
 _DEFAULT_MODES = {
     **dict.fromkeys((b"1049", b"1047", b"47", b"1", b"5", b"6", b"9", b"66"), b"l"),
     **dict.fromkeys((b"7", b"25"), b"h"),
     **dict.fromkeys((b"1000", b"1002", b"1003", b"1004", b"1005", b"1006", b"1015", b"1016"), b"l"),
     **dict.fromkeys((b"2004", b"2026", b"2031", b"2048"), b"l"),
 }
-# Colours, character set, keypad, insert mode, and scrolling region, whose reset moves the cursor
+# Resets the colours, character set, keypad, insert mode and scrolling region. Resetting the region
+# moves the cursor, so the cursor is saved before that and restored after it.
 _RESET_OTHER_STATE = b"\x1b[0m\x1b(B\x0f\x1b>\x1b[4l\x1b7\x1b[r\x1b8"
 
 
 class OutputForwarder:
-    """On leaving, it puts back whatever the output changed in a real terminal."""
+    """Writes a session's Watch events to stdout and stderr.
+
+    Use it as a context manager. On exit it resets any modes that the output changed in the user's
+    terminal.
+    """
 
     def __init__(self, *, plain_newlines: bool = False) -> None:
-        """With `plain_newlines`, a file or pipe does not get the CR that a terminal adds to LF."""
+        """With `plain_newlines`, CR LF becomes LF when stdout is a file or a pipe.
+
+        This undoes the CR that the session's terminal adds before each LF.
+        """
         self._is_terminal = os.isatty(1)
         self._plain_newlines = plain_newlines and not self._is_terminal
+        # A trailing CR or incomplete escape sequence, which waits here for the next chunk.
         self._held_back = b""
         self._modes: dict[bytes, bytes] = {}
         self._saw_escapes = False
 
     def show(self, event: WatchResponse) -> None:
+        """Write an event's output, or report a gap. Output of a pipes session is not altered."""
         output = event.output
         if event.HasField("gap"):
             print_diagnostic(
@@ -62,6 +76,7 @@ class OutputForwarder:
             write_all(1, self._held_back)
 
     def write(self, data: bytes) -> None:
+        """Write output from the session's terminal to stdout."""
         data, self._held_back = self._held_back + data, b""
         if self._plain_newlines:
             if data.endswith(b"\r"):
@@ -85,6 +100,7 @@ class OutputForwarder:
                 write_all(1, b"".join(changed) + _RESET_OTHER_STATE)
 
     def _filter_escapes(self, data: bytes) -> bytes:
+        """Record the mode changes in `data`, and return it without the server-handled sequences."""
         self._saw_escapes = True
         if unfinished := _INCOMPLETE_ESCAPE.search(data, max(len(data) - 300, 0)):
             data, self._held_back = data[: unfinished.start()], unfinished[0]

@@ -1,4 +1,4 @@
-"""Passing our stdin to a session's terminal."""
+"""Forwarding this process's stdin to a session's terminal."""
 
 import asyncio
 import re
@@ -21,17 +21,20 @@ _SESSION_ENDED = (ErrorReason.NOT_RUNNING, ErrorReason.SESSION_NOT_FOUND)
 
 
 class StdinForwarder:
+    """Reads stdin and sends it to a session with Write calls."""
+
     def __init__(self, client: AsyncClient, session_id: str) -> None:
         self._client = client
         self._session_id = session_id
+        # How many bytes have been sent since the last line ending.
         self._line_bytes = 0
         self._sending_since: float | None = None
 
     async def from_keyboard(self, detach_key: bytes | None) -> None:
-        """Pass on keys from a raw terminal, and return when the user wants to leave.
+        """Forward keys from a terminal in raw mode, until the user detaches or stdin ends.
 
-        A write can be held up by an approver or an outage, so reading does not wait for it. With
-        no detach key, Ctrl-C at such a time is the way out.
+        An approver or an outage can delay a write, so keys are read while a separate task sends
+        them. If there is no `detach_key`, pressing Ctrl-C during such a delay also returns.
         """
         unsent: asyncio.Queue[bytes] = asyncio.Queue()
         sending = asyncio.create_task(self._send_keys(unsent))
@@ -51,7 +54,10 @@ class StdinForwarder:
             sending.cancel()
 
     async def from_stream(self) -> None:
-        """Pass on a pipe, a file or a terminal's lines, and then their end, until the session's."""
+        """Forward a pipe, a file or a terminal's lines, and then send end of file.
+
+        After stdin ends, this keeps running until the session ends.
+        """
         typed_any = False
         try:
             while data := await in_thread(read_stdin):
@@ -64,7 +70,8 @@ class StdinForwarder:
 
     async def _send_keys(self, unsent: asyncio.Queue[bytes]) -> None:
         while keys := await unsent.get():
-            # Keys typed during a write go together, so that a slow link does not fall behind.
+            # Keys that were typed during the last write are sent together, so that a slow
+            # connection does not fall behind.
             while not unsent.empty() and len(keys) < _BATCH_BYTES:
                 keys += unsent.get_nowait()
                 unsent.task_done()
@@ -78,10 +85,14 @@ class StdinForwarder:
             unsent.task_done()
 
     async def _send_end_of_file(self, typed_any: bool) -> None:
-        """A terminal's end of file is a key, and good for one read, where a pipe's is for all.
+        """Send the end-of-file key (Ctrl-D) each time the program waits for input, until it exits.
 
-        Typed early it would be lost to a program that then changes the terminal's mode, so it is
-        typed each time the program wants input. One that cannot be inspected gets it unasked.
+        A closed pipe gives end of file to every later read, but on a terminal each Ctrl-D ends only
+        one read. A Ctrl-D that is sent early is also lost if the program then changes the
+        terminal's mode.
+
+        The server cannot inspect every program to see whether it is waiting. So if any input was
+        sent, Ctrl-D is also sent after a wait times out, until one has been sent on an empty line.
         """
         pause, send_anyway = 0.0, typed_any
         position = (await self._client.get(self._session_id)).total_bytes
@@ -91,12 +102,15 @@ class StdinForwarder:
             if result.reason == Reason.REASON_EXIT:
                 return
             if result.reason == Reason.REASON_INPUT_WANTED or send_anyway:
-                send_anyway = send_anyway and self._line_bytes > 0  # This one only ends the line.
+                # After a partial line, Ctrl-D only submits that line, so another one is needed.
+                send_anyway = send_anyway and self._line_bytes > 0
                 await self._type(_END_OF_FILE)
-                await asyncio.sleep(pause)  # Some programs ignore it, and go on wanting input.
+                # Back off, because some programs ignore Ctrl-D and keep waiting for input.
+                await asyncio.sleep(pause)
                 pause = min(2 * pause + 0.001, _STUCK_SECONDS)
 
     async def _type(self, data: bytes) -> None:
+        """Write `data`, retrying while the input queue is full and splitting any overlong line."""
         may_break_lines = True
         while True:
             try:
@@ -113,7 +127,11 @@ class StdinForwarder:
         self._line_bytes = len(rest) + (0 if ended else self._line_bytes)
 
     def _split_long_lines(self, data: bytes) -> bytes:
-        """Within a line, the end-of-file key hands over what there is and adds nothing."""
+        """Insert Ctrl-D into each line that is longer than the terminal's line buffer.
+
+        In the middle of a line, Ctrl-D passes the buffered bytes to the program and adds no
+        character, so the program still reads the original line.
+        """
         pieces: list[bytes] = []
         room = max(CANONICAL_LINE_BYTES - self._line_bytes, 0)
         for line in _AFTER_LINE_END.split(data):

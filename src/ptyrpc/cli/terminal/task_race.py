@@ -14,7 +14,11 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
 class TaskRace:
-    """Tasks that work side by side. The first result or failure is the outcome for all."""
+    """Runs tasks concurrently. The first result or exception from any of them is the `outcome`.
+
+    A task that returns None ends without deciding the outcome. The outcome is an ended session or
+    an exit status.
+    """
 
     def __init__(self) -> None:
         self.outcome: asyncio.Future[Session | int] = asyncio.get_running_loop().create_future()
@@ -25,6 +29,7 @@ class TaskRace:
         task.add_done_callback(self._on_task_done)
 
     def finish(self, outcome: Session | int) -> None:
+        """Set the outcome, unless the race already has one."""
         if not self.outcome.done():
             self.outcome.set_result(outcome)
 
@@ -41,10 +46,14 @@ class TaskRace:
 
 @asynccontextmanager
 async def race_with_signals() -> AsyncIterator[TaskRace]:
-    """A crew whose outcome is an exit status if a signal tells us to stop."""
+    """Yield a race that a termination signal ends with the status 128 + the signal's number.
+
+    Any tasks that are still running are cancelled when the block exits.
+    """
     race, loop = TaskRace(), asyncio.get_running_loop()
     for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup
+        # A signal that is ignored, as SIGHUP is under nohup, stays ignored.
+        if signal.getsignal(number) != signal.SIG_IGN:
             loop.add_signal_handler(number, race.finish, 128 + number)
     try:
         yield race

@@ -1,4 +1,4 @@
-"""The caller's own terminal and standard streams."""
+"""Helpers for this process's own terminal and standard streams."""
 
 import asyncio
 import os
@@ -19,7 +19,10 @@ _READ_BYTES = limits.WRITE_BYTES // 2
 
 
 def window_size() -> tuple[int, int]:
-    """Rows and columns, or zeros, which mean the default, if stdout is no terminal."""
+    """Return the rows and columns of the terminal on stdout.
+
+    If stdout is not a terminal, return zeros, which ask the server for its default size.
+    """
     try:
         columns, rows = os.get_terminal_size(1)
     except OSError:
@@ -28,7 +31,10 @@ def window_size() -> tuple[int, int]:
 
 
 def in_background() -> bool:
-    """Whether reading stdin or setting its mode would have the shell stop us."""
+    """Return whether this process is a background job of the terminal on stdin.
+
+    Job control stops a background job that reads the terminal or changes its mode.
+    """
     try:
         return os.tcgetpgrp(0) != os.getpgrp()
     except OSError:
@@ -47,17 +53,18 @@ def raw_mode() -> Iterator[None]:
 
 
 def read_stdin() -> bytes:
-    """Whatever is there once anything is, and nothing at the end."""
+    """Block until stdin has data and return that data. Return b"" at end of file or on an error."""
     while True:
         try:
             return os.read(0, _READ_BYTES)
-        except BlockingIOError:  # Another program has left it non-blocking.
+        except BlockingIOError:  # Another program has left stdin in non-blocking mode.
             select.select([0], [], [])
         except OSError:
             return b""
 
 
 def write_all(descriptor: int, data: bytes) -> None:
+    """Write all of `data`, even if the descriptor is non-blocking."""
     rest = memoryview(data)
     while rest:
         try:
@@ -67,7 +74,11 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
-    """Like `asyncio.to_thread`, but a read or write that never returns cannot delay our exit."""
+    """Run `work` in a daemon thread, and return a future for its result.
+
+    Unlike with `asyncio.to_thread`, a read or write that never returns cannot delay the exit of
+    this process.
+    """
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 
