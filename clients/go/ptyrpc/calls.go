@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -152,6 +155,28 @@ func (c *Client) ServerInfo(ctx context.Context) (*ptyrpcv1.GetServerInfoRespons
 		c.learnNode(info.GetNode())
 	}
 	return info, err
+}
+
+// RequireFeatures checks that the server has every named feature. If one is missing, it returns an
+// [*Error] with the reason "SERVER_TOO_OLD". Each call asks the server again, because a server can
+// be replaced while a client is connected.
+func (c *Client) RequireFeatures(ctx context.Context, names ...string) error {
+	info, err := c.ServerInfo(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !slices.Contains(info.GetFeatures(), name) {
+			const format = "the server (version %s) lacks the feature %q; restart or upgrade the server"
+			return &Error{
+				Code:     codes.FailedPrecondition,
+				Reason:   "SERVER_TOO_OLD",
+				Message:  fmt.Sprintf(format, info.GetVersion(), name),
+				Metadata: map[string]string{"feature": name},
+			}
+		}
+	}
+	return nil
 }
 
 // copyOf returns a deep copy of a message, or an empty one for nil.

@@ -1,3 +1,4 @@
+import { status } from "@grpc/grpc-js";
 import { Admin } from "./admin.js";
 import { Connection, nodeOf, type CallOptions } from "./connection.js";
 import { PtyrpcError } from "./errors.js";
@@ -226,6 +227,23 @@ export class Client {
     const info = await this.#retries(options).call(service.getServerInfo, {});
     this.#connection.node ||= info.node;
     return info as With<pb.GetServerInfoResponse, "limits" | "usage">;
+  }
+
+  /**
+   * Checks that the server has every named feature. If one is missing, it throws a `PtyrpcError`
+   * with the reason `SERVER_TOO_OLD`. Each call asks the server again, because a server can be
+   * replaced while a client is connected.
+   */
+  async requireFeatures(...names: string[]): Promise<void> {
+    if (names.some((name) => typeof name !== "string")) {
+      throw new TypeError('names must be separate strings, as in requireFeatures("a", "b")');
+    }
+    const { features, version } = await this.serverInfo();
+    const feature = names.find((name) => !features.includes(name));
+    if (feature === undefined) return;
+    const problem = `the server (version ${version}) lacks the feature ${JSON.stringify(feature)}`;
+    const message = `${problem}; restart or upgrade the server`;
+    throw new PtyrpcError(message, status.FAILED_PRECONDITION, "SERVER_TOO_OLD", { feature });
   }
 
   /** Sends any outstanding acknowledgements, then cancels open calls. Sessions keep running. */

@@ -64,6 +64,7 @@ class Client(BaseClient):
     screen = _unary(calls.screen)
     close_owner = _unary(calls.close_owner)
     server_info = _unary(steps.server_info)
+    require_features = _unary(calls.require_features)
     list_asks = _unary(admin_calls.list_asks)
     watch_asks = _streaming(streams.watch_asks)
     answer_ask = _unary(admin_calls.answer_ask)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
-from ptyrpc.client.errors import NotFoundError, UnavailableError
+from ptyrpc.client.errors import NotFoundError, UnavailableError, server_too_old
 from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
 from ptyrpc.client.settings import File
 from ptyrpc.client.steps import (
@@ -19,6 +19,7 @@ from ptyrpc.client.steps import (
     paged,
     pin_node,
     retried,
+    server_info,
 )
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -235,3 +236,17 @@ def close_owner(client: BaseClient) -> Steps[None]:
     """
     yield from pin_node(client)
     yield from retried(client, "CloseOwner", pb2.CloseOwnerRequest())
+
+
+def require_features(client: BaseClient, *names: str) -> Steps[None]:
+    """Check that the server has every named feature.
+
+    If one is missing, raise `FailedPreconditionError` with the reason `SERVER_TOO_OLD`. Each call
+    asks the server again, because a server can be replaced while a client is connected.
+    """
+    if not all(isinstance(name, str) for name in names):
+        raise invalid("names", 'must be separate strings, as in require_features("a", "b")')
+    info = yield from server_info(client)
+    for name in names:
+        if name not in info.features:
+            raise server_too_old(name, info.version)

@@ -7,7 +7,8 @@ from typing import Any
 import grpc
 from google.protobuf.message import DecodeError
 
-from ptyrpc.errors import DOMAIN
+from ptyrpc.errors import DOMAIN, Reason
+from ptyrpc.text import quoted
 
 
 class ConfigError(ValueError):
@@ -107,6 +108,16 @@ def from_rpc(error: Any, address: str) -> PtyrpcError:
 def unreachable(address: str, why: str) -> UnavailableError:
     message = f"cannot reach the server at {address}: {why}"
     return UnavailableError(grpc.StatusCode.UNAVAILABLE, message)
+
+
+def server_too_old(feature: str, version: str) -> FailedPreconditionError:
+    """Return the error for a server, of this version, that does not list `feature`."""
+    message = (
+        f"the server (version {version}) lacks the feature {quoted(feature)}; "
+        "restart or upgrade the server"
+    )
+    code, reason = grpc.StatusCode.FAILED_PRECONDITION, Reason.SERVER_TOO_OLD.value
+    return FailedPreconditionError(code, message, reason, {"feature": feature})
 
 
 def closed() -> PtyrpcError:

@@ -23,6 +23,8 @@ type order struct {
 	Call           int
 	Method, Action string
 	Request        []byte
+	// Features, if it is given in place of Method, asks for a call of RequireFeatures.
+	Features []string
 }
 
 type call struct {
@@ -54,6 +56,8 @@ func main() {
 			ctx, abort := context.WithCancel(context.Background())
 			calls[o.Call] = call{o.Call, make(chan string, 1), abort}
 			go calls[o.Call].run(ctx, client, o)
+		case o.Features != nil:
+			call{id: o.Call}.send(nil, client.RequireFeatures(context.Background(), o.Features...))
 		case o.Action == "abort":
 			calls[o.Call].abort()
 		default:

@@ -67,10 +67,20 @@ async function run({ call, method, request: encoded }, state) {
     reply({ done: true });
   } catch (error) {
     if (error === signal.reason) return reply({ error: { code: Code.CANCELLED, aborted: true } });
-    if (!(error instanceof PtyrpcError)) throw error;
-    const { code, reason, message, metadata } = error;
-    reply({ error: { code, reason, message, metadata } });
+    reply(failure(error));
   }
+}
+
+function failure(error) {
+  if (!(error instanceof PtyrpcError)) throw error;
+  const { code, reason, message, metadata } = error;
+  return { error: { code, reason, message, metadata } };
+}
+
+/** Handles `{call, features}`, an order of its own because no gRPC method corresponds to it. */
+async function requireFeatures({ call, features }) {
+  const reply = await client.requireFeatures(...features).then(() => ({ message: "" }), failure);
+  console.log(JSON.stringify({ call, ...reply }));
 }
 
 const calls = new Map();
@@ -79,7 +89,8 @@ for await (const line of createInterface({ input: process.stdin })) {
   if (order.method) {
     calls.set(order.call, { controller: new AbortController() });
     void run(order, calls.get(order.call));
-  } else if (order.action === "abort") calls.get(order.call).controller.abort();
+  } else if (order.features) await requireFeatures(order);
+  else if (order.action === "abort") calls.get(order.call).controller.abort();
   else calls.get(order.call).resume(order.action);
 }
 await client.close();
