@@ -1,13 +1,14 @@
 """What a process does after the launcher has forked it: keep a session, or replay a screen."""
 
 import os
+import resource
 import select
 import socket
 import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from ptyrpc.errors import Reason, Refusal, shortage
+from ptyrpc.errors import Reason, Refusal, exhausted, shortage
 from ptyrpc.keeper.keeper import Keeper
 from ptyrpc.keeper.spawn.command import CommandStarter
 from ptyrpc.keeper.terminal.replay import replay_screen
@@ -18,7 +19,11 @@ from ptyrpc.protocol import messages
 from ptyrpc.protocol.frames import FrameReader, encode_frame, request_reader
 from ptyrpc.protocol.state import CRASH_FILE, STATE_FILE, State, save_state
 
-_MAX_DESCRIPTORS = 2
+# A Start comes with two descriptors: the keeper's listening socket, and the workdir.
+_JOB_DESCRIPTORS = 2
+# A keeper opens some files, such as the log, only once the command is running. It is too late to
+# refuse the Spawn then, so the limit on open files is checked first. A keeper needs up to 16.
+_MIN_DESCRIPTOR_LIMIT = 16
 
 
 def run_job(server: socket.socket) -> None:
@@ -31,7 +36,7 @@ def run_job(server: socket.socket) -> None:
     if not _is_readable(server):
         prctl.set_name(b"ptyrpc-spare")
         starter.prepare()
-    _, descriptors, flags, _ = socket.recv_fds(server, 1, _MAX_DESCRIPTORS)
+    _, descriptors, flags, _ = socket.recv_fds(server, 1, _JOB_DESCRIPTORS)
     requests = request_reader()
     while (frame := next(iter(requests), None)) is None:
         if flags & socket.MSG_CTRUNC or not (data := server.recv(65_536)):
@@ -79,6 +84,8 @@ def _keep_session(
 ) -> None:
     command = None
     try:
+        if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < _MIN_DESCRIPTOR_LIMIT:
+            raise exhausted("file descriptors")
         prctl.become_subreaper()
         signals, _ = signal_pipe()
         save_state(start.directory, State(start.rows, start.columns))
