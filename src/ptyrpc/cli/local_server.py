@@ -3,7 +3,6 @@
 import fcntl
 import os
 import socket
-import struct
 import subprocess
 import sys
 import time
@@ -13,13 +12,13 @@ from typing import NamedTuple
 
 from ptyrpc.addresses import ADDRESS_FILE, default_address, default_state_dir, unix_path
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
+from ptyrpc.linux.other_process import peer_pid_and_uid
 
 # How long to keep trying when another server has locked the state directory. A server holds that
 # lock for a moment after its socket has closed, and also for a moment before its socket exists.
 _STATE_DIR_WAIT_SECONDS = 5.0
 _STATE_DIR_IN_USE = "another server is using"
 _CONNECT_SECONDS = 5.0
-_UCRED = struct.Struct("iII")
 
 
 class Listener(NamedTuple):
@@ -41,8 +40,7 @@ def listener_on(path: Path) -> Listener | None:
             raise CommandError(f"cannot connect to {path}: {error.strerror or error}") from None
         if sys.platform != "linux":
             return Listener(0, path.stat().st_uid)
-        credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size)
-        return Listener(*_UCRED.unpack(credentials)[:2])
+        return Listener(*peer_pid_and_uid(probe))
 
 
 def find() -> str | None:

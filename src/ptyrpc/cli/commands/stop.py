@@ -1,14 +1,12 @@
 """`ptyrpc stop` stops a server on this machine by sending it SIGTERM."""
 
-import os
-import select
 import signal
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing, suppress
 
 from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
+from ptyrpc.linux.other_process import ProcessHandle
 
 _QUICK_STOP_SECONDS = 5.0
 
@@ -37,15 +35,12 @@ def stop(address: opt.Address = None) -> None:
 
 def _terminate(pid: int, address: str) -> None:
     """Check that `pid` is a ptyrpc server, send it SIGTERM, and wait until it exits."""
-    process = os.pidfd_open(pid)
-    try:
-        if b"serve" not in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0"):
+    with closing(ProcessHandle(pid)) as process:
+        if b"serve" not in process.argv():
             raise CommandError(f"process {pid} listens on {address}, and it is not `ptyrpc serve`")
-        signal.pidfd_send_signal(process, signal.SIGTERM)
-        if not select.select([process], [], [], _QUICK_STOP_SECONDS)[0]:
+        process.send(signal.SIGTERM)
+        if not process.wait(_QUICK_STOP_SECONDS):
             print_diagnostic(
                 f"waiting for process {pid}; if it is draining, a second stop ends it now"
             )
-            select.select([process], [], [])
-    finally:
-        os.close(process)
+            process.wait()
