@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from ptyrpc.client import Client, FailedPreconditionError
+from ptyrpc.features import FEATURES
 from ptyrpc.v1 import permission_service_pb2, pty_service_pb2, session_pb2, wait_pb2
 from tests.clients.driving import Driver, environment, fails, run
 from tests.harness import children_of, need
@@ -72,6 +74,16 @@ def test_only_a_server_that_is_older_than_the_list_of_features_has_it_empty(serv
         assert "features" in features
     else:
         assert (server.version.name, features) == ("release", [])
+
+
+def test_todays_sdk_refuses_to_rely_on_a_feature_that_the_server_lacks(server, api):
+    lacking = [name for name in FEATURES if name not in api.GetServerInfo().features]
+    with Client(server.address) as client:
+        client.require_features(*set(FEATURES).difference(lacking))
+        for name in lacking:
+            with pytest.raises(FailedPreconditionError, match="restart or upgrade") as caught:
+                client.require_features(name)
+            assert caught.value.reason == "SERVER_TOO_OLD"
 
 
 @pytest.mark.parametrize("kind", ["blocking", "async"])
