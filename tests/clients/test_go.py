@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.building import build_once
 from tests.clients.driving import DRIVERS, run
 from tests.clients.sdk_suite import Suite
 from tests.harness import ROOT, need
@@ -14,19 +15,23 @@ MODULE = "github.com/ptyrpc/ptyrpc/clients/go"
 pytestmark = pytest.mark.timeout(600)
 
 
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    go, root = need("go"), tmp_path_factory.mktemp("go")
+def build_programs(root):
+    """Compile the driver and the examples into `root/bin`."""
+    go = need("go")
     copy = shutil.copytree(ROOT / "clients/go", root / "copy")
     project = shutil.copytree(copy / "examples", root / "project")
     (project / "driver").mkdir()
     shutil.copy(DRIVERS / "driver.go", project / "driver")
-    shutil.copy(copy / "go.sum", project)  # Spares asking a checksum database.
+    shutil.copy(copy / "go.sum", project)  # With this, Go need not ask a checksum database.
     run(go, "mod", "init", "example.com/project", cwd=project)
     run(go, "mod", "edit", f"-require={MODULE}@v0.0.0", f"-replace={MODULE}={copy}", cwd=project)
     run(go, "mod", "tidy", cwd=project)
     run(go, "build", "-o", f"{root}/bin/", "./...", cwd=project)
-    return root / "bin"
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    return build_once(tmp_path_factory, "go", build_programs) / "bin"
 
 
 @pytest.fixture

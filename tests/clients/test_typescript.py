@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.building import build_once
 from tests.clients.driving import DRIVERS, run
 from tests.clients.sdk_suite import Suite
 from tests.harness import ROOT, need
@@ -15,17 +16,21 @@ PACKAGE = ROOT / "clients/typescript"
 pytestmark = pytest.mark.timeout(600)
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def build_project(project):
+    """Make a project that has the packed client installed, and the driver beside it."""
     need("node")
-    npm, project = need("npm"), tmp_path_factory.mktemp("typescript")
+    npm = need("npm")
     run(need("make"), "clients/typescript/node_modules/.package-lock.json", cwd=ROOT)
     run(npm, "pack", "--pack-destination", project, cwd=PACKAGE)
     [tarball] = project.iterdir()
     (project / "package.json").write_text('{"type": "module"}')
     run(npm, "install", "--prefer-offline", "--no-audit", tarball, cwd=project)
     shutil.copy(DRIVERS / "driver.mjs", project)
-    return project
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return build_once(tmp_path_factory, "typescript", build_project)
 
 
 @pytest.fixture
