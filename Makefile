@@ -11,7 +11,7 @@ serve: .venv/.runtime
 	@exec $(BIN)/ptyrpc serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import compileall
 import os
 import uuid
 from contextlib import ExitStack
@@ -10,10 +11,13 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
 pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy")
 
-from tests.harness import Server  # noqa: E402
+from tests.harness import ROOT, Server  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+# Every worker collects all the tests and starts a server, so more than this gain little.
+MOST_WORKERS = 12
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +56,40 @@ def serve(make_server):
     return lambda *args, **options: make_server(*args, **options).start()
 
 
+def is_worker(config):
+    """Whether this is one of pytest-xdist's workers, and not the process that the user started."""
+    return hasattr(config, "workerinput")
+
+
+def pytest_configure(config):
+    # The tests start hundreds of Python processes. Where PYTHONDONTWRITEBYTECODE is set, as in many
+    # containers, each of them would otherwise compile the package again.
+    if not is_worker(config):
+        compileall.compile_dir(ROOT / "src", quiet=2)
+
+
+def pytest_xdist_auto_num_workers():
+    """Two workers for each core, so that a core has work while one test waits for real time."""
+    return min(2 * len(os.sched_getaffinity(0)), MOST_WORKERS)
+
+
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run, start with the long tests, so that no worker is left to finish alone.
+
+    A test counts as long if a `timeout` mark gives it more time than the others have.
+    """
+
+    def is_long(item):
+        mark = item.get_closest_marker("timeout")
+        return bool(mark and mark.args) and mark.args[0] > float(config.getini("timeout"))
+
+    if is_worker(config):
+        items.sort(key=is_long, reverse=True)
+
+
 def pytest_sessionfinish(session):
+    if is_worker(session.config):
+        return
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("CI") and reporter.stats.get("skipped"):
         reporter.write_line("\nCI allows no skipped test", red=True)

@@ -11,8 +11,9 @@ from tests.harness import ROOT, need
 
 MODULE = "github.com/ptyrpc/ptyrpc/clients/go"
 
-# The first test may have to download and compile gRPC.
-pytestmark = pytest.mark.timeout(600)
+# The first test may have to download and compile gRPC. One worker runs all the tests, so that the
+# other workers do not stand idle while it builds.
+pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("go")]
 
 
 def build_programs(root):

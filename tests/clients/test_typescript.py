@@ -12,8 +12,9 @@ from tests.harness import ROOT, need
 
 PACKAGE = ROOT / "clients/typescript"
 
-# The first test may have to download the packages.
-pytestmark = pytest.mark.timeout(600)
+# The first test may have to download the packages. One worker runs all the tests, so that the
+# other workers do not stand idle while it builds.
+pytestmark = [pytest.mark.timeout(600), pytest.mark.xdist_group("typescript")]
 
 
 def build_project(project):

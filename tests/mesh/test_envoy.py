@@ -15,6 +15,9 @@ from ptyrpc.v1 import wait_pb2
 from tests.harness import Api, eventually, refused, seconds
 from tests.mesh.envoy import NODES, Mesh, replace_once
 
+# One worker runs all of these, so that the shared meshes start once, and the tests keep their order.
+pytestmark = pytest.mark.xdist_group("envoy")
+
 FIRST, SECOND, ABSENT = NODES
 ENVOYS_DEFAULT_ROUTE_TIMEOUT = 15
 HEARTBEAT = 0.25

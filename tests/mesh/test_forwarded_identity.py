@@ -9,6 +9,9 @@ from tests.harness import Api, Server, refused
 from tests.mesh.authority import Authority
 from tests.mesh.envoy import DEPLOY, HOST, NODES, replace_once
 
+# One worker runs all of these, so that their shared server starts once.
+pytestmark = pytest.mark.xdist_group("forwarded-identity")
+
 XFCC = "x-forwarded-client-cert"
 AGENT, OPERATOR = "spiffe://mesh.test/agent", "spiffe://mesh.test/operator"
 PRINCIPALS = f"""

@@ -14,6 +14,9 @@ from ptyrpc.config.units import parse_seconds
 from tests.harness import ROOT, need
 from tests.mesh.envoy import DEPLOY, NODES
 
+# One worker runs all of these, so that each overlay is built once.
+pytestmark = pytest.mark.xdist_group("manifests")
+
 OLDEST_KUBERNETES = "1.29"
 
 

@@ -6,6 +6,9 @@ import pytest
 
 from tests.harness import Server, error_info, refused
 
+# One worker runs all of these, so that their shared server starts once.
+pytestmark = pytest.mark.xdist_group("wrong-node")
+
 ELSEWHERE = "pty_0badcafe.west.example"
 
 
