@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 import uuid
 from contextlib import ExitStack
 
@@ -85,6 +86,21 @@ def pytest_collection_modifyitems(config, items):
 
     if is_worker(config):
         items.sort(key=is_long, reverse=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _default_signals_for_children():
+    """Make the programs that tests start respond to signals, however pytest was started.
+
+    A program inherits the signals that its parent ignores or blocks. `nohup` ignores SIGHUP, and
+    a script's `&` ignores SIGINT and SIGQUIT. A handler is not inherited, so each ignored signal
+    gets a handler that does nothing: pytest still survives it, and its children start afresh.
+    """
+    # Python ignores these two by itself, and `subprocess` restores them in every child.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 def pytest_sessionfinish(session):
