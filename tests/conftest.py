@@ -12,7 +12,8 @@ os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
 pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy")
 
-from tests.harness import ROOT, Server  # noqa: E402
+from tests.forking import ForkServer  # noqa: E402
+from tests.harness import ROOT, Server, server_environment  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -62,6 +63,12 @@ def is_worker(config):
     return hasattr(config, "workerinput")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-fork", action="store_true", help="start every server as a user would, which is slower"
+    )
+
+
 def pytest_configure(config):
     # The tests start hundreds of Python processes. Where PYTHONDONTWRITEBYTECODE is set, as in many
     # containers, each of them would otherwise compile the package again.
@@ -101,6 +108,17 @@ def _default_signals_for_children():
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _fork_server(_default_signals_for_children, pytestconfig, tmp_path_factory):
+    """Lets `Server` start its processes by a fork. See `tests.forking`."""
+    if pytestconfig.option.no_fork:
+        yield
+        return
+    Server.fork_server = ForkServer(server_environment(), tmp_path_factory.mktemp("parsed"))
+    yield
+    Server.fork_server.close()
 
 
 def pytest_sessionfinish(session):

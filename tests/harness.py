@@ -151,10 +151,23 @@ class Api:
         return [session.id for session in self.List(**fields).sessions]
 
 
-class Server:
-    """`ptyrpc serve` with a home, project, state directory and socket of its own."""
+def server_environment(**variables):
+    return {**os.environ, "LANG": "C.UTF-8", **variables}
 
-    def __init__(self, config="", *, listen=None, args=(), env=None, state_dir=None, prefix=()):
+
+class Server:
+    """`ptyrpc serve` with a home, project, state directory and socket of its own.
+
+    `args` are added to its command line, `prefix` is a command that runs it, and `env` is added to
+    its environment. Under pytest it is started by a fork, to save time (see `tests.forking`),
+    unless `fork` is false or it has a command or an environment that a fork cannot give it.
+    """
+
+    fork_server = None  # Set by tests/conftest.py. The benchmarks and `make faults` have none.
+
+    def __init__(
+        self, config="", *, listen=None, args=(), env=None, state_dir=None, prefix=(), fork=True
+    ):
         self.root = Path(tempfile.mkdtemp(prefix="ptyrpc-")).resolve()
         self.project, self.home = self.root / "project", self.root / "home"
         self.project.mkdir()
@@ -165,8 +178,9 @@ class Server:
         self.log_file = self.root / "log"
         self.address = listen or f"unix:{self.root}/sock"
         self.args, self.prefix = list(args), list(prefix)
-        self.env = {**os.environ, "HOME": str(self.home), "LANG": "C.UTF-8", **(env or {})}
+        self.env = server_environment(HOME=str(self.home)) | (env or {})
         self.process = None
+        self._fork = fork
         self._channels = []
 
     def command(self):
@@ -176,15 +190,7 @@ class Server:
     def start(self):
         """Start, or start again. A port of 0 is replaced by the one that the server was given."""
         with self.log_file.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command(),
-                cwd=self.project,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
+            self.process = self._start_process(log)
         with self.process.stdout as stdout:
             self.banner = [stdout.readline()]
             assert "listening on" in self.banner[0], self.log_file.read_text()
@@ -192,6 +198,14 @@ class Server:
                 self.banner.append(stdout.readline())
         self.address = self.banner[0].split(" on ", 1)[1].strip()
         return self
+
+    def _start_process(self, log):
+        command, options = self.command(), {"cwd": self.project, "env": self.env, "stderr": log}
+        if self._fork and self.fork_server and self.fork_server.can_start(command, self.env):
+            return self.fork_server.start(command, **options)
+        return subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, **options
+        )
 
     def stop(self, signum=signal.SIGTERM):
         self.process.send_signal(signum)
@@ -225,12 +239,17 @@ class Server:
         return [json.loads(line) for line in lines]
 
     def processes(self, name=None):
-        """The live processes that stem from this server, known by their HOME, as {pid: name}."""
+        """The server and every live process that stems from it, as {pid: name}.
+
+        They are recognised by their HOME, which stays the same when a process loses its parent.
+        """
         found, mark = {}, f"HOME={self.home}".encode()
-        for entry in Path("/proc").glob("[0-9]*"):
+        # The server is recognised by its pid, since /proc does not show a forked server's HOME.
+        own_pid = self.process.pid if self.process and self.process.poll() is None else None
+        for pid in _all_pids():
             with suppress(OSError):
-                if mark in (entry / "environ").read_bytes().split(b"\0"):
-                    found[int(entry.name)] = (entry / "comm").read_text().strip()
+                if pid == own_pid or mark in _read_proc(pid, "environ").split(b"\0"):
+                    found[pid] = os.fsdecode(_read_proc(pid, "comm")).strip()
         return {pid: comm for pid, comm in found.items() if name in (None, comm)}
 
     def descriptors(self):
@@ -258,22 +277,37 @@ class Server:
             shutil.rmtree(self.root)
 
 
+def _all_pids():
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _read_proc(pid, name):
+    """Tests poll every process on the machine, so this avoids the overhead of Path."""
+    with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        return file.read()
+
+
+def _stat_fields(pid):
+    """The fields of /proc/PID/stat that follow the name: the state, the parent's pid, and so on."""
+    return _read_proc(pid, "stat").rpartition(b") ")[2].split()
+
+
 def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+    return int(_stat_fields(pid)[1])
 
 
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return _stat_fields(pid)[0] != b"Z"
     except OSError:
         return False
 
 
 def children_of(pids):
-    """Their children, zombies included."""
+    """The children of these processes, zombies included."""
     children = set()
-    for entry in Path("/proc").glob("[0-9]*"):
+    for pid in _all_pids():
         with suppress(OSError):
-            if parent_of(entry.name) in pids:
-                children.add(int(entry.name))
+            if parent_of(pid) in pids:
+                children.add(pid)
     return children

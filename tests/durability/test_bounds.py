@@ -48,7 +48,7 @@ def test_output_bytes_holds_and_nothing_shifts(serve):
 
 
 def test_memory_does_not_grow_with_output_even_for_a_watcher_that_never_reads(serve, make_gate):
-    server = serve('[limits]\noutput_bytes = "4MiB"')
+    server = serve('[limits]\noutput_bytes = "4MiB"', fork=False)
     api, gate = server.api(), make_gate()
     flood = "yes 0123456789abcdef0123456789abcdef | head -c {}M; echo; echo {}"
     session_id = api.sh(

@@ -15,7 +15,7 @@ from ptyrpc.v1 import wait_pb2
 from tests.harness import Api, eventually, refused, seconds
 from tests.mesh.envoy import NODES, Mesh, replace_once
 
-# One worker runs all of these, so that the shared meshes start once, and the tests keep their order.
+# One worker runs all of these, so that the shared meshes start once.
 pytestmark = pytest.mark.xdist_group("envoy")
 
 FIRST, SECOND, ABSENT = NODES

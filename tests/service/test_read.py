@@ -72,7 +72,7 @@ def test_a_progress_bar_is_one_line(api, frames):
 
 
 def test_one_enormous_line_is_truncated_in_flat_memory(serve):
-    server = serve()
+    server = serve(fork=False)
     api = server.api()
     api.lines(api.run("echo warm").session.id, pattern="w")
     before = peak_memory(server.process.pid)

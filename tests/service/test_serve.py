@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import grpc
 import pytest
@@ -18,6 +19,12 @@ from ptyrpc.addresses import grpc_target
 from ptyrpc.v1 import session_pb2 as pb
 from ptyrpc.v1 import wait_pb2
 from tests.harness import Api, refused, seconds
+
+
+@pytest.fixture
+def make_server(make_server):
+    """These tests are about starting and stopping, so each server starts as a user's does."""
+    return partial(make_server, fork=False)
 
 
 def refusal(server):

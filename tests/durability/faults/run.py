@@ -46,7 +46,7 @@ def run_faults(count, seed):
 
 class Run:
     def __init__(self, seed):
-        self.server = Server(_CONFIG)
+        self.server = Server(_CONFIG, fork=False)
         self.ledgers = self.server.project
         self.history = []
         self.over = threading.Event()
