@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+from pprint import pformat
 
 import pytest
 
@@ -10,6 +11,9 @@ from ptyrpc.v1 import session_pb2 as pb
 from tests.harness import eventually, need
 
 TEXT = "".join(f"{n} 漢字 と かな, é and a tail {'wide 幅 ' * (n % 17)}\n" for n in range(200))
+# vim asks the terminal questions as it starts, and does not draw its ruler if an answer arrives
+# just then. That can happen in one of the two terminals and not in the other.
+NO_QUERIES = "set t_RV= t_u7= t_RF= t_RB= t_RK="
 
 
 @pytest.fixture
@@ -28,7 +32,7 @@ def tmux(tmp_path):
 @pytest.mark.parametrize(
     ("argv", "keys"),
     [
-        (["vim", "--clean", "-n", "-R"], ["NPage", "Down", "Down", "w"]),
+        (["vim", "--clean", "-n", "-R", "--cmd", NO_QUERIES], ["NPage", "Down", "Down", "w"]),
         (["less"], ["Space", "Down"]),
     ],
     ids=["vim", "less"],
@@ -39,21 +43,30 @@ def test_the_screen_agrees_with_tmux(api, tmux, tmp_path, argv, keys):
     tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", tmp_path, shlex.join(argv))
     session_id = api.prompt(*argv, workdir=str(tmp_path), size={"rows": 24, "columns": 80})
 
+    seen = {}
+
     def agree():
         screen = api.GetScreen(id=session_id)
         lines = [line.rstrip() for line in tmux("capture-pane", "-p").splitlines()]
         where = tmux("display-message", "-p", "#{cursor_y} #{cursor_x} #{alternate_on}").split()
         state = [screen.cursor.row, screen.cursor.column, screen.alternate]
-        return "漢字" in "".join(lines) and (screen.lines, state) == (lines, [*map(int, where)])
+        seen.update(ours=(list(screen.lines), state), tmux=(lines, [*map(int, where)]))
+        return "漢字" in "".join(lines) and seen["ours"] == seen["tmux"]
 
-    eventually(agree)
+    def until_they_agree():
+        try:
+            eventually(agree)
+        except AssertionError:
+            pytest.fail(f"the screens never agreed:\n{pformat(seen, width=200)}")
+
+    until_they_agree()
     for key in keys:
         tmux("send-keys", key)
         api.type(session_id, keys=[key])
-        eventually(agree)
+        until_they_agree()
     tmux("resize-window", "-x", "51", "-y", "15")
     api.Resize(id=session_id, size={"rows": 15, "columns": 51})
-    eventually(agree)
+    until_they_agree()
 
 
 DRAWING = r"seq 50; printf '\033[2;3H\033[1;31m漢字\033[0m x\033[5;9H'"
