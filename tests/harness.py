@@ -46,10 +46,12 @@ def need(program):
 
 def eventually(condition, timeout=20):
     """Poll for a fact that sends no event, such as a process being gone, and return it."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, "the condition never held"
+        # A long wait polls less often, to leave the processor to whatever it is waiting for.
+        time.sleep(min(0.01 + waited / 10, 0.1))
     return result
 
 
