@@ -4,6 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
+import pytest
+
 from ptyrpc.limits import KEPT_PER_PRINCIPAL, KIB, MIB
 from ptyrpc.v1 import session_pb2 as pb
 from tests.durability.support import (
@@ -97,6 +99,7 @@ def test_an_owner_that_a_server_finds_over_its_limit_loses_its_oldest_ended_sess
     assert server.restart().api().ids() == [running, newest]
 
 
+@pytest.mark.timeout(600)
 def test_a_principal_keeps_a_thousand_each_of_sessions_notices_and_closed_owners(serve):
     server = serve(f"{QUICK_HEARTBEAT}[limits]\nsessions_per_owner = 2000")
     api = server.api()
