@@ -78,6 +78,8 @@ def pytest_configure(config):
 
 def pytest_xdist_auto_num_workers():
     """Two workers for each core, so that a core has work while one test waits for real time."""
+    if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ:
+        return None  # pytest-xdist reads that itself.
     return min(2 * len(os.sched_getaffinity(0)), MOST_WORKERS)
 
 

@@ -31,7 +31,7 @@ def _common_part(env):
 
 
 class ForkServer:
-    """The test's handle on the process that runs `fork_server.py`."""
+    """A handle on the process that runs `fork_server.py`, which starts when first needed."""
 
     def __init__(self, env, cache_dir):
         """`env` is the environment of the servers to come, and `cache_dir` an empty directory."""
@@ -42,17 +42,7 @@ class ForkServer:
             "TEST_PARSE_CACHE": str(cache_dir),
         }
         self._lock = threading.Lock()
-        self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", _HERE / "fork_server.py", str(theirs.fileno())],
-                env=self._env | {"HOME": "/nonexistent"},
-                stdin=subprocess.DEVNULL,
-                # Python sets up `sys.stdout` for the kind of file that it finds at its start.
-                # A server's stdout is a pipe, so this must be one too.
-                stdout=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-            )
+        self._socket = self._process = None
 
     def can_start(self, command, env):
         """Whether a fork would behave as this command does, when run with this environment."""
@@ -77,11 +67,27 @@ class ForkServer:
         return self._call({"reap": pid})
 
     def close(self):
-        self._socket.close()
-        self._process.communicate(timeout=60)
+        if self._process:
+            self._socket.close()
+            self._process.communicate(timeout=60)
+
+    def _launch(self):
+        self._socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", _HERE / "fork_server.py", str(theirs.fileno())],
+                env=self._env | {"HOME": "/nonexistent"},
+                stdin=subprocess.DEVNULL,
+                # Python sets up `sys.stdout` for the kind of file that it finds at its start.
+                # A server's stdout is a pipe, so this must be one too.
+                stdout=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+            )
 
     def _call(self, request, descriptors=()):
         with self._lock:
+            if not self._process:
+                self._launch()
             socket.send_fds(self._socket, [json.dumps(request).encode()], descriptors)
             reply = self._socket.recv(100)
         assert reply, "the fork server has died"

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import runpy
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ def answer_requests(connection):
 
 
 def run_ptyrpc(request, descriptors):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for target, descriptor in enumerate(descriptors, start=1):
         os.dup2(descriptor, target)
         os.close(descriptor)
@@ -60,6 +62,8 @@ def preload():
 
 
 def main():
+    # After Ctrl-C, the tests still need this process to reap the servers that they clean up.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     preload()
     assert len(os.listdir("/proc/self/task")) == 1, "an import started a thread, which fork loses"
     gc.freeze()  # Otherwise a collection in a child would touch, and so copy, every page.
