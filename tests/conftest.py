@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-# Tests start processes while gRPC is loaded, which its fork handlers would upset.
+# Tests start subprocesses while gRPC is loaded, and gRPC's fork handlers can break those starts.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
 pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy")
@@ -24,7 +24,7 @@ MOST_WORKERS = 12
 
 @pytest.fixture(scope="session")
 def server():
-    """A server with the default config, which tests share under owners of their own."""
+    """A server with the default config. The tests of one worker share it, each as its own owner."""
     shared = Server(env={"API_KEY": "the server's secret"})
     try:
         yield shared.start()
@@ -34,6 +34,7 @@ def server():
 
 @pytest.fixture
 def api(server):
+    """A client of the shared server, under a new owner whose sessions end with the test."""
     client = server.api(owner=f"test-{uuid.uuid4().hex[:8]}")
     yield client
     client.CloseOwner()
@@ -55,6 +56,7 @@ def make_server():
 
 @pytest.fixture
 def serve(make_server):
+    """Like `make_server`, but it also starts the server."""
     return lambda *args, **options: make_server(*args, **options).start()
 
 

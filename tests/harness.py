@@ -1,4 +1,4 @@
-"""Real servers in processes of their own, and a terse way to call them through the bare stubs."""
+"""Starts real servers in their own processes, and calls them over gRPC without an SDK."""
 
 import json
 import os
@@ -45,7 +45,10 @@ def need(program):
 
 
 def eventually(condition, timeout=20):
-    """Poll for a fact that sends no event, such as a process being gone, and return it."""
+    """Call `condition` until it returns a true value, and return that value.
+
+    Use this only for a change that sends no event, such as a process disappearing.
+    """
     began = time.monotonic()
     while not (result := condition()):
         waited = time.monotonic() - began
@@ -63,7 +66,7 @@ def error_info(error):
 
 @contextmanager
 def refused(reason, *words):
-    """Expect an error with this reason, its code, and these words in its message."""
+    """Expect a gRPC error with this reason and its status code, and these words in its message."""
     with pytest.raises(grpc.RpcError) as caught:
         yield caught
     error = caught.value
@@ -96,7 +99,10 @@ class Method:
 
 
 class Api:
-    """Every method by its own name, as in `api.Get(id=...)`, and a few shorthands."""
+    """A client that has every RPC under its gRPC name, as in `api.Get(id=...)`.
+
+    The lower-case methods are shorthands for common sequences of calls.
+    """
 
     def __init__(self, channel, owner=None, token=None, metadata=()):
         self.channel, self.owner = channel, owner
@@ -128,12 +134,12 @@ class Api:
         return result
 
     def type(self, session_id, text="", keys=(), **condition):
-        """Write, then wait: for the next prompt, unless told otherwise."""
+        """Write, then wait for `condition`. By default, wait until the program wants input."""
         wait = condition or {"input_wanted": True}
         return self.Write(id=session_id, text=text, keys=keys, wait=wait).result
 
     def finish(self, session_id):
-        """Wait for the end, and return the result."""
+        """Wait for the session to end, and return the wait's result."""
         result = self.wait(session_id, timeout=seconds(90))
         assert result.reason == wait_pb2.REASON_EXIT, result
         return result
@@ -145,7 +151,7 @@ class Api:
         return [line.text for line in self.Read(id=session_id, **fields).lines]
 
     def output(self, session_id, **fields):
-        """Every byte that a Watch sends, and its exit event."""
+        """Watch a session to its end, and return all its output and the exit event."""
         *events, last = self.Watch(id=session_id, **fields)
         return b"".join(event.output.data for event in events), last.exit
 
@@ -221,7 +227,7 @@ class Server:
         return self.start()
 
     def channel(self):
-        """A connection of its own, which knows nothing of earlier ones' back-off."""
+        """Open a new connection. A shared one could still be backing off after a restart."""
         options = [("grpc.use_local_subchannel_pool", 1)]
         self._channels.append(grpc.insecure_channel(grpc_target(self.address), options))
         return self._channels[-1]
@@ -264,7 +270,7 @@ class Server:
         try:
             if self.process and self.process.poll() is None:
                 assert self.stop() == 0
-            # What a crash or `on_stop = "keep"` left running on purpose
+            # Keepers are meant to outlive a crash or `on_stop = "keep"`, so they are no leak.
             for pid in self.processes("ptyrpc-keeper"):
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGTERM)

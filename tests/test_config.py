@@ -1,4 +1,4 @@
-"""The config as people really save it either works or names the cause."""
+"""A config file loads however an editor saved it, and a bad one gives an error that says why."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""The docs against the product."""
+"""The docs agree with the product: their examples run, their lists are whole, their links work."""
 
 import os
 import re

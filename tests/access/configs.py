@@ -1,4 +1,4 @@
-"""Pieces of config, and steps that the access tests share."""
+"""Helpers for the access tests: builders of config text, and a few common steps."""
 
 import json
 import signal
@@ -22,7 +22,7 @@ def permissions(*rules, more=""):
 
 
 def principal(name, *roles, rules=()):
-    """A principal whose token is its name."""
+    """TOML for a principal whose token is the same as its name."""
     return (
         f'[[principals]]\nname = "{name}"\ntoken_sha256 = "{hash_token(name)}"\n'
         f"roles = {json.dumps(roles or ['user'])}\n{rule_list(*rules)}"
@@ -30,7 +30,7 @@ def principal(name, *roles, rules=()):
 
 
 def asks(api, count=1):
-    """The pending asks, once there are this many."""
+    """Wait until exactly `count` asks are pending, and return them."""
     watch = api.WatchAsks()
     while len(pending := api.ListAsks().asks) != count:
         next(watch)
@@ -43,7 +43,7 @@ def spawning(api, command, *args, **fields):
 
 
 def reload(server, config):
-    """Save a new config, and return the log's entry on the reload."""
+    """Save a new config, send SIGHUP, and return what the server logs about the reload."""
     before = len(server.logged("reload"))
     server.config_file.write_text(config)
     server.process.send_signal(signal.SIGHUP)

@@ -1,4 +1,4 @@
-"""The audit log says who did what and on whose word, and holds no secret."""
+"""The audit log records who did what and what decided it, and it holds no secret."""
 
 import pytest
 

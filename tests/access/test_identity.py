@@ -1,4 +1,4 @@
-"""Who can reach what."""
+"""Authentication and roles: which callers may use which methods and sessions."""
 
 import asyncio
 import subprocess

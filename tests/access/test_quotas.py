@@ -1,4 +1,4 @@
-"""Quotas hold against races, and one tenant's use costs no other."""
+"""Quotas hold when calls race, and one principal cannot use up another's share."""
 
 from collections import Counter
 

@@ -8,13 +8,13 @@ import pytest
 from tests.harness import PTYRPC, eventually
 
 ASK_ALWAYS = '[permissions]\nrules = [{ action = "spawn", resource = "*", effect = "ask" }]'
-# Markup, a colour, and a new window title
+# Text that a terminal or `rich` would act on: markup, a colour, and a new window title.
 HOSTILE = "[red]a[/] \x1b[31mb \x1b]0;c\x07"
 HOSTILE_AS_TEXT = r"[red]a[/] \x1b[31mb \x1b]0;c\x07"
 
 
 class Cli:
-    """The real command, in a process of its own."""
+    """Runs the real `ptyrpc` command as a subprocess, with these environment variables."""
 
     def __init__(self, stack, **variables):
         self._stack = stack
@@ -33,7 +33,7 @@ class Cli:
         return json.loads(self(args[0], "--json", *args[1:], **options)[0])
 
     def fails(self, *args, status=1, **options):
-        """Its error, which must be one plain line."""
+        """Run a command that must fail, and return its error, which must be one plain line."""
         out, err = self(*args, status=status, **options)
         assert (out, err[:8]) == ("", "ptyrpc: "), err
         assert err.removesuffix("\n").isprintable(), err
@@ -49,7 +49,7 @@ class Cli:
 
 
 class Terminal:
-    """A real terminal with a real emulator behind it: a session of the shared server."""
+    """A terminal window to run a command in. It is itself a session of the shared server."""
 
     def __init__(self, api, argv, env, rows, columns):
         self.api = api

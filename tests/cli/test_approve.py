@@ -19,7 +19,7 @@ def approver(make_cli, strict):
 
 
 def hold(api, *args):
-    """A Spawn of echo, once it is waiting for an answer."""
+    """Begin a Spawn of `echo`, and return its future once the server has raised an ask for it."""
     before = {ask.id for ask in api.ListAsks().asks}
     held = api.Spawn.future(command="echo", args=args, description="a test")
     eventually(lambda: {ask.id for ask in api.ListAsks().asks} - before)
@@ -30,7 +30,7 @@ def test_a_conversation_in_a_terminal(strict, approver, terminal):
     api = strict.api()
     window = terminal("approve", env=approver.variables, rows=60)
     window.shows("waiting for asks")
-    window.type("o", "Enter")  # No ask is showing, so this must answer none.
+    window.type("o", "Enter")  # No ask is showing, so this must not answer a later one.
     window.shows("\no\n")
     window.api.wait(window.id, input_wanted=True)
 

@@ -10,7 +10,7 @@ from tests.harness import eventually, is_alive
 
 @pytest.fixture
 def machine(make_server):
-    """Never started: it lends its folders, and fails the test if a process is left."""
+    """A `Server` that is never started. Tests use its folders and its check for leaks."""
     return make_server()
 
 

@@ -111,7 +111,7 @@ async def test_an_end_is_told_once(connect, api):
         text = await agent("write", id=other, text="next", keys=ENTER)
         assert text.startswith("Before your input:\n<output>\nunseen\nunseen\n</output>")
 
-    # A named owner outlives the connection, and an end that comes meanwhile is not lost.
+    # A named owner outlives the connection, so the next connection gets the exit notice.
     api.type(other, keys=["C-d"], pattern="never")
     async with connect("--owner", api.owner) as agent:
         text = await agent.until_notice("read", id="pty_00000000", fails=True)

@@ -25,7 +25,7 @@ _CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 def environment(**variables):
-    """Ours, without any setting of the person who runs the tests."""
+    """This process's environment plus `variables`, without the user's own PTYRPC_ settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("PTYRPC_")}
     return kept | {name: str(value) for name, value in variables.items()}
 
@@ -58,7 +58,7 @@ def fails(code, reason=""):
 
 
 class Call:
-    """A call under way. Iterate over a stream; take `result()` of any other."""
+    """A call in progress. Iterate over it if it is a stream, and otherwise call `result()`."""
 
     def __init__(self, driver, number, method):
         self._driver, self._number, self._in_body = driver, number, False
@@ -83,7 +83,7 @@ class Call:
         return event
 
     def proceed(self):
-        """Let the loop go on to await its next event."""
+        """Let the driver leave the loop's body and wait for the stream's next event."""
         if self._in_body:
             self._driver.send(call=self._number, action="continue")
         self._in_body = False
@@ -97,7 +97,7 @@ class Call:
 
 
 class Driver:
-    """One client. Each method goes by its gRPC name, as in `sdk.Get(id=...)`."""
+    """A driver process with one client. Methods have gRPC names, as in `sdk.Get(id=...)`."""
 
     def __init__(self, command, options, variables):
         self.process = subprocess.Popen(
@@ -135,7 +135,7 @@ class Driver:
         return self._replies[number].popleft()
 
     def close(self):
-        """Close the client, after which nothing of it may keep its process alive."""
+        """Close the client, and check that its process then exits by itself."""
         if self.process.returncode is None:
             try:
                 self.process.communicate(timeout=30)

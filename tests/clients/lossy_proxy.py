@@ -1,4 +1,4 @@
-"""A gRPC proxy that routes as a mesh does, notes what passes, and loses replies on request."""
+"""A gRPC proxy that routes by node as a mesh does, records calls, and can drop replies."""
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +17,7 @@ class Passed(NamedTuple):
 
 
 class LossyProxy(grpc.GenericRpcHandler):
-    """A call that names no node goes to the next in turn, as if the hash moved every time."""
+    """Calls that name no node go to each server in turn, which is the worst that a mesh can do."""
 
     def __init__(self, servers):
         self.calls = []

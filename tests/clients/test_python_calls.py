@@ -98,7 +98,7 @@ def test_mutual_tls(make_server, tmp_path, monkeypatch):
         assert client.server_info().principal == "agent"
     with Client(address, retry_for=0) as client, pytest.raises(UnavailableError):
         client.server_info()
-    monkeypatch.setenv("SSL_CERT_FILE", str(cert))  # Now it is among the system's roots.
+    monkeypatch.setenv("SSL_CERT_FILE", str(cert))  # This makes it one of the system's root CAs.
     with Client(address, tls=True) as client:
         assert client.server_info().principal == "agent"
 

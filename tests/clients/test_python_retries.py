@@ -24,14 +24,15 @@ PROMPT = Until(input_wanted=True)
 
 
 class Proxy(grpc.GenericRpcHandler):
-    """Passes calls to a real server, notes their metadata, and loses the replies it is told to."""
+    """Passes calls to a real server, records their metadata, and can drop replies."""
 
     def __init__(self, server):
         self._channel = server.channel()
         self.calls = []
-        # By method: how many more replies to lose, or streams to cut after `passed` messages
+        # `lose` counts, for each method, how many more calls are to fail. A unary call loses its
+        # reply, and a stream is cut after `passed` messages.
         self.lose, self.passed = Counter(), 0
-        self.blocked = set()  # Methods that never reach the server
+        self.blocked = set()  # Calls of these methods never reach the server.
         self.on_cut = lambda: None
         self.front = grpc.server(ThreadPoolExecutor(8), [self])
         self.address = f"unix:{server.root}/proxy"

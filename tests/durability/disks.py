@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tests.harness import Server
 
-# Namespaces of their own need no privilege, and their mounts go when their processes do.
+# Runs a command in new user and mount namespaces. That needs no privilege, and whatever the command
+# mounts disappears when its processes end.
 PRIVATELY = ["unshare", "--user", "--map-root-user", "--mount"]
 
 
@@ -22,6 +23,8 @@ def can_mount(kind, *options):
 
 
 class SmallDisk:
+    """A server whose state directory is on a small file system, which can really be filled."""
+
     def __init__(self, root, config):
         self._ballast = root / "ballast"
         self.server = Server(config, state_dir=root / "state")
@@ -37,7 +40,7 @@ class SmallDisk:
 
     @contextmanager
     def kept_full(self):
-        """Whatever is deleted meanwhile makes no room, as when others compete for the disk."""
+        """Fill the disk. Files are held open, so that deleting one frees no space."""
         files = [path.open("rb") for path in self.server.state_dir.rglob("*") if path.is_file()]
         try:
             self._fill()
@@ -49,7 +52,10 @@ class SmallDisk:
 
 
 class LimitedDisk:
-    """Keepers may still rewrite their state in place, as they can on a full disk."""
+    """A server for which a limit on file size stands in for a full disk.
+
+    The limit for keepers is high enough to rewrite their state in place, as a full disk allows.
+    """
 
     _KEEPERS_BYTES = 8192
 
@@ -77,7 +83,7 @@ class LimitedDisk:
 
 @contextmanager
 def small_tmpfs(mount_point):
-    """A file system of 8 MiB, mounted where only its holder sees it, and reached through that."""
+    """Mount a file system of 8 MiB in a helper process's namespace, and yield a path to it."""
     script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && exec cat'
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*PRIVATELY, "sh", "-c", script, mount_point], **pipes) as holder:

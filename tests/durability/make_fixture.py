@@ -13,7 +13,7 @@ from ptyrpc.v1 import session_pb2 as pb
 from tests.durability.support import QUICK_HEARTBEAT, reboot
 from tests.harness import Server, eventually
 
-# The longest retention there is, so that the samples do not expire.
+# This is the longest retention that the config allows, so that the samples do not expire.
 CONFIG = f"""{QUICK_HEARTBEAT}
 project = "/"
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tests.harness import children_of, eventually, is_alive, parent_of
 
-# A watch of notices sends a heartbeat once it has sent all that are pending.
+# A watch of notices sends a heartbeat only after all the pending notices. With this config, that
+# heartbeat comes soon enough to mark the end of the list.
 QUICK_HEARTBEAT = '[server]\nheartbeat = "20ms"\n'
 
 
@@ -53,7 +54,7 @@ def launcher_of(server):
 
 
 def end_spares(server):
-    """Leave the server no keeper that is forked already, so that a Spawn needs the launcher."""
+    """Kill the keepers that were forked in advance, so that the next Spawn needs the launcher."""
     launcher = launcher_of(server)
 
     def none_is_left():
@@ -96,14 +97,17 @@ def kill(pid):
 
 
 def reboot(server):
-    """Kill all of a server's processes, such that none sees another die. Returns their pids."""
+    """Simulate a reboot, and return the pids of the processes that it killed.
+
+    All of the server's processes are stopped first, so that none can react to another's death.
+    """
     frozen = {}
     while fresh := server.processes().items() - frozen.items():
         frozen.update(fresh)
         for pid, _ in fresh:
             send(pid, signal.SIGSTOP)
     server.crash()
-    # Keepers first, as the kernel may wake a stopped group that has lost its parent.
+    # Kill keepers first, because the kernel may wake a stopped process group whose parent dies.
     for pid in sorted(frozen, key=lambda pid: frozen[pid] != "ptyrpc-keeper"):
         send(pid, signal.SIGKILL)
     until_gone(*frozen)
@@ -118,7 +122,7 @@ def flip_bits(data, random):
     return bytes(damaged)
 
 
-# Each gives a file's new content, or None for no file at all.
+# Each function returns a file's damaged content, or None if the file is to be deleted.
 DAMAGES = {
     "missing": lambda data, random: None,
     "empty": lambda data, random: b"",

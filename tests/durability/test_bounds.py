@@ -1,4 +1,4 @@
-"""What the server keeps is bounded, and dropping it shifts no position or line number."""
+"""The server's storage is bounded, and dropping old output changes no position or line number."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ def peak_memory(pid):
 
 
 def principal(name):
-    """Its token is its name."""
+    """TOML for a principal whose token is the same as its name."""
     digest = hashlib.sha256(name.encode()).hexdigest()
     return f'[[principals]]\nname = "{name}"\ntoken_sha256 = "{digest}"\n'
 

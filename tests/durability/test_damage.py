@@ -1,4 +1,4 @@
-"""A damaged file costs its own session or record, and a format that is too new is refused."""
+"""A damaged file affects only its own session or record. A format that is too new is refused."""
 
 import json
 import subprocess
@@ -39,7 +39,7 @@ def sample(api, mode):
 
 
 def everything_about(api, session_id):
-    """The answer of each call that reads a session, all of which must come, and make sense."""
+    """Make every call that reads a session, check the output's order, and return the replies."""
     session = api.Get(id=session_id).session
     events, position = [], 0
     for event in api.Watch(id=session_id, deadline=20):
@@ -74,7 +74,7 @@ def test_any_damage_to_any_file_of_a_session_costs_that_session_only(serve, mode
     listed = api.ids(page_size=1000)
     assert set(noticed(api)) == {bystander, *victims}
     for session_id, (file, kind) in victims.items():
-        print(file, kind)  # Shown if the next lines fail.
+        print(file, kind)  # pytest shows this if one of the next assertions fails.
         assert session_id in listed or file == "session.json"
         if session_id in listed:
             session, *_ = everything_about(api, session_id)

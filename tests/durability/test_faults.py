@@ -18,7 +18,11 @@ def piece(start, end):
 
 
 def sound_history():
-    """By name, so that each case below can change or drop one event. `None`s are free places."""
+    """A history that breaks no promise.
+
+    Its events have names, so that a case in BREAKAGES can change or drop one. A name whose value
+    is None is a place where a case can add an event.
+    """
     ended = h.Seen("a", "EXITED", "FINISHED", 3, FIRST, TOTAL)
     return {
         "plan": h.Planned("a", "owner", pipes=False, notify=True, code=3),
@@ -54,7 +58,8 @@ def watched(*pieces):
     return h.Watched("a", 10, list(pieces), TOTAL)
 
 
-# For each checker: events by name, and what replaces each or some of its fields.
+# For each checker, the cases that it must catch. A case maps an event's name to a new event, to
+# None to drop the event, or to a dict of the fields to change.
 BREAKAGES = {
     "sessions_survive": {
         "a session vanishes": {"list": {"ids": ["pty_b"]}},

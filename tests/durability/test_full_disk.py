@@ -1,4 +1,4 @@
-"""A full disk holds commands back and refuses new ones, and all that makes room still works."""
+"""On a full disk, commands block and Spawn is refused, but calls that free space still work."""
 
 from contextlib import ExitStack
 

@@ -1,4 +1,4 @@
-"""A notice is there until it is acknowledged, and never after."""
+"""An exit notice is delivered until it is acknowledged, and never after that."""
 
 import pytest
 
@@ -39,7 +39,7 @@ def test_only_ends_that_the_owner_did_not_ask_for_leave_notices_in_order(serve):
     api.Kill(id=api.spawn("cat", notify_on_exit=True))
     api.run("true")
     early = api.run("true", notify_on_exit=True).session.id
-    api.Acknowledge(ids=[late])  # Too soon to count.
+    api.Acknowledge(ids=[late])  # The session is still running, so this has no effect.
     api.Write(id=late, keys=["C-d"], wait={})
     closed.run("true", notify_on_exit=True)
     closed.spawn("cat", notify_on_exit=True)

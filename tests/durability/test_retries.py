@@ -97,7 +97,7 @@ def test_the_last_1024_writes_are_known_through_a_crash_and_a_reboot(serve, tmp_
             write(5, text="other")
         again = api.Spawn(**spawn, wait=SETTLED).session
         assert (again.id, again.total_bytes) == (session_id, size)
-    with refused("NOT_RUNNING"):  # Forgotten, and so taken for a new write.
+    with refused("NOT_RUNNING"):  # This request id has been forgotten, so the write is new.
         write(4)
     assert tally.read_text() == "ran\n"
 
@@ -131,7 +131,8 @@ def test_a_spawn_that_the_launcher_did_not_live_to_start_runs_once(serve, tmp_pa
 def test_a_write_that_waits_for_the_emulator_through_a_crash_is_typed_once(serve, tmp_path):
     server = serve()
     api = server.api()
-    # Each repeats a character 65,535 times, which keeps the emulator busy through a restart.
+    # Each escape sequence repeats a character 65,535 times, which keeps the emulator busy for as
+    # long as the server takes to restart.
     costly = r"printf 'x\033[65535b%.0s' $(seq 1500); echo up"
     session_id = api.sh(f"{costly}; exec cat >{tmp_path}/read")
     api.expect(session_id, "up$")

@@ -20,7 +20,8 @@ from tests.durability.support import (
 )
 from tests.harness import error_info, eventually, refused
 
-# The limit on processes does not bind root, so root's server runs as nobody, with root's files.
+# The limit on processes does not apply to root. So when root runs the tests, the server runs as
+# nobody, and keeps only the capability to use root's files.
 UNPRIVILEGED = [
     *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
     *("--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
@@ -29,7 +30,7 @@ UNPRIVILEGED = [
 
 @contextmanager
 def limited(server, pid, kind, count):
-    """Lower a soft limit for a while, as the server's own user, since no other may."""
+    """Lower a process's soft limit. prlimit runs as the server's user, as others may be refused."""
 
     def prlimit(*options):
         return subprocess.check_output([*server.prefix, "prlimit", f"--pid={pid}", *options])
@@ -43,7 +44,10 @@ def limited(server, pid, kind, count):
 
 
 def refusals_on_the_way_up(server, api, pid, kind, least, mode):
-    """Raise a limit by ones until a Spawn works, so that each step of it has met the shortage."""
+    """Raise a limit by one until a Spawn works, so that each step of a Spawn meets the shortage.
+
+    Return the number of refusals, and the result of the session that finally ran.
+    """
     before = session_folders(server)
     for count in itertools.count(least):
         if pid != server.process.pid:

@@ -1,4 +1,4 @@
-"""Sessions outlive the server and the launcher, and a keeper's death costs only its own."""
+"""Sessions outlive the server and the launcher, and a keeper's death loses only its own session."""
 
 import os
 import signal

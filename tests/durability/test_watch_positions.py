@@ -1,4 +1,4 @@
-"""A Watch resumes from any position, and says what it cannot send."""
+"""A Watch resumes from any position, and sends a gap event for output that has been dropped."""
 
 import grpc
 import pytest

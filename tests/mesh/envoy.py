@@ -14,7 +14,8 @@ from tests.harness import ROOT, Api, Server, eventually, need
 DEPLOY = ROOT / "deploy"
 NODES = ("ptyrpc-0", "ptyrpc-1", "ptyrpc-2")
 
-# A loopback address of this process's own, so that no other takes the port of a stopped node.
+# Each test process has its own loopback address, made from its pid. So no other process can take
+# the port of a node while that node is stopped.
 HOST = socket.inet_ntoa((127 << 24 | 1 << 23 | os.getpid()).to_bytes(4))
 
 

@@ -42,7 +42,7 @@ def test_fifty_owners_spread_and_a_joining_node_strands_none(make_mesh):
     assert len(rehashed) >= 5
 
     for client, session_id in ids.items():
-        # A new client has nothing but the id to go by.
+        # A new client can tell the session's node only from its id.
         stranger = client_of(mesh, client.owner)
         assert_answers(stranger, session_id, "after")
         assert [session.id for session in client.list()] == [session_id]
@@ -103,7 +103,7 @@ def test_an_approver_reaches_each_node_by_name(make_mesh):
         agent = mesh.api("asking", node, token="agent")
         held = agent.Spawn.future(command="true", description="a test")
         ask = next(client_of(mesh, "watching", token="person", node=node).watch_asks()).ask
-        # The answer follows the ask's id, whichever node its sender is on.
+        # The answer goes to the node in the ask's id, although this client names another node.
         answerer = client_of(mesh, "answering", token="person", node=THIRD)
         answerer.answer_ask(ask.id, Decision.DECISION_ALWAYS)
         assert node_of(held.result().session.id) == node

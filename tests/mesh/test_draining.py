@@ -69,7 +69,7 @@ def test_sessions_stay_reachable_until_they_end(serve, way):
     assert api.GetServerInfo().draining
     with refused("DRAINING"):
         api.spawn("true")
-    # A retry of a Spawn that was carried out is no new session.
+    # A draining server still answers the retry of a Spawn that it has already carried out.
     assert api.spawn("head", "-n1", request_id="before") == session_id
     result = api.type(session_id, "bye\n", timeout=seconds(30))
     assert (result.text, result.session.status) == ("bye\nbye\n", session_pb2.STATUS_EXITED)

@@ -31,7 +31,10 @@ def mesh(tmp_path_factory):
 
 @pytest.fixture(scope="module", autouse=True)
 def quiet(tmp_path_factory):
-    """Silent calls on every route. They are opened first, to age while the other tests run."""
+    """Calls that carry no data, on every route, for the last test of this file.
+
+    That test needs them to be older than Envoy's time-outs, so they are opened before the others.
+    """
     with Mesh(tmp_path_factory.mktemp("quiet"), f'server.heartbeat = "{HEARTBEAT}s"') as mesh:
         mesh.config = replace_once(mesh.config, "idle_timeout: 300s", "idle_timeout: 3s")
         mesh.nodes[SECOND].config_file.write_text('server.heartbeat = "1h"')
@@ -175,6 +178,6 @@ def test_quiet_calls_outlive_envoys_time_outs(quiet):
     for watch in quiet.watches:
         assert b"".join(event.output.data for event in watch) == b"done\r\n" * 2
     assert [wait.result().result.reason for wait in quiet.waits] == [wait_pb2.REASON_EXIT] * 2
-    # The time-out was in force, and it is the heartbeat that kept the others open.
+    # Envoy closed the stream that had no heartbeat, so heartbeats are what kept the others open.
     assert quiet.without_heartbeat.done()
     assert quiet.mesh.stat("http.ptyrpc.downstream_rq_idle_timeout") == 1

@@ -76,7 +76,7 @@ def test_a_proxy_runs_nothing_in_its_own_name(node):
 
 @pytest.fixture
 def mesh(make_mesh, tmp_path):
-    """One node behind Envoy with tls.yaml, not yet started, and `calling` to call through it."""
+    """A mesh whose Envoy uses tls.yaml, not yet started. Its `calling` method makes a client."""
     mesh, authority = make_mesh(PRINCIPALS), Authority()
     files = zip(
         ("tls.key", "tls.crt", "ca.crt"), (*authority.issue(HOST), authority.pem), strict=True

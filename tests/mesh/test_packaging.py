@@ -35,7 +35,7 @@ def test_systemd_accepts_the_unit():
 
 
 def test_a_restart_as_the_unit_does_it_keeps_the_sessions(shipped_server):
-    # So systemd sends SIGTERM to the server and nothing to the rest, as this test does.
+    # With this KillMode, systemd sends SIGTERM to the server alone, which is what this test does.
     assert re.findall(r"^Kill\w+=.*", UNIT.read_text(), re.MULTILINE) == ["KillMode=process"]
     server = shipped_server(DEPLOY / "systemd/config.toml").start()
     session_id = server.api().spawn("head", "-n1")
@@ -50,7 +50,7 @@ def test_a_killed_containers_sessions_come_back_lost_with_their_output(shipped_s
     server = shipped_server(DEPLOY / "kubernetes/base/config.toml").start()
     session_id = server.api().sh("echo kept; exec sleep 1000")
     server.api().expect(session_id, "kept")
-    # All are stopped, then killed from the command upwards, so that none sees another die.
+    # Stop all the processes, then kill children before parents, so that none reacts to a death.
     names = ("sleep", "ptyrpc-keeper", "ptyrpc-launcher")
     pids = [*(pid for name in names for pid in server.processes(name)), server.process.pid]
     for signum in (signal.SIGSTOP, signal.SIGKILL):

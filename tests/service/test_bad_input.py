@@ -1,4 +1,4 @@
-"""Each limit: what is at it works, and what is over it is refused by field and limit."""
+"""A value at its limit is accepted. One over it is refused, with the field and the limit named."""
 
 import grpc
 import pytest

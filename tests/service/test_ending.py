@@ -1,4 +1,4 @@
-"""How sessions end: every byte first, and no process afterwards."""
+"""How sessions end: all the output arrives before the exit, and no process is left."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Real programs, driven with no sleep and no guess."""
+"""Real programs, driven only by waiting for their prompts and output."""
 
 import sys
 import urllib.request

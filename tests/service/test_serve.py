@@ -28,7 +28,7 @@ def make_server(make_server):
 
 
 def refusal(server):
-    """The one plain line with which a server declines to start."""
+    """Run a server that must refuse to start, and return the one line that it prints."""
     run = subprocess.run(
         server.command(), env=server.env, capture_output=True, text=True, timeout=60
     )

@@ -159,7 +159,7 @@ def test_a_stopped_reader_does_not_want_input(api):
 
 
 def test_a_process_that_cannot_be_inspected_counts_at_a_password_prompt(serve):
-    # Root may inspect anything, unless it gives that power up.
+    # Root can inspect any process, unless it drops CAP_SYS_PTRACE.
     modest = [need("setpriv"), "--bounding-set=-sys_ptrace"] if os.geteuid() == 0 else []
     api = serve(prefix=modest).api()
     program = (

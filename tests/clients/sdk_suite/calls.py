@@ -1,4 +1,4 @@
-"""Each call, when nothing goes wrong on the way."""
+"""Each call of the SDK, over a connection that does not fail."""
 
 import shlex
 

@@ -10,7 +10,7 @@ from tests.harness import eventually
 class Fixtures:
     @pytest.fixture
     def cleanups(self, make_server):
-        """Asks for `make_server` so that clients and proxies close before their servers do."""
+        """An ExitStack. It depends on `make_server`, so that it closes before the servers do."""
         with ExitStack() as stack:
             yield stack
 

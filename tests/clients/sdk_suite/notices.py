@@ -1,15 +1,18 @@
-"""Each end is told once."""
+"""An SDK reports each session's exit once, and acknowledges the exit notice when it has."""
 
 from tests.clients.sdk_suite.fixtures import Fixtures
 
 
 def ended(api):
-    """A session that has left a notice."""
+    """Run a session that leaves an exit notice, and return its id."""
     return api.run("echo bye", notify_on_exit=True).session.id
 
 
 def pending(api):
-    """The owner's notices. One more is made to mark their end, and then discarded."""
+    """Return the session ids of the owner's pending notices.
+
+    The stream of notices never ends, so this adds one more as a marker and reads up to it.
+    """
     marker, ids = ended(api), []
     watch = api.Watch(notices=True)
     while (session_id := next(watch).exit.session.id) != marker:

@@ -63,7 +63,8 @@ class Outages(Fixtures):
             before.append(next(matched))
         await_streams(server.api(), 5)
         eventually(lambda: len(server.api().ids()) == 2)
-        # The SDK's streams are older, so they have had a heartbeat too, which must not show.
+        # The SDK's streams are older than this one, so they too have had a heartbeat by now.
+        # The assertions below check that the SDK hid it.
         assert next(server.api().Watch(id=session_id, from_now=True)).HasField("heartbeat")
 
         api = server.restart().api()
@@ -78,7 +79,7 @@ class Outages(Fixtures):
         split = list(split)
         assert data(split) == data(from_now) == new
         assert split[0].output.position == len(b"old\r\nbuild ")
-        # The first matching line straddles the crash.
+        # The first matching line began before the crash and ended after it.
         [match] = [event.match for event in split if event.HasField("match")]
         assert match.position <= len(b"old\r\nbuild passed\r\n")
         matched = [*before, *matched]

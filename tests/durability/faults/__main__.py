@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-# This process starts others while gRPC is loaded, which its fork handlers would upset.
+# This process starts others while gRPC is loaded, and gRPC's fork handlers can break those starts.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
 

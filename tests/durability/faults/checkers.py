@@ -51,7 +51,8 @@ def sessions_survive(history):
                     yield f"{job} ended as {_outcome(event)}, which nothing accounts for"
             case h.Finished(job, total_bytes) if ends[job].total_bytes != total_bytes:
                 yield f"{job} printed {total_bytes} bytes, but has {ends[job].total_bytes}"
-    # A keeper that died before it could record its pid is one of those that nothing else names.
+    # A keeper may die before it has recorded its pid. Its session may then be LOST only if one of
+    # the killed pids belongs to no other LOST session.
     for job in nameless:
         if not killed_pids[job] - explained:
             yield f"{job} is LOST, though its keeper was not killed"
@@ -78,7 +79,10 @@ def watches_are_exact(history):
 
 
 def requests_happen_once(history):
-    """All tries of a request get one answer, and the command saw it once. No session is unasked."""
+    """Every try of a request gets the same answer, and the command sees the request once.
+
+    Also, no session exists that no Spawn returned.
+    """
     answers, words, cut_short = {}, defaultdict(dict), set()
     ids = {spawned.id for spawned in of_type(history, h.Spawned)}
     for event in history:
@@ -98,7 +102,8 @@ def requests_happen_once(history):
             yield f"{job} began {ledger.starts} times"
         if repeated := [word for word, count in Counter(ledger.words).items() if count > 1]:
             yield f"{job} read {repeated} more than once"
-        # A job that is cut short may not have read its last words, or answered for the very last.
+        # A job that was cut short may not have read the last words that it was sent. It may also
+        # have read one word whose Write got no reply.
         shared = min(len(written), len(ledger.words)) if job in cut_short else None
         if ledger.words[:shared] != written[:shared] or len(ledger.words) > len(written) + 1:
             yield f"{job} was sent {written}, and read {ledger.words}"
@@ -176,7 +181,7 @@ CHECKERS = (
 
 
 def violations(history):
-    """By checker's name, for those that find any."""
+    """Run every checker, and return {checker's name: violations} for those that found any."""
     found = {checker.__name__: list(checker(history)) for checker in CHECKERS}
     return {name: sentences for name, sentences in found.items() if sentences}
 

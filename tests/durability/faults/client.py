@@ -100,7 +100,7 @@ class Client(threading.Thread):
         except grpc.RpcError as error:
             if error.code() != grpc.StatusCode.FAILED_PRECONDITION:
                 raise
-            job.told_to_end = True  # If it had no cause to end, a checker will say so.
+            job.told_to_end = True  # It has ended. A checker decides whether that was right.
 
     def _repeat_write(self, job):
         self._send_write(job, self._random.choice(job.writes))
@@ -198,7 +198,10 @@ class Client(threading.Thread):
                 self._record(h.Finished(job.name, h.true_size(job.pipes, last)))
 
     def _call_roughly(self, method, request):
-        """Send a request alone, beside a twin, or after one that is cancelled. All the replies."""
+        """Send a request, and return every reply that it got.
+
+        At random it is sent once, twice at the same time, or again after a try that timed out.
+        """
         manner, twin = self._random.choice(["alone", "twin", "cancelled"]), None
         if manner != "alone":
             deadline = _PATIENCE if manner == "twin" else self._random.uniform(0.001, 0.01)
@@ -215,7 +218,7 @@ class Client(threading.Thread):
         return self._retrying(lambda api: getattr(api, method)(_PATIENCE, **fields))
 
     def _retrying(self, action):
-        """Only the server's death excuses UNAVAILABLE."""
+        """Call `action(api)`. Retry after UNAVAILABLE, but only if a fault killed the server."""
         while True:
             if self._api is None:
                 self._generation = self._run.await_server(_PATIENCE)

@@ -79,7 +79,7 @@ class Listed(Event):
 class Piece(Struct):
     start: int
     end: int
-    checksum: int | None  # None for a gap
+    checksum: int | None  # This is None for a gap.
 
 
 class Watched(Event):
@@ -130,7 +130,7 @@ class Failed(Event):
 
 
 class Fault(Event):
-    """Recorded before it strikes, or, for a reboot, before any client can see what it did."""
+    """A fault is recorded before it happens. A reboot is recorded before the server is back."""
 
     kind: str
     pids: list[int]

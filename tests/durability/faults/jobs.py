@@ -1,4 +1,9 @@
-"""The commands that clients run. Each notes in a ledger file what really happened to it."""
+"""The commands that clients run. Each writes to a ledger file what really happened to it.
+
+There are three kinds, and each starts by printing a burst of numbers. A scribe writes down every
+word that it reads, and prints another burst. A counter prints a fixed number of bursts and exits.
+A sleeper waits for its timeout.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +34,7 @@ class Job:
     notify: bool
     code: int | None
     burst: int
-    # The bursts after the first: fixed for a counter, and one for each word that a scribe gets.
+    # How many bursts follow the first. A scribe's count grows with each word that it is sent.
     rounds: int
     ledger: Path
     id: str = ""

@@ -1,4 +1,4 @@
-"""A whole fault run: the server, its clients, the faults, and the look for what is left."""
+"""A whole fault run: it starts a server and clients, injects faults, and then looks for leaks."""
 
 import os
 import signal
@@ -21,7 +21,8 @@ _CLIENTS = 4
 _CONFIG = f"{support.QUICK_HEARTBEAT}[limits]\noutput_bytes = {h.OUTPUT_BYTES}\n"
 # Faults are dealt from shuffled decks of 25, so that even a short run has every kind.
 DECK = {"keeper": 11, "launcher": 5, "server": 6, "recovery": 1, "reboot": 1, "damage": 1}
-# Counted in events, so that a busy machine does as much between faults as a quiet one.
+# The longest pause between faults. It is counted in history events and not in seconds, so that
+# clients do as much between faults on a busy machine as on an idle one.
 _LONGEST_CALM = 60
 _OWN_FILES = {
     "started-on",
@@ -50,7 +51,7 @@ class Run:
         self.ledgers = self.server.project
         self.history = []
         self.over = threading.Event()
-        # Rises just before each death of the server.
+        # Incremented just before each time that the server is killed.
         self.generation = 0
         self._up = False
         self._changed = threading.Condition()
@@ -87,7 +88,7 @@ class Run:
         self.history.append(self._offer_newer_format())
 
     def _let_clients_work(self, events):
-        """False if a client has given up."""
+        """Wait until clients have recorded this many more events. Return False if one failed."""
         goal = len(self.history) + events
         while len(self.history) < goal and not self.over.is_set():
             time.sleep(0.003)
@@ -114,7 +115,7 @@ class Run:
         self._start()
 
     def _strike_recovery(self):
-        """Kill the server, and its successor between binding the socket and serving."""
+        """Kill the server. Kill the next one too, between its binding the socket and serving."""
         self._crash("recovery")
         server, socket = self.server, self.server.root / "sock"
         socket.unlink()
@@ -141,7 +142,7 @@ class Run:
 
     def _kill_one(self, kind):
         def candidates():
-            # Until its exec, a command may bear its keeper's name.
+            # Leave out children: until it calls exec, a command may have its keeper's name.
             pids = self.server.processes(f"ptyrpc-{kind}").keys()
             return sorted(pids - children_of(pids))
 
@@ -158,7 +159,7 @@ class Run:
             self.over.wait(0.01)
 
     def _strike_damage(self):
-        """Kill the server, and damage a file of one of two like sessions before the next starts."""
+        """Run two equal sessions, kill the server, damage a file of one, and start a new server."""
         api = self.server.api("damaged")
         victim, bystander = (self._finish_sample(api) for _ in range(2))
         api.channel.close()
@@ -173,20 +174,20 @@ class Run:
         for session_id in api.ids():
             api.Kill(id=session_id, cleanup=True)
         api.channel.close()
-        # A session whose record is damaged is set aside for the operator, who is us.
+        # The server leaves the files of a session with a damaged record for an operator to remove.
         for path in support.folder(self.server, victim).glob("*"):
             path.unlink()
         with suppress(FileNotFoundError):
             support.folder(self.server, victim).rmdir()
 
     def _finish_sample(self, api):
-        """An ended session with no keeper left."""
+        """Run a session until its keeper has gone, and return its id."""
         session = api.run("seq 100; exit 3").session
         api.Kill(id=session.id)
         return session.id
 
     def _idle_descriptors(self):
-        """What the server has open, once it has served a Spawn and has its launcher."""
+        """Count the server's descriptors, after a Spawn has made sure that it has a launcher."""
         api = self.server.api("probe")
         api.Kill(id=api.run("echo").session.id, cleanup=True)
         api.channel.close()
@@ -198,7 +199,8 @@ class Run:
 
         def look():
             ours = {server.process.pid, support.launcher_of(server)}
-            spares = server.processes("ptyrpc-spare").keys()  # The next keeper, and its cradle
+            # Two processes are forked in advance: the next keeper, and the child for its command.
+            spares = server.processes("ptyrpc-spare").keys()
             strays = (server.processes().keys() | children_of(ours)) - ours
             strays -= spares if len(spares) <= 2 else set()
             extra = server.descriptors() - descriptors
