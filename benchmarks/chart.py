@@ -1,4 +1,4 @@
-"""The figures that peers share, as bars in an SVG."""
+"""Draws an SVG bar chart of the figures that are also measured for tmux and terminado."""
 
 from html import escape
 

@@ -1,4 +1,4 @@
-"""Measuring in turn, and what comes of it."""
+"""Runs trials alternately, and turns their times into rows of the results table."""
 
 import statistics
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ class Figure:
     subject: str
     samples: list[float]
     unit: str = "x"
-    # The most that the median may be
+    # The target. A median above it counts as a miss.
     must: float | None = None
     detail: str = ""
 
@@ -46,7 +46,10 @@ HEADER = "| Work | Of | Median | Middle half | Must not exceed | Medians |\n" + 
 
 
 async def in_turn(rounds: int, trials: dict[str, Trial]) -> dict[str, list[float]]:
-    """Each trial's results. The order rotates, and a first round is run only to warm up."""
+    """Run each trial once in each round, in rotating order, and return the results by name.
+
+    One extra round comes first to warm up, and its results are dropped.
+    """
     results: dict[str, list[float]] = {name: [] for name in trials}
     names = list(trials)
     for turn in range(rounds + 1):

@@ -1,4 +1,4 @@
-"""What the kernel, gRPC and terminado cost by themselves, each in a small process of its own."""
+"""Programs that do the benchmarks' work without ptyrpc. Each runs in its own small process."""
 
 import os
 import sys

@@ -18,7 +18,8 @@ from tornado.websocket import WebSocketClientConnection, websocket_connect
 from benchmarks.figures import Trial
 from benchmarks.rig import SCRATCH, helper_server, pss_megabytes
 
-# Both can lose the last output of a command that exits, so a flood ends in a mark and lingers.
+# Both peers can lose the last output of a command that exits. So a flood ends by printing this
+# mark, and then keeps running.
 MARK = "END-OF-FLOOD"
 _OUTPUT = re.compile(rb"^%output %\d+ (.*)\n", re.MULTILINE)
 
@@ -32,7 +33,11 @@ def _checksum(output: bytes) -> int:
 
 
 def _megabytes(pid: int) -> float:
-    """Without files: each new session dilutes a peer's share of libc by more than it costs."""
+    """A peer's anonymous memory.
+
+    Mapped files are left out. Each new session shares libc with the peer, which lowers the peer's
+    proportional share of it by more than the session costs.
+    """
     return pss_megabytes([pid], "Pss_Anon")
 
 
@@ -56,7 +61,7 @@ class Tmux:
 
     @contextmanager
     def _controlling(self, name: str, script: str) -> Iterator[tuple[int, int]]:
-        """A session with a control-mode client attached: that client's input and output."""
+        """Start a session with a control-mode client, and yield that client's stdin and stdout."""
         self.new_session(name, script)
         attach = [*self._command, "-C", "attach", "-t", name]
         with subprocess.Popen(attach, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
@@ -77,7 +82,7 @@ class Tmux:
             os.write(ask, b"send-keys C-d\n")
             heard = _read_to_mark(hear)
             seconds = perf_counter() - began
-        # Decoding its octal escapes is not counted against it.
+        # The time to decode tmux's octal escapes is not included.
         output = b"".join(_OUTPUT.findall(heard)).decode("unicode_escape").encode("latin-1")
         return seconds, _checksum(output)
 

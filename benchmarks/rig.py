@@ -1,4 +1,4 @@
-"""A server with every interceptor at work, a client on the bare stubs, and their floors."""
+"""The setup for the benchmarks: a server that uses every interceptor, a client, and the floors."""
 
 import asyncio
 import itertools
@@ -57,7 +57,7 @@ _request_ids = map(str, itertools.count())
 
 @cache
 def coloured_log() -> tuple[str, int]:
-    """The path of 64 MiB of build log, and the checksum of that as a terminal sends it."""
+    """Write 64 MiB of build log. Return its path, and its checksum with a terminal's line ends."""
     rng, lines, size = random.Random(1), [], 0
     while size < 64 * MIB:
         level = rng.choice(["\x1b[32mINFO", "\x1b[32mINFO", "\x1b[36mDEBUG", "\x1b[1;33mWARN"])
@@ -70,6 +70,8 @@ def coloured_log() -> tuple[str, int]:
 
 
 class Rig:
+    """A server under test, with a client that calls it through the generated stubs."""
+
     def __init__(self, server: Server) -> None:
         self.server = server
         self.connect()
@@ -90,7 +92,7 @@ class Rig:
         return (await self.call("Spawn", owner, command=command, args=args, **fields)).session.id
 
     async def stream(self, *argv: str, keep: bool = True) -> tuple[str, float, int]:
-        """Run a command to its exit event: its session, the time, and the output's checksum."""
+        """Watch a command to its exit. Return the session id, seconds and output checksum."""
         began, pieces, checksum, position = perf_counter(), [], 0, 0
         session_id = await self.spawn(*argv)
         async for event in self.call("Watch", id=session_id):
@@ -150,7 +152,7 @@ async def floor(*args: str) -> list[float]:
 
 @contextmanager
 def helper_server(*args: str) -> Iterator[tuple[int, str]]:
-    """One of the servers in floors.py: its pid, and the line that it prints when ready."""
+    """Run one of the servers in floors.py. Yield its pid and the line that it prints when ready."""
     with subprocess.Popen([*FLOORS, *args], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.pid, process.stdout.readline().strip()

@@ -1,4 +1,4 @@
-"""Many sessions, ten times the output, and one session beside busy others."""
+"""Benchmarks of scale: 1,000 sessions, ten times the output, and an echo on a busy server."""
 
 import asyncio
 import statistics
@@ -11,7 +11,7 @@ from benchmarks.rig import MIB, Rig, coloured_log, empty_calls, kilobytes, rigge
 from benchmarks.speed import SEARCHES
 from ptyrpc.v1 import session_pb2
 
-_IDLE_SECONDS = 30  # Two heartbeats for each watcher
+_IDLE_SECONDS = 30  # Long enough for each watcher to get two heartbeats.
 
 
 async def _populate(rig: Rig, count: int) -> list[Any]:
@@ -30,7 +30,7 @@ def _cpu_seconds(pids: list[int]) -> float:
 async def thousand(rounds: int, with_peers: bool) -> list[Figure]:
     async with rigged() as few, rigged() as many:
         watches = await _populate(few, 10) + await _populate(many, 1000)
-        await many.spawn_to_exit()  # Retention has an ended session to watch over, too.
+        await many.spawn_to_exit()  # An ended session gives retention some work as well.
         pids = many.own_processes()
         before = _cpu_seconds(pids)
         await asyncio.sleep(_IDLE_SECONDS)

@@ -1,4 +1,4 @@
-"""One session's costs, beside their floors and the peers."""
+"""Benchmarks of a single session, compared with their floors and with tmux and terminado."""
 
 import subprocess
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,8 @@ from benchmarks.figures import Figure, Trial, in_turn, median_of, ratio
 from benchmarks.peers import terminado_server, tmux_server
 from benchmarks.rig import coloured_log, empty_calls, floor, pss_megabytes, rigged
 
-# None matches. They differ in how much a literal can rule out, for grep as for us.
+# None of these matches the log. They differ in how much of it a search for their literal parts can
+# skip, which matters to both grep and ptyrpc.
 SEARCHES = [
     "FATAL",
     "cache miss",
