@@ -5,7 +5,6 @@ import signal
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
-from pathlib import Path
 
 from tests.harness import children_of, eventually, is_alive, parent_of
 
@@ -63,16 +62,6 @@ def end_spares(server):
         return children_of({launcher}) <= server.processes("ptyrpc-keeper").keys()
 
     eventually(none_is_left)
-    # The launcher now searches /proc for the spares' orphans, perhaps again after a pause. A limit
-    # that the test lowers next is meant for the Spawn, and must not hit that search.
-    eventually(lambda: _waits_with_no_timer(launcher))
-
-
-def _waits_with_no_timer(pid):
-    """Whether an event loop is blocked in a poll that has no timeout."""
-    _, *arguments = Path(f"/proc/{pid}/syscall").read_text().split()
-    # The third argument is -1 for x86_64's poll, and a null pointer for aarch64's ppoll.
-    return len(arguments) > 2 and int(arguments[2], 16) & 0xFFFFFFFF in (0xFFFFFFFF, 0)
 
 
 def stop_launcher(server):

@@ -18,7 +18,7 @@ from tests.durability.support import (
     noticed,
     session_folders,
 )
-from tests.harness import error_info, eventually, refused
+from tests.harness import children_of, error_info, eventually, refused
 
 # The limit on processes does not apply to root. So when root runs the tests, the server runs as
 # nobody, and keeps only the capability to use root's files.
@@ -97,6 +97,18 @@ def test_ends_and_removals_are_not_lost_to_a_lack_of_descriptors(serve):
     assert noticed(api) == [exiting, lost]
     assert api.output(exiting)[1].last_line == "up"
     eventually(lambda: session_folders(server) == {exiting, lost})
+
+
+def test_the_launcher_outlives_a_keeper_that_dies_while_it_has_no_descriptor(serve):
+    server = serve()
+    api = server.api()
+    keeper, launcher = keeper_of(api, api.prompt("cat")), launcher_of(server)
+    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    with limited(server, launcher, "nofile", 3):
+        kill(keeper)
+        eventually(lambda: keeper not in children_of({launcher}))
+    assert api.run("echo fine").text == "fine\n"
+    assert launcher_of(server) == launcher
 
 
 def test_a_spawn_that_finds_no_process_is_refused_and_leaves_nothing(make_server):
