@@ -10,6 +10,9 @@ GO_TOOLS := \
 
 stubs: client-stubs
 
+# Several tests need these packages. Installing them first keeps two workers from doing it at once.
+test: $(if $(shell command -v npm),$(NODE_MODULES))
+
 client-stubs: .venv/.dev $(NODE_MODULES) .tools/.go
 	$(BIN)/buf generate
 
@@ -19,7 +22,7 @@ lint-typescript: $(NODE_MODULES)
 	cd clients/typescript && npm run --silent lint
 
 lint-go: .tools/.go
-	@unformatted=$$(gofmt -l clients/go tests/clients) && test -z "$$unformatted" \
+	@unformatted=$$(gofmt -l clients/go tests) && test -z "$$unformatted" \
 		|| { echo "gofmt would change: $$unformatted"; exit 1; }
 	cd clients/go && go mod tidy -diff && go vet ./... && $(CURDIR)/.tools/bin/staticcheck ./...
 

@@ -4,6 +4,7 @@ A driver (see drivers/) takes the client's options as a JSON argument, and lines
 `{call, method, request}` begins a call, and `{call, action}` aborts it, or tells its loop to
 `continue` or `break`. It answers `{call, message | error | done}`; messages are base64 protobuf.
 After each event of a stream the driver stays in the loop's body until it is told what to do.
+The line `{call, features}` makes the SDK require those features of the server.
 """
 
 import base64
