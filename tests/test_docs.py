@@ -10,6 +10,7 @@ import pytest
 from ptyrpc.config import schema
 from ptyrpc.config.loading import load_config
 from ptyrpc.errors import Reason
+from ptyrpc.features import FEATURES
 from tests.harness import PTYRPC, ROOT, need
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("clients/*/README.md")]
@@ -41,6 +42,11 @@ def test_the_readmes_walk_through_with_a_server_that_has_no_config(make_server):
 def test_every_error_is_listed_with_its_code():
     rows = re.findall(r"^\| `(\w+)` \| (\w+) \|", (ROOT / "docs/errors.md").read_text(), re.M)
     assert rows == [(reason.value, reason.code) for reason in Reason]
+
+
+def test_every_feature_is_described():
+    names = re.findall(r"^\| `([a-z_]+)` \|", (ROOT / "docs/compatibility.md").read_text(), re.M)
+    assert names == list(FEATURES)
 
 
 def test_every_config_key_is_described():
