@@ -9,7 +9,7 @@ from typing import ParamSpec
 from mcp.server.mcpserver.exceptions import ToolError
 
 from ptyrpc.client import AsyncClient, ExitEvent, PtyrpcError, Session, UnavailableError
-from ptyrpc.mcp import replies
+from ptyrpc.mcp import result_text
 
 P = ParamSpec("P")
 
@@ -52,9 +52,9 @@ class Inbox:
             try:
                 text = await tool(*args, **kwargs)
             except UnavailableError as error:
-                raise ToolError(replies.refusal(error)) from None
+                raise ToolError(result_text.refusal(error)) from None
             except PtyrpcError as error:
-                raise ToolError(await self._append_notices(replies.refusal(error))) from None
+                raise ToolError(await self._append_notices(result_text.refusal(error))) from None
             return await self._append_notices(text)
 
         return with_notices
@@ -74,4 +74,4 @@ class Inbox:
                 self._reported.discard(notice.session.id)
                 self._waiting[notice.session.id] = notice
             raise
-        return "\n\n".join([text, *map(replies.notice, notices)])
+        return "\n\n".join([text, *map(result_text.notice, notices)])

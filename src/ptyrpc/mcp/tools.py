@@ -9,7 +9,7 @@ from ptyrpc import limits
 from ptyrpc.client import AsyncClient, Mode, Outcome, Until, WaitResult
 from ptyrpc.client.descriptions import counted, text_of
 from ptyrpc.client.workdir import CurrentDirectoryError, resolve_workdir
-from ptyrpc.mcp import replies
+from ptyrpc.mcp import result_text
 from ptyrpc.mcp.inbox import Inbox
 
 INSTRUCTIONS = (
@@ -115,7 +115,7 @@ class Tools:
             id, text, keys=keys or (), paste=paste, wait=_brief_wait(pattern, wait_seconds)
         )
         report = self._report(written.result)
-        if unseen := replies.fenced(text_of(earlier)):
+        if unseen := result_text.fenced(text_of(earlier)):
             return f"Before your input:\n{unseen}\n{report}"
         return report
 
@@ -143,7 +143,7 @@ class Tools:
             input_wanted=not pattern if input_wanted is None else input_wanted,
             idle=idle_seconds,
             timeout=wait_seconds,
-            max_text_bytes=replies.TEXT_BYTES,
+            max_text_bytes=result_text.TEXT_BYTES,
         )
         return self._report(await self._client.wait(id, until, position=self._seen.get(id, 0)))
 
@@ -170,21 +170,23 @@ class Tools:
             context=context,
         )
         self._inbox.mark_reported(page.session)
-        return replies.page(page, bool(pattern), tail)
+        return result_text.page(page, bool(pattern), tail)
 
     async def pty_screen(self, id: Id) -> str:  # noqa: A002
         """Show a session's screen as a person would see it. Use it for programs that draw in
         place, such as editors, menus and dashboards, whose output makes no sense as lines.
         """
-        return replies.screen(id, await self._client.screen(id))
+        return result_text.screen(id, await self._client.screen(id))
 
     async def pty_list(self) -> str:
         """List your sessions, running and ended. Use it to recover ids, not to poll."""
         sessions = await self._client.list()
         running_last = sorted(sessions, key=lambda session: not session.HasField("exit"))
-        shown = running_last[-replies.LISTED_SESSIONS :]
+        shown = running_last[-result_text.LISTED_SESSIONS :]
         self._inbox.mark_reported(*shown)
-        lines = [*map(replies.summary, shown)] or ["You have no sessions; pty_spawn starts one."]
+        lines = [*map(result_text.summary, shown)] or [
+            "You have no sessions; pty_spawn starts one."
+        ]
         if hidden := len(sessions) - len(shown):
             lines.insert(0, f"({counted(hidden, 'older session')} left out)")
         return "\n".join(lines)
@@ -200,7 +202,7 @@ class Tools:
         killed = await self._client.kill(id, cleanup=cleanup)
         session = killed.session
         self._inbox.mark_reported(session)
-        lines = [replies.summary(session) if session.HasField("exit") else f"{id}: ended"]
+        lines = [result_text.summary(session) if session.HasField("exit") else f"{id}: ended"]
         if killed.outcome != Outcome.OUTCOME_KILLED:
             lines.append("It had already ended.")
         if survivors := session.exit.survivors:
@@ -213,7 +215,7 @@ class Tools:
         session = result.session
         self._seen[session.id] = max(result.position, self._seen.get(session.id, 0))
         self._inbox.mark_reported(session)
-        return replies.wait_result(result)
+        return result_text.wait_result(result)
 
 
 def _brief_wait(pattern: str, seconds: float | None) -> Until:
@@ -224,5 +226,5 @@ def _brief_wait(pattern: str, seconds: float | None) -> Until:
         pattern=pattern,
         input_wanted=not pattern,
         timeout=_BRIEF_SECONDS if seconds is None and not pattern else seconds,
-        max_text_bytes=replies.TEXT_BYTES,
+        max_text_bytes=result_text.TEXT_BYTES,
     )
