@@ -1,4 +1,4 @@
-"""Building a program once in a run, however many of pytest-xdist's workers need it."""
+"""Building a program only once, however many of pytest-xdist's workers need it."""
 
 import fcntl
 import os
@@ -6,20 +6,26 @@ import shutil
 
 
 def build_once(tmp_path_factory, name, build):
-    """Return a directory that `build(directory)` has filled.
-
-    The first worker to ask does the work, and the others wait for it. If the build fails, the
-    next one to ask tries again, so that each test shows the real error.
-    """
+    """Return a directory that `build(directory)` has filled, and that lasts for this run."""
     base = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
         base = base.parent  # Each worker's temporary directory is inside that of the whole run.
-    directory, finished = base / name, base / f"{name}.finished"
-    with (base / f"{name}.lock").open("w") as lock:
+    return ensure_built(base / name, build)
+
+
+def ensure_built(directory, build, fingerprint=""):
+    """Return `directory`, after `build(directory)` has filled it from inputs with this fingerprint.
+
+    The first process to ask does the work, and the others wait for it. If the build fails, the next
+    one to ask tries again, so that each test shows the real error.
+    """
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    stamp = directory / ".built-from"
+    with directory.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not finished.exists():
+        if not (stamp.exists() and stamp.read_text() == fingerprint):
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir()
             build(directory)
-            finished.touch()
+            stamp.write_text(fingerprint)
     return directory

@@ -1,10 +1,9 @@
 """Directories that are slow to build, and so are kept from one test run to the next."""
 
-import fcntl
 import hashlib
-import shutil
 from pathlib import Path
 
+from tests.building import ensure_built
 from tests.harness import ROOT
 
 CACHE = ROOT / ".release_cache"
@@ -14,20 +13,10 @@ def cached(name, inputs, build):
     """Return the directory `name`, which `build(directory)` has filled from these inputs.
 
     An input is a string, or the path of a file or directory whose content counts. The directory is
-    built again when an input has changed, or when its last build did not finish. If several
-    processes ask at once, one builds and the others wait for it.
+    built again when an input has changed.
     """
     directory = CACHE / name
-    directory.parent.mkdir(parents=True, exist_ok=True)
-    stamp, fingerprint = directory / ".built-from", _fingerprint([str(directory), *inputs])
-    with directory.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (stamp.exists() and stamp.read_text() == fingerprint):
-            shutil.rmtree(directory, ignore_errors=True)
-            directory.mkdir()
-            build(directory)
-            stamp.write_text(fingerprint)
-    return directory
+    return ensure_built(directory, build, _fingerprint([str(directory), *inputs]))
 
 
 def _fingerprint(inputs):
