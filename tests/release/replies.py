@@ -1,29 +1,6 @@
 """Reading a server's replies in a form that can be compared between versions."""
 
-from itertools import takewhile
-
 from google.protobuf.message import Message
-
-# A watch of notices sends a heartbeat once it has sent all that are pending.
-QUICK_HEARTBEAT = 'heartbeat = "20ms"'
-
-
-def pending_notices(api):
-    """The owner's exit notices, from a server that has QUICK_HEARTBEAT."""
-    watch = api.Watch(notices=True)
-    try:
-        return [event.exit for event in takewhile(lambda event: event.HasField("exit"), watch)]
-    finally:
-        watch.cancel()
-
-
-def next_ask(api):
-    """Wait until a call is held for an approver, and return its ask."""
-    watch = api.WatchAsks()
-    try:
-        return next(event.ask for event in watch if event.HasField("ask"))
-    finally:
-        watch.cancel()
 
 
 def ending(session):

@@ -16,10 +16,11 @@ import pytest
 from ptyrpc.client import Client, FailedPreconditionError
 from ptyrpc.features import FEATURES
 from ptyrpc.v1 import permission_service_pb2, pty_service_pb2, session_pb2, wait_pb2
+from tests.access.configs import asks
 from tests.clients.driving import Driver, environment, fails, run
+from tests.durability.support import QUICK_HEARTBEAT, notices
 from tests.harness import children_of, need
 from tests.release.mcp_host import mcp_client
-from tests.release.replies import QUICK_HEARTBEAT, next_ask, pending_notices
 from tests.release.servers import keeper_package, package_of, serving
 from tests.release.versions import NO_PYTHONPATH, TODAY
 
@@ -27,9 +28,7 @@ from tests.release.versions import NO_PYTHONPATH, TODAY
 pytestmark = [pytest.mark.xdist_group("release-clients"), pytest.mark.timeout(600)]
 
 CONFIG = f"""
-[server]
 {QUICK_HEARTBEAT}
-
 [permissions]
 rules = [
   {{ action = "*", resource = "*", effect = "allow" }},
@@ -134,19 +133,19 @@ def test_typescript_and_go(sdk, api):
     assert last.exit.session.exit.cause == session_pb2.CAUSE_KILL
 
     told, discarded = (api.run("echo bye; exit 3", notify_on_exit=True).session for _ in range(2))
-    notices = sdk.Watch(notices=True)
-    notice = next(notices).exit
+    stream = sdk.Watch(notices=True)
+    notice = next(stream).exit
     assert (notice.session.id, notice.session.exit.code, notice.last_line) == (told.id, 3, "bye")
-    notices.leave()
-    assert [notice.session.id for notice in pending_notices(api)] == [discarded.id]
+    stream.leave()
+    assert [notice.session.id for notice in notices(api)] == [discarded.id]
     sdk.Acknowledge(ids=[discarded.id])
-    assert pending_notices(api) == []
+    assert notices(api) == []
 
     with fails("PERMISSION_DENIED", "BLOCKED"):
         sdk.Spawn(command="rm", args=["nothing"])
 
     held = sdk.begin("Spawn", command="echo", args=["please"], wait={})
-    next_ask(api)
+    asks(api)
     [ask] = sdk.ListAsks().asks
     assert (ask.action, ask.resources) == ("spawn", ["echo please"])
     sdk.AnswerAsk(id=ask.id, decision=ONCE)
@@ -194,14 +193,14 @@ def test_command_line(start_command, api, clients):
     ended = api.run("echo bye; exit 3", notify_on_exit=True).session.id
     notice = json.loads(start_command("watch", "--notices", "--json").stdout.readline())
     assert (notice["session"]["id"], notice["last_line"]) == (ended, "bye")
-    assert pending_notices(api) == []
+    assert notices(api) == []
 
     blocked = start_command("spawn", "rm", "nothing")
     assert blocked.stderr.read().endswith(b"(BLOCKED)\n")
     assert blocked.wait() == 1
 
     held = start_command("run", "echo", "please")
-    ptyrpc("approve", next_ask(api).id)
+    ptyrpc("approve", asks(api)[0].id)
     assert printed_by(held) == "please\n"
 
 
@@ -240,6 +239,6 @@ async def test_mcp(server, api, clients):
         held = asyncio.create_task(
             tool("pty_spawn", command="echo", args=["please"], wait_seconds=30)
         )
-        api.AnswerAsk(id=(await asyncio.to_thread(next_ask, api)).id, decision=ONCE)
+        api.AnswerAsk(id=(await asyncio.to_thread(asks, api))[0].id, decision=ONCE)
         assert "<output>\nplease\n</output>" in await held
-    assert pending_notices(api) == []
+    assert notices(api) == []

@@ -6,17 +6,17 @@ import pytest
 
 from ptyrpc.v1 import permission_service_pb2 as permission_pb
 from ptyrpc.v1 import session_pb2 as pb
+from tests.access.configs import asks
+from tests.durability.support import QUICK_HEARTBEAT, notices
 from tests.harness import eventually, refused, seconds
-from tests.release.replies import QUICK_HEARTBEAT, as_seen_by, ending, next_ask, pending_notices
+from tests.release.replies import as_seen_by, ending
 from tests.release.servers import serving
 from tests.release.versions import TODAY
 
 pytestmark = pytest.mark.xdist_group("release-state")
 
 CONFIG = """
-[server]
 {heartbeat}
-
 [limits]
 sessions_per_owner = 10
 output_bytes = "64KiB"
@@ -45,7 +45,7 @@ def spawning(api, *argv):
 
 def store_approval(api, *argv, save=()):
     held = spawning(api, *argv)
-    api.AnswerAsk(id=next_ask(api).id, decision=permission_pb.DECISION_ALWAYS, save=save)
+    api.AnswerAsk(id=asks(api)[0].id, decision=permission_pb.DECISION_ALWAYS, save=save)
     held.result()
 
 
@@ -82,7 +82,7 @@ def fill_state_directory(server):
     )
     api.Acknowledge(ids=[acknowledged])
     api.Kill(id=removed, cleanup=True)
-    old.notices = pending_notices(api)
+    old.notices = notices(api)
     old.ids = [*ended, pending, acknowledged]
 
     approver = server.api("approver")
@@ -140,15 +140,15 @@ def test_the_last_screen_of_a_full_screen_program_is_kept(api, old):
 
 
 def test_a_session_that_the_stop_ended_is_told(server, old):
-    [notice] = pending_notices(server.api("interrupted"))
+    [notice] = notices(server.api("interrupted"))
     assert notice.session.id == old.interrupted
     assert ending(notice.session) == (pb.STATUS_KILLED, pb.CAUSE_SHUTDOWN, 143)
 
 
 def test_pending_notices_stay_and_acknowledged_ones_stay_gone(api, old, release):
-    notices = pending_notices(api)
-    assert [notice.last_line for notice in notices] == ["pending", "removed"]
-    assert as_seen_by(release, notices) == as_seen_by(release, old.notices)
+    pending = notices(api)
+    assert [notice.last_line for notice in pending] == ["pending", "removed"]
+    assert as_seen_by(release, pending) == as_seen_by(release, old.notices)
 
 
 def test_stored_approvals_still_count_and_a_revoked_one_does_not(server, old, release):
@@ -159,7 +159,7 @@ def test_stored_approvals_still_count_and_a_revoked_one_does_not(server, old, re
     assert spawning(api, "echo", "exact").result().result.text == "exact\n"
     assert spawning(api, "echo", "any", "other").result().result.text == "any other\n"
     held = spawning(api, "echo", "revoked")
-    api.AnswerAsk(id=next_ask(api).id, decision=permission_pb.DECISION_REJECT)
+    api.AnswerAsk(id=asks(api)[0].id, decision=permission_pb.DECISION_REJECT)
     with refused("DECLINED"):
         held.result()
 
@@ -187,7 +187,7 @@ def test_the_releases_example_hooks_work(server):
     assert (result.text, result.session.timeout.ToTimedelta()) == ("hooked yes\n", seconds(600))
 
     held = spawning(api, "true", "--force")
-    ask = next_ask(api)
+    ask = asks(api)[0]
     assert ask.message == "this uses --force"
     api.AnswerAsk(id=ask.id, decision=permission_pb.DECISION_REJECT)
     with refused("DECLINED"):

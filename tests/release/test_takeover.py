@@ -13,18 +13,18 @@ import pytest
 
 from ptyrpc.v1 import pty_service_pb2, wait_pb2
 from ptyrpc.v1 import session_pb2 as pb
+from tests.durability.support import QUICK_HEARTBEAT, notices
 from tests.harness import SHELL, eventually, is_alive, need, parent_of, refused, seconds
 from tests.release.programs import flood
-from tests.release.replies import QUICK_HEARTBEAT, as_seen_by, ending, pending_notices
+from tests.release.replies import as_seen_by, ending
 from tests.release.servers import keeper_package, serving
 from tests.release.versions import TODAY, Version
 
 pytestmark = pytest.mark.xdist_group("release-takeover")
 
 CONFIG = f"""
-[server]
-on_stop = "keep"
 {QUICK_HEARTBEAT}
+on_stop = "keep"
 
 [limits]
 sessions_per_owner = 25
@@ -114,7 +114,7 @@ def start_sessions(server, api):
     api.expect(old.pipes, "err1")
     old.unseen = api.sh("read x <unseen-gate; seq 3; exit 5", notify_on_exit=True)
     api.run("echo earlier; exit 6", notify_on_exit=True)
-    [old.notice] = pending_notices(api)
+    [old.notice] = notices(api)
 
     old.replies = send_both_requests(api)
     old.flood = start_flood(api)
@@ -245,13 +245,13 @@ def test_a_session_with_pipes_keeps_its_streams_apart(server, api, old):
 
 
 def test_a_pending_notice_and_an_end_that_no_server_saw_are_both_told(api, old, release):
-    pending, unseen = pending_notices(api)
+    pending, unseen = notices(api)
     assert as_seen_by(release, pending) == as_seen_by(release, old.notice)
     assert (unseen.session.id, unseen.last_line) == (old.unseen, "3")
     assert ending(unseen.session) == (pb.STATUS_EXITED, pb.CAUSE_FINISHED, 5)
     assert api.lines(old.unseen) == ["1", "2", "3"]
     api.Acknowledge(ids=[pending.session.id, old.unseen])
-    assert pending_notices(api) == []
+    assert notices(api) == []
 
 
 def test_a_repeated_request_does_nothing_twice(server, api, old):
@@ -299,4 +299,4 @@ def test_the_releases_server_takes_over_todays_keepers_and_starts_more(release):
         assert api.finish(shell).session.exit.signal == "SIGKILL"
         assert_each_request_took_effect_once(server, api, replies)
         assert api.Kill(id=replies[0]).outcome == pty_service_pb2.OUTCOME_KILLED
-        assert [(n.session.id, n.last_line) for n in pending_notices(api)] == [(ended, "bye")]
+        assert [(n.session.id, n.last_line) for n in notices(api)] == [(ended, "bye")]
