@@ -31,7 +31,7 @@ python-stubs: .venv/.dev
 	$(BIN)/python -m grpc_tools.protoc -Iproto --grpc_python_out=src --mypy_grpc_out=quiet:src \
 		proto/ptyrpc/v1/*_service.proto
 
-tools: .tools/bin/grpcurl deploy-tools
+tools: .tools/bin/grpcurl .tools/bin/zsh deploy-tools
 
 faults: .venv/.dev
 	$(BIN)/python -m tests.durability.faults --faults 1000 $(ARGS)
@@ -44,6 +44,13 @@ bench: .venv/.dev
 		grpcurl kustomize
 	mkdir -p .tools/bin
 	ln -sf ../conda/bin/grpcurl ../conda/bin/kustomize .tools/bin/
+
+# The shells and REPLs that the tests drive.
+.tools/bin/zsh:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/programs --channel conda-forge \
+		zsh fish python=3.13 ipython
+	mkdir -p .tools/bin
+	ln -sf $(addprefix ../programs/bin/,fish python3.13 ipython zsh) .tools/bin/
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -8,4 +8,13 @@ addition. A name is never removed, and docs/compatibility.md describes each one.
 FEATURES = (
     # Always present, so that an empty list identifies a server that is older than the list.
     "features",
+    "inherited_env",
+    "project",
+    "evicted",
+    "lease",
+    "keep_output",
+    "held_calls",
+    "rendered",
+    "column",
+    "stopped",
 )

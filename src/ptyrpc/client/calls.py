@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
-from ptyrpc.client.errors import NotFoundError, UnavailableError, server_too_old
+from ptyrpc.client.errors import NotFoundError, UnavailableError
+from ptyrpc.client.feature_checks import require, require_features_of
 from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
 from ptyrpc.client.settings import File
 from ptyrpc.client.steps import (
@@ -19,7 +20,6 @@ from ptyrpc.client.steps import (
     paged,
     pin_node,
     retried,
-    server_info,
 )
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -43,10 +43,14 @@ def spawn(
     labels: Mapping[str, str] | None = None,
     wait: Until | None = None,
     request_id: str = "",
+    inherited_env: Mapping[str, str] | None = None,
+    project: File = "",
 ) -> Steps[pb2.SpawnResponse]:
     """Start a command, with no shell.
 
     With `wait`, the call also waits for that condition, and the reply's `result` has the outcome.
+    `inherited_env` is the part of your own environment that the command should see, and `project`
+    is your project's directory. The server's config decides how much of them counts.
     """
     if not all(isinstance(word, str | os.PathLike) for word in (command, *args)):
         raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
@@ -66,7 +70,10 @@ def spawn(
         labels=labels,
         wait=condition(wait),
         request_id=request_id or secrets.token_hex(16),
+        inherited_env=inherited_env,
+        project=os.fspath(project),
     )
+    yield from require_features_of(client, request)
     yield from pin_node(client)
     response: pb2.SpawnResponse = yield from retried(client, "Spawn", request)
     client._pin(node_of(response.session.id))
@@ -102,6 +109,7 @@ def write(
         wait=condition(wait),
         request_id=request_id or secrets.token_hex(16),
     )
+    yield from require_features_of(client, request, session_id)
     response: pb2.WriteResponse = yield from retried(client, "Write", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])
     return response
@@ -118,10 +126,12 @@ def read(
     ignore_case: bool = False,
     context: int = 0,
     stream: Stream.ValueType = Stream.STREAM_UNSPECIFIED,
+    column: int = 0,
 ) -> Steps[pb2.ReadResponse]:
     """Return a page of output as lines of clean text, or the lines that match `pattern`.
 
-    If the reply has `has_more`, pass its `next_offset` as `offset` to get the next page.
+    If the reply has `has_more`, pass its `next_offset` as `offset` to get the next page. If a
+    line is `truncated`, pass a higher `column` to get more of it.
     """
     request = build(
         pb2.ReadRequest,
@@ -133,7 +143,9 @@ def read(
         ignore_case=ignore_case,
         context=context,
         stream=stream,
+        column=column,
     )
+    yield from require_features_of(client, request, session_id)
     response: pb2.ReadResponse = yield from retried(client, "Read", request, session_id)
     yield from acknowledge_exits(client, [response.session])
     return response
@@ -148,6 +160,7 @@ def wait(
     """
     wanted = condition(until or Until())
     request = build(pb2.WaitRequest, id=session_id, position=position, wait=wanted)
+    yield from require_features_of(client, request, session_id)
     response: pb2.WaitResponse = yield from retried(client, "Wait", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])
     return response.result
@@ -228,14 +241,17 @@ def screen(client: BaseClient, session_id: str) -> Steps[pb2.GetScreenResponse]:
     return response
 
 
-def close_owner(client: BaseClient) -> Steps[None]:
+def close_owner(client: BaseClient, *, keep_output: bool = False) -> Steps[None]:
     """End and remove the owner's sessions, exit notices and asks.
 
     The server then refuses this owner's spawns until its `retention` has passed. The exception is
-    the owner "default", which can spawn again at once.
+    the owner "default", which can spawn again at once. With `keep_output`, the sessions end but
+    stay readable until `retention` has passed.
     """
+    request = build(pb2.CloseOwnerRequest, keep_output=keep_output)
+    yield from require_features_of(client, request)
     yield from pin_node(client)
-    yield from retried(client, "CloseOwner", pb2.CloseOwnerRequest())
+    yield from retried(client, "CloseOwner", request)
 
 
 def require_features(client: BaseClient, *names: str) -> Steps[None]:
@@ -246,7 +262,4 @@ def require_features(client: BaseClient, *names: str) -> Steps[None]:
     """
     if not all(isinstance(name, str) for name in names):
         raise invalid("names", 'must be separate strings, as in require_features("a", "b")')
-    info = yield from server_info(client)
-    for name in names:
-        if name not in info.features:
-            raise server_too_old(name, info.version)
+    yield from require(client, names)

@@ -39,6 +39,8 @@ class Until:
     """Give up with `REASON_WAIT_EXPIRED` after this long: 30 s by default, at most 1 h."""
     max_text_bytes: int = 0
     """The most text to return: 16 KiB by default."""
+    rendered: bool = False
+    """Return the text as a person would see it on a terminal, with redrawn lines shown once."""
 
 
 def build(message_type: type[M], **fields: Any) -> M:
@@ -68,6 +70,7 @@ def condition(until: Until | None) -> WaitCondition | None:
         input_wanted=until.input_wanted,
         timeout=duration("timeout", until.timeout),
         max_text_bytes=until.max_text_bytes,
+        rendered=until.rendered,
     )
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.errors import UnavailableError, unreachable
-from ptyrpc.client.requests import build, strings
+from ptyrpc.client.feature_checks import require_features_of
+from ptyrpc.client.requests import Span, build, duration, strings
 from ptyrpc.client.steps import (
     CONNECTED_SECONDS,
     Background,
@@ -126,13 +127,16 @@ def _trim(event: pb2.WatchResponse, position: int) -> int:
     return end
 
 
-def notices(client: BaseClient) -> Items[pb2.ExitEvent]:
+def notices(client: BaseClient, *, lease: Span | None = None) -> Items[pb2.ExitEvent]:
     """Yield an exit notice for each of the owner's `notify_on_exit` sessions as it ends.
 
-    Notices that the server is already holding come first.
+    Notices that the server is already holding come first. With `lease`, the server ends the owner's
+    running sessions once the owner has had no such stream for that long.
     """
+    request = build(pb2.WatchRequest, notices=True, lease=duration("lease", lease))
+    yield from require_features_of(client, request)
     yield from pin_node(client)
-    stream = _ReconnectingStream(client, "Watch", pb2.WatchRequest(notices=True))
+    stream = _ReconnectingStream(client, "Watch", request)
     # A reopened stream repeats every notice that has not been acknowledged.
     delivered: set[str] = set()
     while True:

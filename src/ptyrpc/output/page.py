@@ -25,6 +25,7 @@ class Query:
     pattern: Pattern | None = None
     context: int = 0
     stream: int = 0
+    column: int = 0
 
     @property
     def is_search(self) -> bool:

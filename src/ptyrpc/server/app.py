@@ -36,10 +36,12 @@ from ptyrpc.server.reload import Reloader
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.server.servicers.admin import AdminServicer
 from ptyrpc.server.servicers.info import InfoServicer
+from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
 from ptyrpc.server.servicers.sessions import SessionServicer
 from ptyrpc.server.servicers.standard import StandardServicer
+from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.services import SERVICES, add_services
 from ptyrpc.server.settings import Settings
 from ptyrpc.sessions.housekeeping import Housekeeper
@@ -157,9 +159,11 @@ class App:
     def _servicers(self) -> list[object]:
         registry, spawner, asks, audit = self._registry, self._spawner, self._asks, self._audit
         node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
+        waits = Waits(self._scheduler, self._launcher)
         return [
-            SessionServicer(registry, spawner, self._closed_owners, asks, audit, self._scheduler),
-            OutputServicer(registry, Screens(self._launcher), self._scheduler, heartbeat),
+            SessionServicer(registry, spawner, self._closed_owners, asks, audit, waits),
+            InputServicer(registry, waits),
+            OutputServicer(registry, Screens(self._launcher), waits, self._scheduler, heartbeat),
             InfoServicer(registry, spawner, self._quotas, asks, node, self._project_id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),

@@ -25,6 +25,7 @@ from ptyrpc.server.requests.common import (
 from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.server.servicers.admin import AdminServicer
 from ptyrpc.server.servicers.info import InfoServicer
+from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
 from ptyrpc.server.servicers.sessions import SessionServicer
@@ -93,7 +94,7 @@ _ROWS = (
         needs=[Session.require_terminal, Session.require_running],
         quota=quota.stream_if_waiting,
         checks=PermissionInterceptor.authorize_input,
-        handler=SessionServicer.write,
+        handler=InputServicer.write,
     ),
     Method(
         f"{_PTY}/Read",

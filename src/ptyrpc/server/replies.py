@@ -82,6 +82,7 @@ def line(found: Line) -> pb2.Line:
         text=found.text,
         truncated=found.truncated,
         stream=_STREAMS[found.stream],
+        match_column=found.match_column,
     )
 
 

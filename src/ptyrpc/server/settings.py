@@ -19,7 +19,10 @@ class Settings:
         state_dir: Path | None = None,
         node: str | None = None,
         insecure: bool = False,
+        on_demand: bool = False,
     ) -> None:
+        """`on_demand` means that a client command started this server, for one person's use."""
+        self.on_demand = on_demand
         self.config_file = find_config(config_file)
         self.config = config = load_config(self.config_file)
         self.listen = list(listen or config.server.listen or [default_address()])

@@ -96,6 +96,26 @@ class SpawnRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class InheritedEnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     COMMAND_FIELD_NUMBER: _builtins.int
     ARGS_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
@@ -109,6 +129,8 @@ class SpawnRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    INHERITED_ENV_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
     command: _builtins.str
     """Required: the program, at most 4,096 bytes. No shell is involved. It is
     looked up with the session's own PATH and workdir.
@@ -120,8 +142,8 @@ class SpawnRequest(_message.Message):
     title: _builtins.str
     """At most 500 characters. The command line if empty."""
     workdir: _builtins.str
-    """Where to start, at most 4,096 bytes. The server's project directory if
-    empty, and a relative path starts there.
+    """Where to start, at most 4,096 bytes. The project directory if empty, and a
+    relative path starts there.
     """
     mode: _session_pb2.Mode.ValueType
     """A terminal (the default) or pipes."""
@@ -132,15 +154,22 @@ class SpawnRequest(_message.Message):
     returns the first session and waits again. A call with the same id that
     differs in anything but `wait` gets REQUEST_ID_REUSED. At most 128 bytes.
     """
+    project: _builtins.str
+    """The absolute path of the caller's project directory, at most 4,096 bytes. It
+    replaces the server's project for this session's default workdir, for
+    `external_directory` and for stored approvals. It is ignored unless the caller
+    is `local` and the server has `server.project_from_caller`. Feature: `project`.
+    """
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """At most 128 arguments, of 16,384 bytes each and 65,536 bytes in all."""
 
     @_builtins.property
     def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
-        GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
-        others. At most 256 variables and 65,536 bytes.
+        """Variables to set, at most 256 and 65,536 bytes. They override the server's
+        `spawn.env`, which overrides `inherited_env`, which overrides the base of
+        HOME, USER, LOGNAME, PATH, LANG, SHELL, TERM, PAGER and GIT_PAGER. The command
+        gets no other variables.
         """
 
     @_builtins.property
@@ -161,6 +190,15 @@ class SpawnRequest(_message.Message):
     def wait(self) -> _wait_pb2.WaitCondition:
         """If set, also wait as Wait does, from position 0."""
 
+    @_builtins.property
+    def inherited_env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The part of the caller's own environment that the command should see: at most
+        1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
+        the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
+        principal but `local`, it also drops each name that matches no pattern in its
+        `spawn.inherit`. Feature: `inherited_env`.
+        """
+
     def __init__(
         self,
         *,
@@ -177,10 +215,12 @@ class SpawnRequest(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         request_id: _builtins.str = ...,
         wait: _wait_pb2.WaitCondition | None = ...,
+        inherited_env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        project: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["size", b"size", "timeout", b"timeout", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "description", b"description", "env", b"env", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "request_id", b"request_id", "size", b"size", "timeout", b"timeout", "title", b"title", "wait", b"wait", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "description", b"description", "env", b"env", "inherited_env", b"inherited_env", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "project", b"project", "request_id", b"request_id", "size", b"size", "timeout", b"timeout", "title", b"title", "wait", b"wait", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,6 +234,7 @@ class SpawnResponse(_message.Message):
 
     SESSION_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    EVICTED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def session(self) -> _session_pb2.Session:
         """The new session."""
@@ -202,15 +243,22 @@ class SpawnResponse(_message.Message):
     def result(self) -> _wait_pb2.WaitResult:
         """Set if the request had `wait`."""
 
+    @_builtins.property
+    def evicted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the ended sessions that were removed, with their output, to make
+        room for this one. Feature: `evicted`.
+        """
+
     def __init__(
         self,
         *,
         session: _session_pb2.Session | None = ...,
         result: _wait_pb2.WaitResult | None = ...,
+        evicted: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evicted", b"evicted", "result", b"result", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -329,6 +377,7 @@ class ReadRequest(_message.Message):
     IGNORE_CASE_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    COLUMN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The session."""
     offset: _builtins.int
@@ -351,6 +400,11 @@ class ReadRequest(_message.Message):
     """
     stream: _session_pb2.Stream.ValueType
     """With MODE_PIPES, return only this stream's lines."""
+    column: _builtins.int
+    """How many characters to skip at the start of each line, so that a long line
+    can be read in parts. `pattern` still sees the line from its start.
+    Feature: `column`.
+    """
     def __init__(
         self,
         *,
@@ -362,10 +416,11 @@ class ReadRequest(_message.Message):
         ignore_case: _builtins.bool = ...,
         context: _builtins.int = ...,
         stream: _session_pb2.Stream.ValueType = ...,
+        column: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "id", b"id", "ignore_case", b"ignore_case", "limit", b"limit", "offset", b"offset", "pattern", b"pattern", "stream", b"stream", "tail", b"tail"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column", b"column", "context", b"context", "id", b"id", "ignore_case", b"ignore_case", "limit", b"limit", "offset", b"offset", "pattern", b"pattern", "stream", b"stream", "tail", b"tail"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -433,14 +488,21 @@ class Line(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    MATCH_COLUMN_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """The line's offset plus 1."""
     text: _builtins.str
-    """Its clean text, without the line ending."""
+    """Its clean text from the request's `column` on, without the line ending."""
     truncated: _builtins.bool
-    """The text was cut at 2,000 characters. Watch has every byte."""
+    """The line goes on after `text`, which holds at most 2,000 characters. Read
+    with a higher `column` for more. Watch has every byte.
+    """
     stream: _session_pb2.Stream.ValueType
     """Where it came from."""
+    match_column: _builtins.int
+    """How many characters of the whole line stand before the first match of the
+    request's `pattern`. Unset if the line is not a match. Feature: `column`.
+    """
     def __init__(
         self,
         *,
@@ -448,12 +510,15 @@ class Line(_message.Message):
         text: _builtins.str = ...,
         truncated: _builtins.bool = ...,
         stream: _session_pb2.Stream.ValueType = ...,
+        match_column: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_match_column", b"_match_column", "match_column", b"match_column"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "stream", b"stream", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_match_column", b"_match_column", "match_column", b"match_column", "number", b"number", "stream", b"stream", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__match_column: _TypeAlias = _typing.Literal["match_column"]  # noqa: Y015
+    _WhichOneofArgType__match_column: _TypeAlias = _typing.Literal["_match_column", b"_match_column"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__match_column) -> _WhichOneofReturnType__match_column | None: ...
 
 Global___Line: _TypeAlias = Line  # noqa: Y015
 
@@ -528,6 +593,7 @@ class WatchRequest(_message.Message):
     PATTERN_FIELD_NUMBER: _builtins.int
     LITERALS_FIELD_NUMBER: _builtins.int
     SKIP_OUTPUT_FIELD_NUMBER: _builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A session, running or ended. Its output comes in order, with nothing twice
     and nothing missing unless a `gap` says so; then `exit`, and the stream ends.
@@ -552,6 +618,15 @@ class WatchRequest(_message.Message):
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Send that event at the first line that holds any of these strings."""
 
+    @_builtins.property
+    def lease(self) -> _duration_pb2.Duration:
+        """With `notices`: once the owner has had no notices stream for this long, its
+        running sessions end with CAUSE_OWNER_CLOSED, and stay readable until
+        `retention`. The owner can still spawn afterwards. From 1 s to 7 days. The
+        lease survives a restart of the server, and its clock runs only while a
+        server is up. Feature: `lease`.
+        """
+
     def __init__(
         self,
         *,
@@ -562,10 +637,11 @@ class WatchRequest(_message.Message):
         pattern: _builtins.str = ...,
         literals: _abc.Iterable[_builtins.str] | None = ...,
         skip_output: _builtins.bool = ...,
+        lease: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_now", b"from_now", "id", b"id", "literals", b"literals", "notices", b"notices", "pattern", b"pattern", "position", b"position", "skip_output", b"skip_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_now", b"from_now", "id", b"id", "lease", b"lease", "literals", b"literals", "notices", b"notices", "pattern", b"pattern", "position", b"position", "skip_output", b"skip_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1181,12 +1257,19 @@ class CloseOwnerRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    KEEP_OUTPUT_FIELD_NUMBER: _builtins.int
+    keep_output: _builtins.bool
+    """End the sessions, but keep them and their output readable until `retention`
+    has passed. Feature: `keep_output`.
+    """
     def __init__(
         self,
+        *,
+        keep_output: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["keep_output", b"keep_output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1194,7 +1277,7 @@ Global___CloseOwnerRequest: _TypeAlias = CloseOwnerRequest  # noqa: Y015
 
 @_typing.final
 class CloseOwnerResponse(_message.Message):
-    """The owner's sessions have ended and are gone."""
+    """The owner's sessions have ended. Without `keep_output`, they are also gone."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1241,6 +1324,7 @@ class GetServerInfoResponse(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     DRAINING_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    HELD_CALLS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The server's release."""
     node: _builtins.str
@@ -1273,6 +1357,13 @@ class GetServerInfoResponse(_message.Message):
         puts `features` in it, so an empty list means that the server is older.
         """
 
+    @_builtins.property
+    def held_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___HeldCall]:
+        """The owner's calls that wait for an approver, oldest first and at most 100. A
+        client can look here to tell its user why a call has not returned yet.
+        Feature: `held_calls`.
+        """
+
     def __init__(
         self,
         *,
@@ -1285,14 +1376,49 @@ class GetServerInfoResponse(_message.Message):
         usage: Global___Usage | None = ...,
         draining: _builtins.bool = ...,
         features: _abc.Iterable[_builtins.str] | None = ...,
+        held_calls: _abc.Iterable[Global___HeldCall] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "features", b"features", "limits", b"limits", "node", b"node", "principal", b"principal", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "features", b"features", "held_calls", b"held_calls", "limits", b"limits", "node", b"node", "principal", b"principal", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetServerInfoResponse: _TypeAlias = GetServerInfoResponse  # noqa: Y015
+
+@_typing.final
+class HeldCall(_message.Message):
+    """A call that waits for an approver to answer an ask."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASK_ID_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    ask_id: _builtins.str
+    """The ask, as PermissionService names it."""
+    action: _builtins.str
+    """The action that needs approval, as in `Ask.action`."""
+    session_id: _builtins.str
+    """The session, which for a Spawn does not exist yet."""
+    request_id: _builtins.str
+    """The call's `request_id`. Empty if it has none."""
+    def __init__(
+        self,
+        *,
+        ask_id: _builtins.str = ...,
+        action: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "ask_id", b"ask_id", "request_id", b"request_id", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HeldCall: _TypeAlias = HeldCall  # noqa: Y015
 
 @_typing.final
 class Limits(_message.Message):

@@ -37,7 +37,7 @@ class PtyServiceStub:
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
     output as a person would read it: no escape sequences, moves and erasures
-    within a line applied, and U+FFFD for invalid UTF-8.
+    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -133,7 +133,7 @@ class PtyServiceServicer:
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
     output as a person would read it: no escape sequences, moves and erasures
-    within a line applied, and U+FFFD for invalid UTF-8.
+    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -335,7 +335,7 @@ class PtyService:
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
     output as a person would read it: no escape sequences, moves and erasures
-    within a line applied, and U+FFFD for invalid UTF-8.
+    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.

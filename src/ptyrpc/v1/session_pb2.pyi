@@ -100,7 +100,7 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_TIMEOUT: _Cause.ValueType  # 3
     """The session's `timeout`."""
     CAUSE_OWNER_CLOSED: _Cause.ValueType  # 4
-    """A CloseOwner call."""
+    """A CloseOwner call, or the end of the owner's lease."""
     CAUSE_SHUTDOWN: _Cause.ValueType  # 5
     """The server stopped, or none came back within its `orphan_timeout`."""
     CAUSE_LOST: _Cause.ValueType  # 6
@@ -118,7 +118,7 @@ CAUSE_KILL: Cause.ValueType  # 2
 CAUSE_TIMEOUT: Cause.ValueType  # 3
 """The session's `timeout`."""
 CAUSE_OWNER_CLOSED: Cause.ValueType  # 4
-"""A CloseOwner call."""
+"""A CloseOwner call, or the end of the owner's lease."""
 CAUSE_SHUTDOWN: Cause.ValueType  # 5
 """The server stopped, or none came back within its `orphan_timeout`."""
 CAUSE_LOST: Cause.ValueType  # 6

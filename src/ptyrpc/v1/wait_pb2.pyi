@@ -71,6 +71,7 @@ class WaitCondition(_message.Message):
     INPUT_WANTED_FIELD_NUMBER: _builtins.int
     TIMEOUT_FIELD_NUMBER: _builtins.int
     MAX_TEXT_BYTES_FIELD_NUMBER: _builtins.int
+    RENDERED_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
     """An RE2 pattern of at most 500 characters. It is tried on each line of clean
     text from the starting position on, an unfinished line such as a prompt too.
@@ -81,6 +82,13 @@ class WaitCondition(_message.Message):
     """
     max_text_bytes: _builtins.int
     """The most bytes of `WaitResult.text`: 16 KiB if 0, at most 1 MiB."""
+    rendered: _builtins.bool
+    """Make `WaitResult.text` what a person would see on a terminal with scrollback,
+    from the row of the starting position on. Redrawn lines appear once, in their
+    last state, and wrapped rows are joined. Text that a screen clear has wiped is
+    kept, and a link's URL follows its text. `max_text_bytes` applies afterwards.
+    Patterns still match clean text. Feature: `rendered`.
+    """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A line that holds any of these strings matches. At most 32, each of 1 to
@@ -109,10 +117,11 @@ class WaitCondition(_message.Message):
         input_wanted: _builtins.bool = ...,
         timeout: _duration_pb2.Duration | None = ...,
         max_text_bytes: _builtins.int = ...,
+        rendered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "input_wanted", b"input_wanted", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "input_wanted", b"input_wanted", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "rendered", b"rendered", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -135,6 +144,8 @@ class WaitResult(_message.Message):
     DROPPED_BYTES_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
     SESSION_FIELD_NUMBER: _builtins.int
+    ALTERNATE_FIELD_NUMBER: _builtins.int
+    STOPPED_FIELD_NUMBER: _builtins.int
     reason: Global___Reason.ValueType
     """Why it stopped. A match wins over an exit that follows it."""
     line: _builtins.str
@@ -159,6 +170,10 @@ class WaitResult(_message.Message):
     """With REASON_INPUT_WANTED: the terminal reads a line with echo off, as at a
     password prompt.
     """
+    alternate: _builtins.bool
+    """With `rendered`: a full-screen program is showing the alternate screen, and
+    `text` is that screen.
+    """
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """With REASON_MATCH, the pattern's capture groups from the first on; empty
@@ -168,6 +183,12 @@ class WaitResult(_message.Message):
     @_builtins.property
     def session(self) -> _session_pb2.Session:
         """The session as it now stands."""
+
+    @_builtins.property
+    def stopped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the session's processes that a signal has stopped, such as a
+        background job that tried to read the terminal; at most 64. Feature: `stopped`.
+        """
 
     def __init__(
         self,
@@ -183,10 +204,12 @@ class WaitResult(_message.Message):
         dropped_bytes: _builtins.int = ...,
         secret: _builtins.bool = ...,
         session: _session_pb2.Session | None = ...,
+        alternate: _builtins.bool = ...,
+        stopped: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dropped_bytes", b"dropped_bytes", "groups", b"groups", "head_lines", b"head_lines", "line", b"line", "omitted_lines", b"omitted_lines", "omitted_offset", b"omitted_offset", "position", b"position", "reason", b"reason", "secret", b"secret", "session", b"session", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternate", b"alternate", "dropped_bytes", b"dropped_bytes", "groups", b"groups", "head_lines", b"head_lines", "line", b"line", "omitted_lines", b"omitted_lines", "omitted_offset", b"omitted_offset", "position", b"position", "reason", b"reason", "secret", b"secret", "session", b"session", "stopped", b"stopped", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

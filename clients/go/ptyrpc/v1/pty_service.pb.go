@@ -92,12 +92,13 @@ type SpawnRequest struct {
 	Description string `protobuf:"bytes,3,opt,name=description,proto3" json:"description,omitempty"`
 	// At most 500 characters. The command line if empty.
 	Title string `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
-	// Where to start, at most 4,096 bytes. The server's project directory if
-	// empty, and a relative path starts there.
+	// Where to start, at most 4,096 bytes. The project directory if empty, and a
+	// relative path starts there.
 	Workdir string `protobuf:"bytes,5,opt,name=workdir,proto3" json:"workdir,omitempty"`
-	// Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
-	// GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
-	// others. At most 256 variables and 65,536 bytes.
+	// Variables to set, at most 256 and 65,536 bytes. They override the server's
+	// `spawn.env`, which overrides `inherited_env`, which overrides the base of
+	// HOME, USER, LOGNAME, PATH, LANG, SHELL, TERM, PAGER and GIT_PAGER. The command
+	// gets no other variables.
 	Env map[string]string `protobuf:"bytes,6,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A terminal (the default) or pipes.
 	Mode Mode `protobuf:"varint,7,opt,name=mode,proto3,enum=ptyrpc.v1.Mode" json:"mode,omitempty"`
@@ -115,7 +116,18 @@ type SpawnRequest struct {
 	// differs in anything but `wait` gets REQUEST_ID_REUSED. At most 128 bytes.
 	RequestId string `protobuf:"bytes,12,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, also wait as Wait does, from position 0.
-	Wait          *WaitCondition `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *WaitCondition `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
+	// The part of the caller's own environment that the command should see: at most
+	// 1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
+	// the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
+	// principal but `local`, it also drops each name that matches no pattern in its
+	// `spawn.inherit`. Feature: `inherited_env`.
+	InheritedEnv map[string]string `protobuf:"bytes,14,rep,name=inherited_env,json=inheritedEnv,proto3" json:"inherited_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The absolute path of the caller's project directory, at most 4,096 bytes. It
+	// replaces the server's project for this session's default workdir, for
+	// `external_directory` and for stored approvals. It is ignored unless the caller
+	// is `local` and the server has `server.project_from_caller`. Feature: `project`.
+	Project       string `protobuf:"bytes,15,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,13 +253,30 @@ func (x *SpawnRequest) GetWait() *WaitCondition {
 	return nil
 }
 
+func (x *SpawnRequest) GetInheritedEnv() map[string]string {
+	if x != nil {
+		return x.InheritedEnv
+	}
+	return nil
+}
+
+func (x *SpawnRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
 // A started command.
 type SpawnResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new session.
 	Session *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// Set if the request had `wait`.
-	Result        *WaitResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	Result *WaitResult `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	// The ids of the ended sessions that were removed, with their output, to make
+	// room for this one. Feature: `evicted`.
+	Evicted       []string `protobuf:"bytes,3,rep,name=evicted,proto3" json:"evicted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +321,13 @@ func (x *SpawnResponse) GetSession() *Session {
 func (x *SpawnResponse) GetResult() *WaitResult {
 	if x != nil {
 		return x.Result
+	}
+	return nil
+}
+
+func (x *SpawnResponse) GetEvicted() []string {
+	if x != nil {
+		return x.Evicted
 	}
 	return nil
 }
@@ -498,7 +534,11 @@ type ReadRequest struct {
 	// towards `limit`.
 	Context int32 `protobuf:"varint,7,opt,name=context,proto3" json:"context,omitempty"`
 	// With MODE_PIPES, return only this stream's lines.
-	Stream        Stream `protobuf:"varint,8,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	Stream Stream `protobuf:"varint,8,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	// How many characters to skip at the start of each line, so that a long line
+	// can be read in parts. `pattern` still sees the line from its start.
+	// Feature: `column`.
+	Column        int32 `protobuf:"varint,9,opt,name=column,proto3" json:"column,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -587,6 +627,13 @@ func (x *ReadRequest) GetStream() Stream {
 		return x.Stream
 	}
 	return Stream_STREAM_UNSPECIFIED
+}
+
+func (x *ReadRequest) GetColumn() int32 {
+	if x != nil {
+		return x.Column
+	}
+	return 0
 }
 
 // A page of lines.
@@ -695,12 +742,16 @@ type Line struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The line's offset plus 1.
 	Number int64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	// Its clean text, without the line ending.
+	// Its clean text from the request's `column` on, without the line ending.
 	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	// The text was cut at 2,000 characters. Watch has every byte.
+	// The line goes on after `text`, which holds at most 2,000 characters. Read
+	// with a higher `column` for more. Watch has every byte.
 	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Where it came from.
-	Stream        Stream `protobuf:"varint,4,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	Stream Stream `protobuf:"varint,4,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	// How many characters of the whole line stand before the first match of the
+	// request's `pattern`. Unset if the line is not a match. Feature: `column`.
+	MatchColumn   *int32 `protobuf:"varint,5,opt,name=match_column,json=matchColumn,proto3,oneof" json:"match_column,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +812,13 @@ func (x *Line) GetStream() Stream {
 		return x.Stream
 	}
 	return Stream_STREAM_UNSPECIFIED
+}
+
+func (x *Line) GetMatchColumn() int32 {
+	if x != nil && x.MatchColumn != nil {
+		return *x.MatchColumn
+	}
+	return 0
 }
 
 // What to wait for, and from where.
@@ -894,7 +952,13 @@ type WatchRequest struct {
 	// Send that event at the first line that holds any of these strings.
 	Literals []string `protobuf:"bytes,6,rep,name=literals,proto3" json:"literals,omitempty"`
 	// Leave out `output` and `gap` events.
-	SkipOutput    bool `protobuf:"varint,7,opt,name=skip_output,json=skipOutput,proto3" json:"skip_output,omitempty"`
+	SkipOutput bool `protobuf:"varint,7,opt,name=skip_output,json=skipOutput,proto3" json:"skip_output,omitempty"`
+	// With `notices`: once the owner has had no notices stream for this long, its
+	// running sessions end with CAUSE_OWNER_CLOSED, and stay readable until
+	// `retention`. The owner can still spawn afterwards. From 1 s to 7 days. The
+	// lease survives a restart of the server, and its clock runs only while a
+	// server is up. Feature: `lease`.
+	Lease         *durationpb.Duration `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -976,6 +1040,13 @@ func (x *WatchRequest) GetSkipOutput() bool {
 		return x.SkipOutput
 	}
 	return false
+}
+
+func (x *WatchRequest) GetLease() *durationpb.Duration {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
 }
 
 // One event.
@@ -2192,7 +2263,10 @@ func (x *Cursor) GetColumn() int32 {
 
 // Closes the owner named in the call's metadata.
 type CloseOwnerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// End the sessions, but keep them and their output readable until `retention`
+	// has passed. Feature: `keep_output`.
+	KeepOutput    bool `protobuf:"varint,1,opt,name=keep_output,json=keepOutput,proto3" json:"keep_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2227,7 +2301,14 @@ func (*CloseOwnerRequest) Descriptor() ([]byte, []int) {
 	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{30}
 }
 
-// The owner's sessions have ended and are gone.
+func (x *CloseOwnerRequest) GetKeepOutput() bool {
+	if x != nil {
+		return x.KeepOutput
+	}
+	return false
+}
+
+// The owner's sessions have ended. Without `keep_output`, they are also gone.
 type CloseOwnerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2325,7 +2406,11 @@ type GetServerInfoResponse struct {
 	// server ignores a request field that it does not know, so look for a field's
 	// feature here before relying on that field. Every server that has this list
 	// puts `features` in it, so an empty list means that the server is older.
-	Features      []string `protobuf:"bytes,9,rep,name=features,proto3" json:"features,omitempty"`
+	Features []string `protobuf:"bytes,9,rep,name=features,proto3" json:"features,omitempty"`
+	// The owner's calls that wait for an approver, oldest first and at most 100. A
+	// client can look here to tell its user why a call has not returned yet.
+	// Feature: `held_calls`.
+	HeldCalls     []*HeldCall `protobuf:"bytes,10,rep,name=held_calls,json=heldCalls,proto3" json:"held_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2423,6 +2508,86 @@ func (x *GetServerInfoResponse) GetFeatures() []string {
 	return nil
 }
 
+func (x *GetServerInfoResponse) GetHeldCalls() []*HeldCall {
+	if x != nil {
+		return x.HeldCalls
+	}
+	return nil
+}
+
+// A call that waits for an approver to answer an ask.
+type HeldCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ask, as PermissionService names it.
+	AskId string `protobuf:"bytes,1,opt,name=ask_id,json=askId,proto3" json:"ask_id,omitempty"`
+	// The action that needs approval, as in `Ask.action`.
+	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	// The session, which for a Spawn does not exist yet.
+	SessionId string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The call's `request_id`. Empty if it has none.
+	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldCall) Reset() {
+	*x = HeldCall{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldCall) ProtoMessage() {}
+
+func (x *HeldCall) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldCall.ProtoReflect.Descriptor instead.
+func (*HeldCall) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *HeldCall) GetAskId() string {
+	if x != nil {
+		return x.AskId
+	}
+	return ""
+}
+
+func (x *HeldCall) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *HeldCall) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *HeldCall) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
 // The limits that a server's config can change. All are per node.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2451,7 +2616,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2628,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2641,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Limits) GetSessionsPerOwner() int32 {
@@ -2561,7 +2726,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2573,7 +2738,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2586,7 +2751,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Usage) GetOwnerSessions() int32 {
@@ -2628,7 +2793,7 @@ var File_ptyrpc_v1_pty_service_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\xe4\x04\n" +
+	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\x8f\x06\n" +
 	"\fSpawnRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12 \n" +
@@ -2644,16 +2809,22 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x06labels\x18\v \x03(\v2#.ptyrpc.v1.SpawnRequest.LabelsEntryR\x06labels\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\f \x01(\tR\trequestId\x12,\n" +
-	"\x04wait\x18\r \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x1a6\n" +
+	"\x04wait\x18\r \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12N\n" +
+	"\rinherited_env\x18\x0e \x03(\v2).ptyrpc.v1.SpawnRequest.InheritedEnvEntryR\finheritedEnv\x12\x18\n" +
+	"\aproject\x18\x0f \x01(\tR\aproject\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"l\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
+	"\x11InheritedEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\x01\n" +
 	"\rSpawnResponse\x12,\n" +
 	"\asession\x18\x01 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12-\n" +
-	"\x06result\x18\x02 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xe0\x01\n" +
+	"\x06result\x18\x02 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\x12\x18\n" +
+	"\aevicted\x18\x03 \x03(\tR\aevicted\"\xe0\x01\n" +
 	"\fWriteRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1b\n" +
@@ -2667,7 +2838,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\rWriteResponse\x12#\n" +
 	"\rbytes_written\x18\x01 \x01(\x05R\fbytesWritten\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12-\n" +
-	"\x06result\x18\x03 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xdf\x01\n" +
+	"\x06result\x18\x03 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xf7\x01\n" +
 	"\vReadRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
@@ -2677,7 +2848,8 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\vignore_case\x18\x06 \x01(\bR\n" +
 	"ignoreCase\x12\x18\n" +
 	"\acontext\x18\a \x01(\x05R\acontext\x12)\n" +
-	"\x06stream\x18\b \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\"\xff\x01\n" +
+	"\x06stream\x18\b \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\x12\x16\n" +
+	"\x06column\x18\t \x01(\x05R\x06column\"\xff\x01\n" +
 	"\fReadResponse\x12%\n" +
 	"\x05lines\x18\x01 \x03(\v2\x0f.ptyrpc.v1.LineR\x05lines\x12\x1f\n" +
 	"\vtotal_lines\x18\x02 \x01(\x03R\n" +
@@ -2687,18 +2859,20 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\vnext_offset\x18\x05 \x01(\x03R\n" +
 	"nextOffset\x12\x1a\n" +
 	"\bposition\x18\x06 \x01(\x03R\bposition\x12,\n" +
-	"\asession\x18\a \x01(\v2\x12.ptyrpc.v1.SessionR\asession\"{\n" +
+	"\asession\x18\a \x01(\v2\x12.ptyrpc.v1.SessionR\asession\"\xb4\x01\n" +
 	"\x04Line\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12)\n" +
-	"\x06stream\x18\x04 \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\"g\n" +
+	"\x06stream\x18\x04 \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\x12&\n" +
+	"\fmatch_column\x18\x05 \x01(\x05H\x00R\vmatchColumn\x88\x01\x01B\x0f\n" +
+	"\r_match_column\"g\n" +
 	"\vWaitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12,\n" +
 	"\x04wait\x18\x03 \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\"=\n" +
 	"\fWaitResponse\x12-\n" +
-	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xc6\x01\n" +
+	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xf7\x01\n" +
 	"\fWatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\anotices\x18\x02 \x01(\bR\anotices\x12\x1a\n" +
@@ -2707,7 +2881,8 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\apattern\x18\x05 \x01(\tR\apattern\x12\x1a\n" +
 	"\bliterals\x18\x06 \x03(\tR\bliterals\x12\x1f\n" +
 	"\vskip_output\x18\a \x01(\bR\n" +
-	"skipOutput\"\x84\x02\n" +
+	"skipOutput\x12/\n" +
+	"\x05lease\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05lease\"\x84\x02\n" +
 	"\rWatchResponse\x120\n" +
 	"\x06output\x18\x01 \x01(\v2\x16.ptyrpc.v1.OutputEventH\x00R\x06output\x12'\n" +
 	"\x03gap\x18\x02 \x01(\v2\x13.ptyrpc.v1.GapEventH\x00R\x03gap\x12-\n" +
@@ -2782,10 +2957,12 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\ttruncated\x18\a \x01(\bR\ttruncated\"2\n" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03row\x18\x01 \x01(\x05R\x03row\x12\x16\n" +
-	"\x06column\x18\x02 \x01(\x05R\x06column\"\x13\n" +
-	"\x11CloseOwnerRequest\"\x14\n" +
+	"\x06column\x18\x02 \x01(\x05R\x06column\"4\n" +
+	"\x11CloseOwnerRequest\x12\x1f\n" +
+	"\vkeep_output\x18\x01 \x01(\bR\n" +
+	"keepOutput\"\x14\n" +
 	"\x12CloseOwnerResponse\"\x16\n" +
-	"\x14GetServerInfoRequest\"\xa3\x02\n" +
+	"\x14GetServerInfoRequest\"\xd7\x02\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1d\n" +
@@ -2796,7 +2973,17 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x05roles\x18\x06 \x03(\tR\x05roles\x12&\n" +
 	"\x05usage\x18\a \x01(\v2\x10.ptyrpc.v1.UsageR\x05usage\x12\x1a\n" +
 	"\bdraining\x18\b \x01(\bR\bdraining\x12\x1a\n" +
-	"\bfeatures\x18\t \x03(\tR\bfeatures\"\x9b\x03\n" +
+	"\bfeatures\x18\t \x03(\tR\bfeatures\x122\n" +
+	"\n" +
+	"held_calls\x18\n" +
+	" \x03(\v2\x13.ptyrpc.v1.HeldCallR\theldCalls\"w\n" +
+	"\bHeldCall\x12\x15\n" +
+	"\x06ask_id\x18\x01 \x01(\tR\x05askId\x12\x16\n" +
+	"\x06action\x18\x02 \x01(\tR\x06action\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x03 \x01(\tR\tsessionId\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\"\x9b\x03\n" +
 	"\x06Limits\x12,\n" +
 	"\x12sessions_per_owner\x18\x01 \x01(\x05R\x10sessionsPerOwner\x12)\n" +
 	"\x10running_sessions\x18\x02 \x01(\x05R\x0frunningSessions\x122\n" +
@@ -2851,7 +3038,7 @@ func file_ptyrpc_v1_pty_service_proto_rawDescGZIP() []byte {
 }
 
 var file_ptyrpc_v1_pty_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: ptyrpc.v1.Outcome
 	(*SpawnRequest)(nil),          // 1: ptyrpc.v1.SpawnRequest
@@ -2888,91 +3075,96 @@ var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(*CloseOwnerResponse)(nil),    // 32: ptyrpc.v1.CloseOwnerResponse
 	(*GetServerInfoRequest)(nil),  // 33: ptyrpc.v1.GetServerInfoRequest
 	(*GetServerInfoResponse)(nil), // 34: ptyrpc.v1.GetServerInfoResponse
-	(*Limits)(nil),                // 35: ptyrpc.v1.Limits
-	(*Usage)(nil),                 // 36: ptyrpc.v1.Usage
-	nil,                           // 37: ptyrpc.v1.SpawnRequest.EnvEntry
-	nil,                           // 38: ptyrpc.v1.SpawnRequest.LabelsEntry
-	nil,                           // 39: ptyrpc.v1.ListRequest.LabelsEntry
-	(Mode)(0),                     // 40: ptyrpc.v1.Mode
-	(*Size)(nil),                  // 41: ptyrpc.v1.Size
-	(*durationpb.Duration)(nil),   // 42: google.protobuf.Duration
-	(*WaitCondition)(nil),         // 43: ptyrpc.v1.WaitCondition
-	(*Session)(nil),               // 44: ptyrpc.v1.Session
-	(*WaitResult)(nil),            // 45: ptyrpc.v1.WaitResult
-	(Stream)(0),                   // 46: ptyrpc.v1.Stream
-	(*Heartbeat)(nil),             // 47: ptyrpc.v1.Heartbeat
-	(Status)(0),                   // 48: ptyrpc.v1.Status
+	(*HeldCall)(nil),              // 35: ptyrpc.v1.HeldCall
+	(*Limits)(nil),                // 36: ptyrpc.v1.Limits
+	(*Usage)(nil),                 // 37: ptyrpc.v1.Usage
+	nil,                           // 38: ptyrpc.v1.SpawnRequest.EnvEntry
+	nil,                           // 39: ptyrpc.v1.SpawnRequest.LabelsEntry
+	nil,                           // 40: ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	nil,                           // 41: ptyrpc.v1.ListRequest.LabelsEntry
+	(Mode)(0),                     // 42: ptyrpc.v1.Mode
+	(*Size)(nil),                  // 43: ptyrpc.v1.Size
+	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
+	(*WaitCondition)(nil),         // 45: ptyrpc.v1.WaitCondition
+	(*Session)(nil),               // 46: ptyrpc.v1.Session
+	(*WaitResult)(nil),            // 47: ptyrpc.v1.WaitResult
+	(Stream)(0),                   // 48: ptyrpc.v1.Stream
+	(*Heartbeat)(nil),             // 49: ptyrpc.v1.Heartbeat
+	(Status)(0),                   // 50: ptyrpc.v1.Status
 }
 var file_ptyrpc_v1_pty_service_proto_depIdxs = []int32{
-	37, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
-	40, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
-	41, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
-	42, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
-	38, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
-	43, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	44, // 6: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
-	45, // 7: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
-	43, // 8: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	45, // 9: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
-	46, // 10: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
-	7,  // 11: ptyrpc.v1.ReadResponse.lines:type_name -> ptyrpc.v1.Line
-	44, // 12: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
-	46, // 13: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
-	43, // 14: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	45, // 15: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
-	12, // 16: ptyrpc.v1.WatchResponse.output:type_name -> ptyrpc.v1.OutputEvent
-	13, // 17: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
-	14, // 18: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
-	15, // 19: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
-	47, // 20: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
-	46, // 21: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
-	44, // 22: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
-	48, // 23: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
-	39, // 24: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
-	44, // 25: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
-	44, // 26: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
-	44, // 27: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
-	0,  // 28: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
-	41, // 29: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
-	44, // 30: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
-	30, // 31: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
-	41, // 32: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
-	35, // 33: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
-	36, // 34: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
-	42, // 35: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
-	1,  // 36: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
-	3,  // 37: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
-	5,  // 38: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
-	8,  // 39: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
-	10, // 40: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
-	16, // 41: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
-	18, // 42: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
-	20, // 43: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
-	22, // 44: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
-	24, // 45: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
-	26, // 46: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
-	28, // 47: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
-	31, // 48: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
-	33, // 49: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
-	2,  // 50: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
-	4,  // 51: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
-	6,  // 52: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
-	9,  // 53: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
-	11, // 54: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
-	17, // 55: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
-	19, // 56: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
-	21, // 57: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
-	23, // 58: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
-	25, // 59: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
-	27, // 60: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
-	29, // 61: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
-	32, // 62: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
-	34, // 63: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
-	50, // [50:64] is the sub-list for method output_type
-	36, // [36:50] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	38, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
+	42, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
+	43, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
+	44, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
+	39, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
+	45, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	40, // 6: ptyrpc.v1.SpawnRequest.inherited_env:type_name -> ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	46, // 7: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
+	47, // 8: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
+	45, // 9: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	47, // 10: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
+	48, // 11: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
+	7,  // 12: ptyrpc.v1.ReadResponse.lines:type_name -> ptyrpc.v1.Line
+	46, // 13: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
+	48, // 14: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
+	45, // 15: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	47, // 16: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
+	44, // 17: ptyrpc.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
+	12, // 18: ptyrpc.v1.WatchResponse.output:type_name -> ptyrpc.v1.OutputEvent
+	13, // 19: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
+	14, // 20: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
+	15, // 21: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
+	49, // 22: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
+	48, // 23: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
+	46, // 24: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
+	50, // 25: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
+	41, // 26: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
+	46, // 27: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
+	46, // 28: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
+	46, // 29: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
+	0,  // 30: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
+	43, // 31: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
+	46, // 32: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
+	30, // 33: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
+	43, // 34: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
+	36, // 35: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
+	37, // 36: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
+	35, // 37: ptyrpc.v1.GetServerInfoResponse.held_calls:type_name -> ptyrpc.v1.HeldCall
+	44, // 38: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
+	1,  // 39: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
+	3,  // 40: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
+	5,  // 41: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
+	8,  // 42: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
+	10, // 43: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
+	16, // 44: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
+	18, // 45: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
+	20, // 46: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
+	22, // 47: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
+	24, // 48: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
+	26, // 49: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
+	28, // 50: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
+	31, // 51: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
+	33, // 52: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
+	2,  // 53: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
+	4,  // 54: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
+	6,  // 55: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
+	9,  // 56: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
+	11, // 57: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
+	17, // 58: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
+	19, // 59: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
+	21, // 60: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
+	23, // 61: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
+	25, // 62: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
+	27, // 63: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
+	29, // 64: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
+	32, // 65: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
+	34, // 66: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
+	53, // [53:67] is the sub-list for method output_type
+	39, // [39:53] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_ptyrpc_v1_pty_service_proto_init() }
@@ -2982,6 +3174,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 	}
 	file_ptyrpc_v1_session_proto_init()
 	file_ptyrpc_v1_wait_proto_init()
+	file_ptyrpc_v1_pty_service_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ptyrpc_v1_pty_service_proto_msgTypes[10].OneofWrappers = []any{
 		(*WatchResponse_Output)(nil),
 		(*WatchResponse_Gap)(nil),
@@ -2995,7 +3188,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_pty_service_proto_rawDesc), len(file_ptyrpc_v1_pty_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -50,7 +50,7 @@ const (
 // A position counts bytes of a session's output and an offset counts lines. Both
 // start at 0 and never shift, even when old output is dropped. Clean text is
 // output as a person would read it: no escape sequences, moves and erasures
-// within a line applied, and U+FFFD for invalid UTF-8.
+// within a row of the terminal applied, and U+FFFD for invalid UTF-8.
 //
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.
@@ -262,7 +262,7 @@ func (c *ptyServiceClient) GetServerInfo(ctx context.Context, in *GetServerInfoR
 // A position counts bytes of a session's output and an offset counts lines. Both
 // start at 0 and never shift, even when old output is dropped. Clean text is
 // output as a person would read it: no escape sequences, moves and erasures
-// within a line applied, and U+FFFD for invalid UTF-8.
+// within a row of the terminal applied, and U+FFFD for invalid UTF-8.
 //
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.

@@ -154,7 +154,7 @@ const (
 	Cause_CAUSE_KILL Cause = 2
 	// The session's `timeout`.
 	Cause_CAUSE_TIMEOUT Cause = 3
-	// A CloseOwner call.
+	// A CloseOwner call, or the end of the owner's lease.
 	Cause_CAUSE_OWNER_CLOSED Cause = 4
 	// The server stopped, or none came back within its `orphan_timeout`.
 	Cause_CAUSE_SHUTDOWN Cause = 5

@@ -108,7 +108,13 @@ type WaitCondition struct {
 	// and shortened to end just before the call's deadline. The session runs on.
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The most bytes of `WaitResult.text`: 16 KiB if 0, at most 1 MiB.
-	MaxTextBytes  int32 `protobuf:"varint,6,opt,name=max_text_bytes,json=maxTextBytes,proto3" json:"max_text_bytes,omitempty"`
+	MaxTextBytes int32 `protobuf:"varint,6,opt,name=max_text_bytes,json=maxTextBytes,proto3" json:"max_text_bytes,omitempty"`
+	// Make `WaitResult.text` what a person would see on a terminal with scrollback,
+	// from the row of the starting position on. Redrawn lines appear once, in their
+	// last state, and wrapped rows are joined. Text that a screen clear has wiped is
+	// kept, and a link's URL follows its text. `max_text_bytes` applies afterwards.
+	// Patterns still match clean text. Feature: `rendered`.
+	Rendered      bool `protobuf:"varint,7,opt,name=rendered,proto3" json:"rendered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -185,6 +191,13 @@ func (x *WaitCondition) GetMaxTextBytes() int32 {
 	return 0
 }
 
+func (x *WaitCondition) GetRendered() bool {
+	if x != nil {
+		return x.Rendered
+	}
+	return false
+}
+
 // Why a wait stopped, and the output that came meanwhile.
 type WaitResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -213,7 +226,13 @@ type WaitResult struct {
 	// password prompt.
 	Secret bool `protobuf:"varint,10,opt,name=secret,proto3" json:"secret,omitempty"`
 	// The session as it now stands.
-	Session       *Session `protobuf:"bytes,11,opt,name=session,proto3" json:"session,omitempty"`
+	Session *Session `protobuf:"bytes,11,opt,name=session,proto3" json:"session,omitempty"`
+	// With `rendered`: a full-screen program is showing the alternate screen, and
+	// `text` is that screen.
+	Alternate bool `protobuf:"varint,12,opt,name=alternate,proto3" json:"alternate,omitempty"`
+	// The names of the session's processes that a signal has stopped, such as a
+	// background job that tried to read the terminal; at most 64. Feature: `stopped`.
+	Stopped       []string `protobuf:"bytes,13,rep,name=stopped,proto3" json:"stopped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -325,18 +344,33 @@ func (x *WaitResult) GetSession() *Session {
 	return nil
 }
 
+func (x *WaitResult) GetAlternate() bool {
+	if x != nil {
+		return x.Alternate
+	}
+	return false
+}
+
+func (x *WaitResult) GetStopped() []string {
+	if x != nil {
+		return x.Stopped
+	}
+	return nil
+}
+
 var File_ptyrpc_v1_wait_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\"\xf2\x01\n" +
+	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\"\x8e\x02\n" +
 	"\rWaitCondition\x12\x18\n" +
 	"\apattern\x18\x01 \x01(\tR\apattern\x12\x1a\n" +
 	"\bliterals\x18\x02 \x03(\tR\bliterals\x12-\n" +
 	"\x04idle\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04idle\x12!\n" +
 	"\finput_wanted\x18\x04 \x01(\bR\vinputWanted\x123\n" +
 	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12$\n" +
-	"\x0emax_text_bytes\x18\x06 \x01(\x05R\fmaxTextBytes\"\xe9\x02\n" +
+	"\x0emax_text_bytes\x18\x06 \x01(\x05R\fmaxTextBytes\x12\x1a\n" +
+	"\brendered\x18\a \x01(\bR\brendered\"\xa1\x03\n" +
 	"\n" +
 	"WaitResult\x12)\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x11.ptyrpc.v1.ReasonR\x06reason\x12\x12\n" +
@@ -351,7 +385,9 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\rdropped_bytes\x18\t \x01(\x03R\fdroppedBytes\x12\x16\n" +
 	"\x06secret\x18\n" +
 	" \x01(\bR\x06secret\x12,\n" +
-	"\asession\x18\v \x01(\v2\x12.ptyrpc.v1.SessionR\asession*\x86\x01\n" +
+	"\asession\x18\v \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12\x1c\n" +
+	"\talternate\x18\f \x01(\bR\talternate\x12\x18\n" +
+	"\astopped\x18\r \x03(\tR\astopped*\x86\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fREASON_MATCH\x10\x01\x12\x0f\n" +

@@ -15,6 +15,7 @@ class Line(NamedTuple):
     text: str
     truncated: bool
     stream: int
+    match_column: int | None = None
 
     @classmethod
     def of(cls, block: Block, index: int, text: str) -> "Line":

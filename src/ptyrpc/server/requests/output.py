@@ -30,6 +30,7 @@ async def parse_read(message: pb2.ReadRequest, resolver: Resolver) -> Read:
         pattern=parse_pattern("", message.pattern, ignore_case=message.ignore_case),
         context=fields.up_to("context", message.context, limits.CONTEXT_LINES),
         stream=message.stream,
+        column=fields.not_negative("column", message.column),
     )
     session = resolver.session(message.id)
     if message.stream and not session.record.pipes:

@@ -1,6 +1,6 @@
 """The methods of PtyService that look at a session's output."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from ptyrpc.output.page import read_page
 from ptyrpc.output.scan_scheduler import ScanScheduler
@@ -8,21 +8,25 @@ from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.output import Read, Wait, Watch, WatchNotices
+from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.screens import Screens
-from ptyrpc.sessions.session import Session
-from ptyrpc.sessions.waiting import Condition, Waiter
 from ptyrpc.sessions.watching import Gap, follow
 from ptyrpc.v1 import pty_service_pb2 as pb2
-from ptyrpc.v1 import wait_pb2
 
 
 class OutputServicer:
     def __init__(
-        self, registry: Registry, screens: Screens, scheduler: ScanScheduler, heartbeat: float
+        self,
+        registry: Registry,
+        screens: Screens,
+        waits: Waits,
+        scheduler: ScanScheduler,
+        heartbeat: float,
     ) -> None:
         self._registry = registry
         self._screens = screens
+        self._waits = waits
         self._scheduler = scheduler
         self._heartbeat = heartbeat
 
@@ -42,9 +46,7 @@ class OutputServicer:
         )
 
     async def wait(self, request: Wait, call: Call) -> pb2.WaitResponse:
-        result = await run_wait(
-            self._scheduler, call, request.session, request.position, request.condition
-        )
+        result = await self._waits.run(call, request.session, request.position, request.condition)
         return pb2.WaitResponse(result=result)
 
     async def watch(self, request: Watch, call: Call) -> AsyncIterator[pb2.WatchResponse]:
@@ -81,21 +83,3 @@ class OutputServicer:
     async def get_screen(self, request: SessionRequest, call: Call) -> pb2.GetScreenResponse:
         with request.session.being_read():
             return replies.screen(await self._screens.get(request.session))
-
-
-async def run_wait(
-    scheduler: ScanScheduler,
-    call: Call,
-    session: Session,
-    position: int,
-    condition: Condition | None,
-    typed: Sequence[str] = (),
-) -> wait_pb2.WaitResult | None:
-    """Release what the call needed in order to act, and then wait if it has a condition."""
-    call.until_acted.close()
-    if condition is None:
-        return None
-    with session.being_read():
-        time_left = call.context.time_remaining()
-        outcome = await Waiter(scheduler, session, position, condition, time_left, typed).run()
-        return replies.wait_result(outcome, session.snapshot())

@@ -2,18 +2,14 @@
 
 from ptyrpc.access.asks import Asks
 from ptyrpc.access.audit import AuditLog
-from ptyrpc.output.scan_scheduler import ScanScheduler
-from ptyrpc.output.text.clean import clean
 from ptyrpc.protocol import messages
-from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.state import Cause
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.sessions import Acknowledge, Kill, ListSessions, Resize, Signal
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
-from ptyrpc.server.requests.write import Write
-from ptyrpc.server.servicers.output import run_wait
+from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
@@ -31,14 +27,14 @@ class SessionServicer:
         closed_owners: ClosedOwners,
         asks: Asks,
         audit: AuditLog,
-        scheduler: ScanScheduler,
+        waits: Waits,
     ) -> None:
         self._registry = registry
         self._spawner = spawner
         self._closed_owners = closed_owners
         self._asks = asks
         self._audit = audit
-        self._scheduler = scheduler
+        self._waits = waits
 
     async def spawn(self, request: Spawn, call: Call) -> pb2.SpawnResponse:
         if isinstance(request, NewSpawn):
@@ -47,23 +43,9 @@ class SessionServicer:
             call.session = session
         else:
             session = request.session
-        result = await run_wait(self._scheduler, call, session, 0, request.wait)
+        result = await self._waits.run(call, session, 0, request.wait)
         described = result.session if result else replies.session(session.snapshot())
         return pb2.SpawnResponse(session=described, result=result)
-
-    async def write(self, request: Write, call: Call) -> pb2.WriteResponse:
-        done = call.receipt.write if call.receipt else None
-        if done is None:
-            request.written = await self._registry.write(request.session, request.input)
-            done = request.input.receipt(request.written)
-        # The wait must not match the echo of what was typed. A password has no echo.
-        typed = []
-        if request.wait and request.wait.pattern and not done.secret:
-            typed = [clean(line) for line in InputLine().touched_by(request.input.typed())]
-        result = await run_wait(
-            self._scheduler, call, request.session, done.position, request.wait, typed
-        )
-        return pb2.WriteResponse(bytes_written=done.written, position=done.position, result=result)
 
     async def acknowledge(self, request: Acknowledge, call: Call) -> pb2.AcknowledgeResponse:
         for session_id in request.session_ids:

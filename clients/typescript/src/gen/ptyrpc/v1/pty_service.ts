@@ -114,14 +114,15 @@ export interface SpawnRequest {
   /** At most 500 characters. The command line if empty. */
   title: string;
   /**
-   * Where to start, at most 4,096 bytes. The server's project directory if
-   * empty, and a relative path starts there.
+   * Where to start, at most 4,096 bytes. The project directory if empty, and a
+   * relative path starts there.
    */
   workdir: string;
   /**
-   * Variables to set. The command also gets HOME, PATH, LANG, SHELL, TERM, PAGER,
-   * GIT_PAGER and the server's `spawn.env`, unless they are set here, and no
-   * others. At most 256 variables and 65,536 bytes.
+   * Variables to set, at most 256 and 65,536 bytes. They override the server's
+   * `spawn.env`, which overrides `inherited_env`, which overrides the base of
+   * HOME, USER, LOGNAME, PATH, LANG, SHELL, TERM, PAGER and GIT_PAGER. The command
+   * gets no other variables.
    */
   env: { [key: string]: string };
   /** A terminal (the default) or pipes. */
@@ -148,7 +149,24 @@ export interface SpawnRequest {
    */
   requestId: string;
   /** If set, also wait as Wait does, from position 0. */
-  wait: WaitCondition | undefined;
+  wait:
+    | WaitCondition
+    | undefined;
+  /**
+   * The part of the caller's own environment that the command should see: at most
+   * 1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
+   * the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
+   * principal but `local`, it also drops each name that matches no pattern in its
+   * `spawn.inherit`. Feature: `inherited_env`.
+   */
+  inheritedEnv: { [key: string]: string };
+  /**
+   * The absolute path of the caller's project directory, at most 4,096 bytes. It
+   * replaces the server's project for this session's default workdir, for
+   * `external_directory` and for stored approvals. It is ignored unless the caller
+   * is `local` and the server has `server.project_from_caller`. Feature: `project`.
+   */
+  project: string;
 }
 
 export interface SpawnRequest_EnvEntry {
@@ -161,6 +179,11 @@ export interface SpawnRequest_LabelsEntry {
   value: string;
 }
 
+export interface SpawnRequest_InheritedEnvEntry {
+  key: string;
+  value: string;
+}
+
 /** A started command. */
 export interface SpawnResponse {
   /** The new session. */
@@ -168,7 +191,14 @@ export interface SpawnResponse {
     | Session
     | undefined;
   /** Set if the request had `wait`. */
-  result: WaitResult | undefined;
+  result:
+    | WaitResult
+    | undefined;
+  /**
+   * The ids of the ended sessions that were removed, with their output, to make
+   * room for this one. Feature: `evicted`.
+   */
+  evicted: string[];
 }
 
 /**
@@ -246,6 +276,12 @@ export interface ReadRequest {
   context: number;
   /** With MODE_PIPES, return only this stream's lines. */
   stream: Stream;
+  /**
+   * How many characters to skip at the start of each line, so that a long line
+   * can be read in parts. `pattern` still sees the line from its start.
+   * Feature: `column`.
+   */
+  column: number;
 }
 
 /** A page of lines. */
@@ -273,12 +309,20 @@ export interface ReadResponse {
 export interface Line {
   /** The line's offset plus 1. */
   number: number;
-  /** Its clean text, without the line ending. */
+  /** Its clean text from the request's `column` on, without the line ending. */
   text: string;
-  /** The text was cut at 2,000 characters. Watch has every byte. */
+  /**
+   * The line goes on after `text`, which holds at most 2,000 characters. Read
+   * with a higher `column` for more. Watch has every byte.
+   */
   truncated: boolean;
   /** Where it came from. */
   stream: Stream;
+  /**
+   * How many characters of the whole line stand before the first match of the
+   * request's `pattern`. Unset if the line is not a match. Feature: `column`.
+   */
+  matchColumn?: number | undefined;
 }
 
 /** What to wait for, and from where. */
@@ -328,6 +372,14 @@ export interface WatchRequest {
   literals: string[];
   /** Leave out `output` and `gap` events. */
   skipOutput: boolean;
+  /**
+   * With `notices`: once the owner has had no notices stream for this long, its
+   * running sessions end with CAUSE_OWNER_CLOSED, and stay readable until
+   * `retention`. The owner can still spawn afterwards. From 1 s to 7 days. The
+   * lease survives a restart of the server, and its clock runs only while a
+   * server is up. Feature: `lease`.
+   */
+  lease: Duration | undefined;
 }
 
 /** One event. */
@@ -531,9 +583,14 @@ export interface Cursor {
 
 /** Closes the owner named in the call's metadata. */
 export interface CloseOwnerRequest {
+  /**
+   * End the sessions, but keep them and their output readable until `retention`
+   * has passed. Feature: `keep_output`.
+   */
+  keepOutput: boolean;
 }
 
-/** The owner's sessions have ended and are gone. */
+/** The owner's sessions have ended. Without `keep_output`, they are also gone. */
 export interface CloseOwnerResponse {
 }
 
@@ -573,6 +630,24 @@ export interface GetServerInfoResponse {
    * puts `features` in it, so an empty list means that the server is older.
    */
   features: string[];
+  /**
+   * The owner's calls that wait for an approver, oldest first and at most 100. A
+   * client can look here to tell its user why a call has not returned yet.
+   * Feature: `held_calls`.
+   */
+  heldCalls: HeldCall[];
+}
+
+/** A call that waits for an approver to answer an ask. */
+export interface HeldCall {
+  /** The ask, as PermissionService names it. */
+  askId: string;
+  /** The action that needs approval, as in `Ask.action`. */
+  action: string;
+  /** The session, which for a Spawn does not exist yet. */
+  sessionId: string;
+  /** The call's `request_id`. Empty if it has none. */
+  requestId: string;
 }
 
 /** The limits that a server's config can change. All are per node. */
@@ -631,6 +706,8 @@ function createBaseSpawnRequest(): SpawnRequest {
     labels: {},
     requestId: "",
     wait: undefined,
+    inheritedEnv: {},
+    project: "",
   };
 }
 
@@ -674,6 +751,12 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
     }
     if (message.wait !== undefined) {
       WaitCondition.encode(message.wait, writer.uint32(106).fork()).join();
+    }
+    globalThis.Object.entries(message.inheritedEnv).forEach(([key, value]: [string, string]) => {
+      SpawnRequest_InheritedEnvEntry.encode({ key: key as any, value }, writer.uint32(114).fork()).join();
+    });
+    if (message.project !== "") {
+      writer.uint32(122).string(message.project);
     }
     return writer;
   },
@@ -801,6 +884,25 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
             message.wait = WaitCondition.decode(reader, reader.uint32());
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            const entry14 = SpawnRequest_InheritedEnvEntry.decode(reader, reader.uint32());
+            if (entry14.value !== undefined) {
+              message.inheritedEnv[entry14.key] = entry14.value;
+            }
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.project = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -851,6 +953,16 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
     message.wait = (object.wait !== undefined && object.wait !== null)
       ? WaitCondition.fromPartial(object.wait)
       : undefined;
+    message.inheritedEnv = (globalThis.Object.entries(object.inheritedEnv ?? {}) as [string, string][]).reduce(
+      (acc: { [key: string]: string }, [key, value]: [string, string]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.String(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.project = object.project ?? "";
     return message;
   },
 };
@@ -989,8 +1101,75 @@ export const SpawnRequest_LabelsEntry: MessageFns<SpawnRequest_LabelsEntry> = {
   },
 };
 
+function createBaseSpawnRequest_InheritedEnvEntry(): SpawnRequest_InheritedEnvEntry {
+  return { key: "", value: "" };
+}
+
+export const SpawnRequest_InheritedEnvEntry: MessageFns<SpawnRequest_InheritedEnvEntry> = {
+  encode(message: SpawnRequest_InheritedEnvEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== "") {
+      writer.uint32(18).string(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SpawnRequest_InheritedEnvEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSpawnRequest_InheritedEnvEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.value = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SpawnRequest_InheritedEnvEntry>): SpawnRequest_InheritedEnvEntry {
+    return SpawnRequest_InheritedEnvEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SpawnRequest_InheritedEnvEntry>): SpawnRequest_InheritedEnvEntry {
+    const message = createBaseSpawnRequest_InheritedEnvEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? "";
+    return message;
+  },
+};
+
 function createBaseSpawnResponse(): SpawnResponse {
-  return { session: undefined, result: undefined };
+  return { session: undefined, result: undefined, evicted: [] };
 }
 
 export const SpawnResponse: MessageFns<SpawnResponse> = {
@@ -1000,6 +1179,9 @@ export const SpawnResponse: MessageFns<SpawnResponse> = {
     }
     if (message.result !== undefined) {
       WaitResult.encode(message.result, writer.uint32(18).fork()).join();
+    }
+    for (const v of message.evicted) {
+      writer.uint32(26).string(v!);
     }
     return writer;
   },
@@ -1033,6 +1215,14 @@ export const SpawnResponse: MessageFns<SpawnResponse> = {
             message.result = WaitResult.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.evicted.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1056,6 +1246,7 @@ export const SpawnResponse: MessageFns<SpawnResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? WaitResult.fromPartial(object.result)
       : undefined;
+    message.evicted = object.evicted?.map((e) => e) || [];
     return message;
   },
 };
@@ -1301,6 +1492,7 @@ function createBaseReadRequest(): ReadRequest {
     ignoreCase: false,
     context: 0,
     stream: Stream.UNSPECIFIED,
+    column: 0,
   };
 }
 
@@ -1329,6 +1521,9 @@ export const ReadRequest: MessageFns<ReadRequest> = {
     }
     if (message.stream !== Stream.UNSPECIFIED) {
       writer.uint32(64).int32(streamToNumber(message.stream));
+    }
+    if (message.column !== 0) {
+      writer.uint32(72).int32(message.column);
     }
     return writer;
   },
@@ -1410,6 +1605,14 @@ export const ReadRequest: MessageFns<ReadRequest> = {
             message.stream = streamFromJSON(reader.int32());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.column = reader.int32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1435,6 +1638,7 @@ export const ReadRequest: MessageFns<ReadRequest> = {
     message.ignoreCase = object.ignoreCase ?? false;
     message.context = object.context ?? 0;
     message.stream = object.stream ?? Stream.UNSPECIFIED;
+    message.column = object.column ?? 0;
     return message;
   },
 };
@@ -1569,7 +1773,7 @@ export const ReadResponse: MessageFns<ReadResponse> = {
 };
 
 function createBaseLine(): Line {
-  return { number: 0, text: "", truncated: false, stream: Stream.UNSPECIFIED };
+  return { number: 0, text: "", truncated: false, stream: Stream.UNSPECIFIED, matchColumn: undefined };
 }
 
 export const Line: MessageFns<Line> = {
@@ -1585,6 +1789,9 @@ export const Line: MessageFns<Line> = {
     }
     if (message.stream !== Stream.UNSPECIFIED) {
       writer.uint32(32).int32(streamToNumber(message.stream));
+    }
+    if (message.matchColumn !== undefined) {
+      writer.uint32(40).int32(message.matchColumn);
     }
     return writer;
   },
@@ -1634,6 +1841,14 @@ export const Line: MessageFns<Line> = {
             message.stream = streamFromJSON(reader.int32());
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.matchColumn = reader.int32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1655,6 +1870,7 @@ export const Line: MessageFns<Line> = {
     message.text = object.text ?? "";
     message.truncated = object.truncated ?? false;
     message.stream = object.stream ?? Stream.UNSPECIFIED;
+    message.matchColumn = object.matchColumn ?? undefined;
     return message;
   },
 };
@@ -1798,7 +2014,16 @@ export const WaitResponse: MessageFns<WaitResponse> = {
 };
 
 function createBaseWatchRequest(): WatchRequest {
-  return { id: "", notices: false, position: 0, fromNow: false, pattern: "", literals: [], skipOutput: false };
+  return {
+    id: "",
+    notices: false,
+    position: 0,
+    fromNow: false,
+    pattern: "",
+    literals: [],
+    skipOutput: false,
+    lease: undefined,
+  };
 }
 
 export const WatchRequest: MessageFns<WatchRequest> = {
@@ -1823,6 +2048,9 @@ export const WatchRequest: MessageFns<WatchRequest> = {
     }
     if (message.skipOutput !== false) {
       writer.uint32(56).bool(message.skipOutput);
+    }
+    if (message.lease !== undefined) {
+      Duration.encode(message.lease, writer.uint32(66).fork()).join();
     }
     return writer;
   },
@@ -1896,6 +2124,14 @@ export const WatchRequest: MessageFns<WatchRequest> = {
             message.skipOutput = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.lease = Duration.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1920,6 +2156,9 @@ export const WatchRequest: MessageFns<WatchRequest> = {
     message.pattern = object.pattern ?? "";
     message.literals = object.literals?.map((e) => e) || [];
     message.skipOutput = object.skipOutput ?? false;
+    message.lease = (object.lease !== undefined && object.lease !== null)
+      ? Duration.fromPartial(object.lease)
+      : undefined;
     return message;
   },
 };
@@ -3453,11 +3692,14 @@ export const Cursor: MessageFns<Cursor> = {
 };
 
 function createBaseCloseOwnerRequest(): CloseOwnerRequest {
-  return {};
+  return { keepOutput: false };
 }
 
 export const CloseOwnerRequest: MessageFns<CloseOwnerRequest> = {
-  encode(_: CloseOwnerRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+  encode(message: CloseOwnerRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.keepOutput !== false) {
+      writer.uint32(8).bool(message.keepOutput);
+    }
     return writer;
   },
 
@@ -3474,6 +3716,14 @@ export const CloseOwnerRequest: MessageFns<CloseOwnerRequest> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.keepOutput = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3489,8 +3739,9 @@ export const CloseOwnerRequest: MessageFns<CloseOwnerRequest> = {
   create(base?: DeepPartial<CloseOwnerRequest>): CloseOwnerRequest {
     return CloseOwnerRequest.fromPartial(base ?? {});
   },
-  fromPartial(_: DeepPartial<CloseOwnerRequest>): CloseOwnerRequest {
+  fromPartial(object: DeepPartial<CloseOwnerRequest>): CloseOwnerRequest {
     const message = createBaseCloseOwnerRequest();
+    message.keepOutput = object.keepOutput ?? false;
     return message;
   },
 };
@@ -3592,6 +3843,7 @@ function createBaseGetServerInfoResponse(): GetServerInfoResponse {
     usage: undefined,
     draining: false,
     features: [],
+    heldCalls: [],
   };
 }
 
@@ -3623,6 +3875,9 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     }
     for (const v of message.features) {
       writer.uint32(74).string(v!);
+    }
+    for (const v of message.heldCalls) {
+      HeldCall.encode(v!, writer.uint32(82).fork()).join();
     }
     return writer;
   },
@@ -3712,6 +3967,14 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
             message.features.push(reader.string());
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.heldCalls.push(HeldCall.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3740,6 +4003,98 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     message.usage = (object.usage !== undefined && object.usage !== null) ? Usage.fromPartial(object.usage) : undefined;
     message.draining = object.draining ?? false;
     message.features = object.features?.map((e) => e) || [];
+    message.heldCalls = object.heldCalls?.map((e) => HeldCall.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseHeldCall(): HeldCall {
+  return { askId: "", action: "", sessionId: "", requestId: "" };
+}
+
+export const HeldCall: MessageFns<HeldCall> = {
+  encode(message: HeldCall, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.askId !== "") {
+      writer.uint32(10).string(message.askId);
+    }
+    if (message.action !== "") {
+      writer.uint32(18).string(message.action);
+    }
+    if (message.sessionId !== "") {
+      writer.uint32(26).string(message.sessionId);
+    }
+    if (message.requestId !== "") {
+      writer.uint32(34).string(message.requestId);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): HeldCall {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseHeldCall();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.askId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.action = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.sessionId = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<HeldCall>): HeldCall {
+    return HeldCall.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<HeldCall>): HeldCall {
+    const message = createBaseHeldCall();
+    message.askId = object.askId ?? "";
+    message.action = object.action ?? "";
+    message.sessionId = object.sessionId ?? "";
+    message.requestId = object.requestId ?? "";
     return message;
   },
 };
@@ -4022,7 +4377,7 @@ export const Usage: MessageFns<Usage> = {
  * A position counts bytes of a session's output and an offset counts lines. Both
  * start at 0 and never shift, even when old output is dropped. Clean text is
  * output as a person would read it: no escape sequences, moves and erasures
- * within a line applied, and U+FFFD for invalid UTF-8.
+ * within a row of the terminal applied, and U+FFFD for invalid UTF-8.
  *
  * Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
  * reason. Ignore events and enum values that you do not know.

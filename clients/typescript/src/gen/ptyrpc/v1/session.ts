@@ -150,7 +150,7 @@ export const Cause = {
   KILL: "CAUSE_KILL",
   /** TIMEOUT - The session's `timeout`. */
   TIMEOUT: "CAUSE_TIMEOUT",
-  /** OWNER_CLOSED - A CloseOwner call. */
+  /** OWNER_CLOSED - A CloseOwner call, or the end of the owner's lease. */
   OWNER_CLOSED: "CAUSE_OWNER_CLOSED",
   /** SHUTDOWN - The server stopped, or none came back within its `orphan_timeout`. */
   SHUTDOWN: "CAUSE_SHUTDOWN",

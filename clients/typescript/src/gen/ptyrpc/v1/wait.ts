@@ -122,6 +122,14 @@ export interface WaitCondition {
     | undefined;
   /** The most bytes of `WaitResult.text`: 16 KiB if 0, at most 1 MiB. */
   maxTextBytes: number;
+  /**
+   * Make `WaitResult.text` what a person would see on a terminal with scrollback,
+   * from the row of the starting position on. Redrawn lines appear once, in their
+   * last state, and wrapped rows are joined. Text that a screen clear has wiped is
+   * kept, and a link's URL follows its text. `max_text_bytes` applies afterwards.
+   * Patterns still match clean text. Feature: `rendered`.
+   */
+  rendered: boolean;
 }
 
 /** Why a wait stopped, and the output that came meanwhile. */
@@ -159,11 +167,31 @@ export interface WaitResult {
    */
   secret: boolean;
   /** The session as it now stands. */
-  session: Session | undefined;
+  session:
+    | Session
+    | undefined;
+  /**
+   * With `rendered`: a full-screen program is showing the alternate screen, and
+   * `text` is that screen.
+   */
+  alternate: boolean;
+  /**
+   * The names of the session's processes that a signal has stopped, such as a
+   * background job that tried to read the terminal; at most 64. Feature: `stopped`.
+   */
+  stopped: string[];
 }
 
 function createBaseWaitCondition(): WaitCondition {
-  return { pattern: "", literals: [], idle: undefined, inputWanted: false, timeout: undefined, maxTextBytes: 0 };
+  return {
+    pattern: "",
+    literals: [],
+    idle: undefined,
+    inputWanted: false,
+    timeout: undefined,
+    maxTextBytes: 0,
+    rendered: false,
+  };
 }
 
 export const WaitCondition: MessageFns<WaitCondition> = {
@@ -185,6 +213,9 @@ export const WaitCondition: MessageFns<WaitCondition> = {
     }
     if (message.maxTextBytes !== 0) {
       writer.uint32(48).int32(message.maxTextBytes);
+    }
+    if (message.rendered !== false) {
+      writer.uint32(56).bool(message.rendered);
     }
     return writer;
   },
@@ -250,6 +281,14 @@ export const WaitCondition: MessageFns<WaitCondition> = {
             message.maxTextBytes = reader.int32();
             continue;
           }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.rendered = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -275,6 +314,7 @@ export const WaitCondition: MessageFns<WaitCondition> = {
       ? Duration.fromPartial(object.timeout)
       : undefined;
     message.maxTextBytes = object.maxTextBytes ?? 0;
+    message.rendered = object.rendered ?? false;
     return message;
   },
 };
@@ -292,6 +332,8 @@ function createBaseWaitResult(): WaitResult {
     droppedBytes: 0,
     secret: false,
     session: undefined,
+    alternate: false,
+    stopped: [],
   };
 }
 
@@ -329,6 +371,12 @@ export const WaitResult: MessageFns<WaitResult> = {
     }
     if (message.session !== undefined) {
       Session.encode(message.session, writer.uint32(90).fork()).join();
+    }
+    if (message.alternate !== false) {
+      writer.uint32(96).bool(message.alternate);
+    }
+    for (const v of message.stopped) {
+      writer.uint32(106).string(v!);
     }
     return writer;
   },
@@ -434,6 +482,22 @@ export const WaitResult: MessageFns<WaitResult> = {
             message.session = Session.decode(reader, reader.uint32());
             continue;
           }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.alternate = reader.bool();
+            continue;
+          }
+          case 13: {
+            if (tag !== 106) {
+              break;
+            }
+
+            message.stopped.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -464,6 +528,8 @@ export const WaitResult: MessageFns<WaitResult> = {
     message.session = (object.session !== undefined && object.session !== null)
       ? Session.fromPartial(object.session)
       : undefined;
+    message.alternate = object.alternate ?? false;
+    message.stopped = object.stopped?.map((e) => e) || [];
     return message;
   },
 };

@@ -1,0 +1,34 @@
+"""The wait with which Spawn, Write and Wait can all end."""
+
+from collections.abc import Sequence
+
+from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.server import replies
+from ptyrpc.server.call import Call
+from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.waiting import Condition, Waiter
+from ptyrpc.v1 import wait_pb2
+
+
+class Waits:
+    def __init__(self, scheduler: ScanScheduler, launcher: LauncherClient) -> None:
+        self._scheduler = scheduler
+        self._launcher = launcher
+
+    async def run(
+        self,
+        call: Call,
+        session: Session,
+        position: int,
+        condition: Condition | None,
+        typed: Sequence[str] = (),
+    ) -> wait_pb2.WaitResult | None:
+        """Release what the call needed in order to act, and then wait if it has a condition."""
+        call.until_acted.close()
+        if condition is None:
+            return None
+        with session.being_read():
+            time_left = call.context.time_remaining()
+            waiter = Waiter(self._scheduler, session, position, condition, time_left, typed)
+            return replies.wait_result(await waiter.run(), session.snapshot())
