@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from ptyrpc.keeper.loop import Loop
-from ptyrpc.linux.process_tree import Process, descendants, kill_all, signal_group
+from ptyrpc.linux.process_tree import Process, descendants, kill_all, printable_names, signal_group
 
 # How long processes get to exit after SIGTERM, and then again after SIGKILL.
 _GRACE_SECONDS = 1.0
@@ -46,8 +46,7 @@ class Terminator:
         """End the descendants of a command that has exited by itself."""
         self._begin()
         processes = descendants()
-        names = [process.name for process in processes if process.alive][:_MAX_REPORTED]
-        self.leftovers = ["".join(c if c.isprintable() else "?" for c in name) for name in names]
+        self.leftovers = printable_names(process for process in processes if process.alive)
         self._ask_to_exit(processes)
 
     def cancel(self) -> None:

@@ -1,15 +1,19 @@
-"""Finding and signalling this process's descendants. No other process is ever signalled."""
+"""Finding a process's descendants, and signalling our own. No other process is ever signalled."""
 
 import os
 import signal
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 _GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
 # Some kernels are built without the file that lists a task's children.
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
+_MAX_NAMES = 64
+# `stopped_below` runs on the server's loop, so it inspects at most this many processes and threads.
+_MAX_INSPECTED = 512
 
 
 class Process(NamedTuple):
@@ -18,8 +22,11 @@ class Process(NamedTuple):
     pid: int
     name: str
     alive: bool
+    # Whether a signal has stopped it. A debugger's breakpoint does not count.
+    stopped: bool
     parent: int
     group: int
+    threads: int
     # The start time, in clock ticks since boot.
     started: int
     # A bit mask of the signals that it has handlers for.
@@ -39,7 +46,7 @@ class Process(NamedTuple):
 def possible_descendants(sparing: Collection[int] = ()) -> list[int]:
     """Return our descendants' pids or, on a kernel that does not list children, every pid."""
     if not _LISTS_CHILDREN:
-        return [int(n) for n in os.listdir("/proc") if n.isdigit() and int(n) not in sparing]
+        return [pid for pid in _all_pids() if pid not in sparing]
     found = [os.getpid()]
     for pid in found:
         found += [child for child in _children(pid) if child not in sparing]
@@ -50,14 +57,33 @@ def possible_descendants(sparing: Collection[int] = ()) -> list[int]:
 
 def descendants(sparing: Collection[int] = ()) -> list[Process]:
     """Return our descendants, parents first, without `sparing` and the processes below those."""
-    children = defaultdict(list)
-    for pid in possible_descendants(sparing):
-        if process := _inspect(pid):
-            children[process.parent].append(process)
-    found = children.pop(os.getpid(), [])
-    for process in found:
-        found += children.pop(process.pid, [])
-    return found
+    return _below(os.getpid(), possible_descendants(sparing))
+
+
+def stopped_below(pid: int) -> list[str]:
+    """Return the names of the descendants of `pid` that a signal has stopped.
+
+    In a huge tree only the processes nearest to `pid` are inspected. If /proc cannot be read, as
+    when descriptors have run out, the list is empty.
+    """
+    try:
+        if _LISTS_CHILDREN:
+            processes: Iterable[Process] = _nearest_below(pid)
+        else:
+            # Pids are given out in rising order until they wrap, so descendants come after `pid`.
+            pids = sorted(_all_pids(), key=lambda other: (other < pid, other))
+            processes = _below(pid, pids[:_MAX_INSPECTED])
+        return printable_names(process for process in processes if process.stopped)
+    except OSError:
+        return []
+
+
+def printable_names(processes: Iterable[Process]) -> list[str]:
+    """Return the first processes' names, with `?` for each character that is not printable."""
+    return [
+        "".join(char if char.isprintable() else "?" for char in process.name)
+        for process in islice(processes, _MAX_NAMES)
+    ]
 
 
 def kill_all(processes: list[Process]) -> None:
@@ -86,14 +112,55 @@ def reap() -> tuple[dict[int, int], bool]:
     return statuses, True
 
 
-def _children(pid: int) -> list[int]:
-    found: list[int] = []
-    with suppress(*_GONE_OR_HIDDEN):
-        for task in os.listdir(f"/proc/{pid}/task"):
-            path = f"/proc/{pid}/task/{task}/children"
-            with suppress(*_GONE_OR_HIDDEN), open(path, "rb", buffering=0) as file:
-                found += map(int, file.readall().split())
+def _all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def _below(root: int, candidates: Iterable[int]) -> list[Process]:
+    """Return those of the candidates that descend from `root`, parents first."""
+    children = defaultdict(list)
+    for pid in candidates:
+        if process := _inspect(pid):
+            children[process.parent].append(process)
+    found = children.pop(root, [])
+    for process in found:
+        found += children.pop(process.pid, [])
     return found
+
+
+def _nearest_below(root: int) -> Iterator[Process]:
+    """Yield descendants breadth first, until `_MAX_INSPECTED` threads have been looked at."""
+    budget = _MAX_INSPECTED
+    pids = _children(root, budget)
+    for pid in pids:
+        process = _inspect(pid)
+        if process:
+            yield process
+            single = process.threads == 1
+            pids += _children_of_thread(pid, pid) if single else _children(pid, budget // 2)
+        budget -= max(1, min(process.threads, budget // 2)) if process else 1
+        if budget <= 0:
+            return
+
+
+def _children(pid: int, max_threads: int | None = None) -> list[int]:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")[:max_threads]
+    except _GONE_OR_HIDDEN:
+        return []
+    return [child for thread in threads for child in _children_of_thread(pid, int(thread))]
+
+
+def _children_of_thread(pid: int, thread: int) -> list[int]:
+    listed = b""
+    with suppress(*_GONE_OR_HIDDEN):
+        descriptor = os.open(f"/proc/{pid}/task/{thread}/children", os.O_RDONLY)
+        try:
+            while more := os.read(descriptor, 4096):
+                listed += more
+        finally:
+            os.close(descriptor)
+    return [int(child) for child in listed.split()]
 
 
 def _inspect(pid: int) -> Process | None:
@@ -111,5 +178,7 @@ def _inspect(pid: int) -> Process | None:
     fields = tail.split()
     if len(fields) < 32:
         return None
-    parent, group, started, caught = (int(fields[index]) for index in (1, 2, 19, 31))
-    return Process(pid, name, fields[0] not in b"ZX", parent, group, started, caught)
+    parent, group, threads, started, caught = (int(fields[index]) for index in (1, 2, 17, 19, 31))
+    # A process whose main thread has exited shows as a zombie while its other threads run on.
+    alive = fields[0] not in b"ZX" or threads > 1
+    return Process(pid, name, alive, fields[0] == b"T", parent, group, threads, started, caught)
