@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.output.log.format import Extent
+from ptyrpc.output.log.timeline import Size, SizeHistory, load_sizes
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.summary import Summary, summarize
@@ -85,6 +86,7 @@ class Session:
         self._phase = Phase.STARTING
         self._state = State(record.rows, record.columns)
         self._extent = Extent()
+        self._sizes: SizeHistory | None = None
         self._line = InputLine()
         self._last_output_at = 0.0
         self._keeper: KeeperClient | None = None
@@ -168,8 +170,26 @@ class Session:
     def _view(self, *, final: bool) -> LogView:
         record = self.record
         return LogView(
-            self.directory, record.segment_bytes, self._extent, pipes=record.pipes, final=final
+            self.directory,
+            record.segment_bytes,
+            self._extent,
+            pipes=record.pipes,
+            final=final,
+            sizes=None if record.pipes else self._size_history(),
         )
+
+    def _size_history(self) -> SizeHistory:
+        """Return the terminal's sizes, of which the last is the one in the session's state.
+
+        The timeline is read once, and the keeper's reports then keep the history up to date. If the
+        keeper is too old to write a timeline, earlier output gets the first size that is known.
+        """
+        state = self._state
+        current = Size(self._extent.total_bytes, state.rows, state.columns)
+        if self._sizes is None:
+            self._sizes = SizeHistory(load_sizes(self.directory) or [current._replace(position=0)])
+        self._sizes.add(current)
+        return self._sizes
 
     # Requests to the keeper
 
@@ -291,8 +311,16 @@ class Session:
                 self._enter(Phase.EXITING)
                 self._on_exit(report.state)
             else:
-                self._state = report.state
+                self._set_state(report.state)
         self.changed.notify()
+
+    def _set_state(self, state: State) -> None:
+        if (state.rows, state.columns) != (self._state.rows, self._state.columns):
+            # A keeper reports all earlier output before its new state. During a shortage of
+            # descriptors the timeline is read later, and has this size by then.
+            with suppress(OSError):
+                self._size_history().add(Size(self._extent.total_bytes, state.rows, state.columns))
+        self._state = state
 
     def _load_exit(self) -> None:
         try:

@@ -22,6 +22,7 @@ from ptyrpc.output.log.format import (
     data_path,
     index_path,
 )
+from ptyrpc.output.log.timeline import Size, SizeHistory
 
 _MARKS_PER_READ = 64
 
@@ -32,9 +33,17 @@ class Dropped(Exception):
 
 class LogView:
     def __init__(
-        self, directory: str, segment_bytes: int, extent: Extent, *, pipes: bool, final: bool
+        self,
+        directory: str,
+        segment_bytes: int,
+        extent: Extent,
+        *,
+        pipes: bool,
+        final: bool,
+        sizes: SizeHistory | None = None,
     ) -> None:
         """`final` says that the session has ended, so its last line will never grow."""
+        self._sizes = sizes
         self._directory = directory
         self._segment_bytes = segment_bytes
         self._pipes = pipes
@@ -66,6 +75,14 @@ class LogView:
             change = next((mark for mark in later if mark.stream != first.stream), later[-1])
             end = min(end, change.position)
         return self.read(start, end), first.stream
+
+    def size_at(self, position: int) -> Size | None:
+        """Return the terminal's size for the byte at `position`. Pipes have none."""
+        return self._sizes.at(position) if self._sizes else None
+
+    def resizes(self, start: int, end: int) -> list[Size]:
+        """Return the sizes that came into force after position `start` and before `end`."""
+        return self._sizes.between(start, end) if self._sizes else []
 
     def locate(self, position: int) -> tuple[int, bool]:
         """Return the offset of the line that holds `position`, and whether that is mid-line."""

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from ptyrpc.limits import DEFAULT_COLUMNS, DEFAULT_ROWS
 from ptyrpc.output.log.format import (
     MARK,
     MARK_SPACING,
@@ -13,12 +14,19 @@ from ptyrpc.output.log.format import (
     data_path,
     index_path,
 )
+from ptyrpc.output.log.timeline import Size, TimelineWriter
 
 _SHORT_LINE_BYTES = 24
 
 
 class LogWriter:
-    def __init__(self, directory: str, segment_bytes: int) -> None:
+    def __init__(
+        self,
+        directory: str,
+        segment_bytes: int,
+        size: tuple[int, int] = (DEFAULT_ROWS, DEFAULT_COLUMNS),
+    ) -> None:
+        """`size` is the rows and columns that the terminal starts with."""
         self._directory = directory
         self._segment_bytes = segment_bytes
         self._first = self._size = self._lines = 0
@@ -27,6 +35,7 @@ class LogWriter:
         self._marked = self._segment = -1
         self._marks = 0
         self._data = self._index = -1
+        self._timeline = TimelineWriter(directory, *size)
 
     @property
     def extent(self) -> Extent:
@@ -38,7 +47,13 @@ class LogWriter:
         with suppress(OSError):
             while done < len(data):
                 done += self._append_piece(data, done, stream)
+        if done and self._timeline.behind:
+            self._timeline.rewrite()
         return done
+
+    def record_resize(self, rows: int, columns: int) -> None:
+        """Record that the output from here on is written to a terminal of this size."""
+        self._timeline.add(Size(self._size, rows, columns))
 
     def close(self) -> None:
         for descriptor in (self._data, self._index):
