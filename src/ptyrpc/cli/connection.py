@@ -25,6 +25,16 @@ _FIRST_CONTACT_SECONDS = 2.0
 _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
 
 
+def configure_grpc() -> None:
+    """Set the variables that gRPC reads when it is imported. Call this before importing the SDK.
+
+    Without them gRPC would log to stderr, and its fork handlers would interfere with starting a
+    local server.
+    """
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+
 @dataclass(frozen=True)
 class Target:
     """The server and owner that a command's connection options select.
@@ -68,13 +78,10 @@ class Target:
 
         Errors from the SDK and from I/O become a `CommandError`. A broken pipe exits silently.
         """
-        # gRPC reads these variables when it is imported. Without them it would log to stderr, and
-        # its fork handlers would interfere with starting a local server.
-        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        configure_grpc()
         from ptyrpc.cli import local_server
         from ptyrpc.client import Client, ConfigError, PtyrpcError
-        from ptyrpc.client.workdir import CurrentDirectoryError
+        from ptyrpc.client.caller import CurrentDirectoryError
 
         try:
             # Making a client checks the settings, so that bad ones fail before a server is started.

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ptyrpc.cli.connection import Target, configure_grpc
 from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.config.units import parse_seconds
 from ptyrpc.text import quoted, visible
 
 if TYPE_CHECKING:
     from ptyrpc.client import Until
+    from ptyrpc.client.caller import Inherit
 
 
 def span_option(help_text: str, *names: str, panel: str | None = None) -> Any:
@@ -35,8 +37,6 @@ def _connection_option(name: str, help_text: str) -> Any:
 
 def complete_session(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     """Return shell completions for a session id, as (id, title) pairs. It starts no server."""
-    from ptyrpc.cli.connection import Target
-
     given = ctx.params.get
     target = Target(given("address"), given("owner"), given("node"), may_start=False)
     try:
@@ -69,6 +69,12 @@ Workdir = Annotated[
 Env = Annotated[
     list[str] | None,
     typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="NAME alone passes yours on."),
+]
+InheritEnv = Annotated[
+    bool, typer.Option("--inherit-env", help="Pass on all your variables, secrets included.")
+]
+CleanEnv = Annotated[
+    bool, typer.Option("--clean-env", help="Pass on none of your variables, not even PATH.")
 ]
 Labels = Annotated[list[str] | None, typer.Option("--label", "-l", metavar="NAME=VALUE")]
 Title = Annotated[str, typer.Option(help="A short name. Default: the command line.")]
@@ -135,3 +141,13 @@ def env_from(entries: Iterable[str] | None) -> dict[str, str]:
             raise CommandError(f"--env {quoted(name)} has no value and is not set here", 2)
         env[name] = value if equals else os.environ[name]
     return env
+
+
+def inherit_from(inherit_env: bool, clean_env: bool) -> "Inherit":
+    """Return what `--inherit-env` and `--clean-env` ask for."""
+    if inherit_env and clean_env:
+        raise CommandError("give --inherit-env or --clean-env, not both", 2)
+    configure_grpc()
+    from ptyrpc.client.caller import Inherit
+
+    return Inherit.ALL if inherit_env else Inherit.NONE if clean_env else Inherit.DEFAULT

@@ -23,7 +23,7 @@ from ptyrpc.client.errors import (
 from ptyrpc.client.requests import Until
 from ptyrpc.errors import Reason as ErrorReason
 from ptyrpc.v1.permission_service_pb2 import Approval, Ask, Decision
-from ptyrpc.v1.pty_service_pb2 import ExitEvent, Outcome
+from ptyrpc.v1.pty_service_pb2 import ExitEvent, HeldCall, Outcome
 from ptyrpc.v1.session_pb2 import Cause, Mode, Session, Status, Stream
 from ptyrpc.v1.wait_pb2 import Reason, WaitResult
 
@@ -39,6 +39,7 @@ __all__ = [
     "ErrorReason",
     "ExitEvent",
     "FailedPreconditionError",
+    "HeldCall",
     "InvalidArgumentError",
     "Mode",
     "NotFoundError",

@@ -22,8 +22,7 @@ def _unary(
 
     @wraps(call, assigned=("__name__", "__doc__"))
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = await _AsyncStepRunner(self, call(self, *args, **kwargs)).advance()
-        return result
+        return await self._run(call(self, *args, **kwargs))
 
     return method
 
@@ -79,7 +78,7 @@ class AsyncClient(BaseClient):
         """Send any outstanding acknowledgements, and disconnect. Sessions keep running."""
         try:
             await asyncio.gather(*self._background_tasks)
-            await _AsyncStepRunner(self, steps.flush_acknowledgements(self)).advance()
+            await self._run(steps.flush_acknowledgements(self))
         finally:
             self._closed = True
             if self._channel:
@@ -94,6 +93,10 @@ class AsyncClient(BaseClient):
     @cached_property
     def _background_tasks(self) -> set[asyncio.Task[None]]:
         return set()
+
+    async def _run(self, call: steps.Steps[T]) -> T:
+        result: T = await _AsyncStepRunner(self, call).advance()
+        return result
 
     def _method(self, name: str) -> Any:
         """Return the stub method with this gRPC name. The first use opens the channel."""

@@ -22,7 +22,7 @@ def _unary(
 
     @wraps(call, assigned=("__name__", "__doc__"))
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _BlockingStepRunner(self, call(self, *args, **kwargs)).advance()  # type: ignore[no-any-return]
+        return self._run(call(self, *args, **kwargs))
 
     return method
 
@@ -74,7 +74,7 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Close the connection, which fails any call in progress. Sessions keep running."""
-        _BlockingStepRunner(self, steps.flush_acknowledgements(self)).advance()
+        self._run(steps.flush_acknowledgements(self))
         with self._lock:
             self._closed = True
         if self._channel:
@@ -85,6 +85,10 @@ class Client(BaseClient):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _run(self, call: steps.Steps[T]) -> T:
+        result: T = _BlockingStepRunner(self, call).advance()
+        return result
 
     def _method(self, name: str) -> Any:
         """Return the stub method with this gRPC name. The first use opens the channel."""

@@ -6,6 +6,8 @@ public API. Control characters are escaped, so printing the text cannot affect a
 
 import re
 import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from ptyrpc.client import Ask, Cause, Reason, Session, Status, WaitResult
 from ptyrpc.text import visible
@@ -79,6 +81,44 @@ def text_of(result: WaitResult) -> str:
     if result.dropped_bytes:
         lines.insert(0, f"[{counted(result.dropped_bytes, 'byte')} no longer kept]")
     return "\n".join(lines)
+
+
+def leftovers_of(session: Session) -> str:
+    """Name the processes that outlived a session's command and were ended, or return ""."""
+    if not (names := session.exit.leftovers):
+        return ""
+    were, them = ("was", "it") if len(names) == 1 else ("were", "each")
+    ended = f"{_process_names(names)} outlived the command and {were} ended with the session"
+    if session.exit.cause != Cause.CAUSE_FINISHED:
+        return ended
+    return f"{ended}; to keep {them} running, run {them} in the foreground of a session of its own"
+
+
+def evicted_of(ids: Sequence[str]) -> str:
+    """Name the ended sessions that a Spawn removed to make room, or return ""."""
+    if not ids:
+        return ""
+    removed = "session and its output were" if len(ids) == 1 else "sessions and their output were"
+    return f"to make room, {len(ids)} ended {removed} removed: {visible(', '.join(ids))}"
+
+
+def stopped_of(result: WaitResult) -> str:
+    """Name the processes that a signal has stopped, or return ""."""
+    if not (names := result.stopped):
+        return ""
+    return (
+        f"{_process_names(names)} {'is' if len(names) == 1 else 'are'} stopped by a signal, as "
+        "happens after Ctrl-Z or when a background process uses the terminal, and will not go on "
+        "until continued"
+    )
+
+
+def _process_names(names: Iterable[str]) -> str:
+    """Return a list such as "node, sleep (3 processes)"."""
+    return ", ".join(
+        visible(name) + (f" ({count} processes)" if count > 1 else "")
+        for name, count in Counter(names).items()
+    )
 
 
 def describe_ask(ask: Ask) -> list[str]:

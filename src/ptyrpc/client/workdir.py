@@ -1,23 +1,9 @@
-"""How the command line and the MCP server choose the directory that a command starts in."""
+"""The workdir for the MCP server's spawns, until that server uses `caller` itself."""
 
-import os
+from ptyrpc.client.caller import Caller, CurrentDirectoryError
 
-from ptyrpc.addresses import unix_path
-
-
-class CurrentDirectoryError(Exception):
-    """This process's current directory no longer exists, so a relative path has no meaning."""
+__all__ = ["CurrentDirectoryError", "resolve_workdir"]
 
 
 def resolve_workdir(address: str, given: str) -> str:
-    """Return the workdir to send to the server at `address`.
-
-    A server on a Unix socket shares this process's file system but not its current directory, so an
-    empty or relative path is made absolute. Any other server gets the path as it was given.
-    """
-    if not unix_path(address) or os.path.isabs(given):
-        return given
-    try:
-        return os.path.join(os.getcwd(), given)
-    except OSError:
-        raise CurrentDirectoryError("the current directory is gone; change to another") from None
+    return str(Caller(address).spawn_arguments((), given)["workdir"])
