@@ -56,7 +56,7 @@ def session_named(api, session_id):
 async def test_an_agents_work(connect, api, tmp_path):
     async with connect() as agent:
         tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
-        names = ("spawn", "write", "read", "list", "kill", "wait", "screen")
+        names = ("spawn", "write", "read", "list", "kill", "wait", "watch", "screen")
         assert tools.keys() == {f"pty_{name}" for name in names}
         assert "sleep" in tools["pty_wait"].description
         pattern = tools["pty_spawn"].input_schema["properties"]["pattern"]

@@ -1,77 +1,118 @@
-"""Delivering exit notices to an agent as part of its tool results."""
+"""What one agent has been told, and the news that it has yet to be told.
+
+News is anything that happens between tool calls: a session's end, a watch's match, or the outcome
+of a call that was held for approval.
+
+A host throws away the result of a call that it has cancelled, and its cancellation can cross that
+result on the way. So a delivery is provisional for a moment. If it is cancelled in that time, its
+output counts as unseen and its news is pending again. Otherwise it is settled for good.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import wraps
-from typing import ParamSpec
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Literal
 
-from mcp.server.mcpserver.exceptions import ToolError
+from ptyrpc import limits
+from ptyrpc.mcp.replies import Reply, Seen
 
-from ptyrpc.client import AsyncClient, ExitEvent, PtyrpcError, Session, UnavailableError
-from ptyrpc.mcp import result_text
+# Some hosts also cancel calls whose results they used long before, so this must stay short.
+_PROVISIONAL_SECONDS = 1.0
 
-P = ParamSpec("P")
 
-_NOTICES_PER_RESULT = 3
-_RETRY_SECONDS = 1.0
-_ACKNOWLEDGE_SECONDS = 2.0
+@dataclass(frozen=True, eq=False)
+class News:
+    session_id: str
+    reply: Reply
+    kind: Literal["exit", "match", "outcome"]
+
+    @property
+    def is_exit(self) -> bool:
+        """Whether it is an exit notice, which is not needed if anything else tells of that exit."""
+        return self.kind == "exit"
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    replies: list[Reply]
+    timer: asyncio.TimerHandle
 
 
 class Inbox:
-    """Holds exit notices until a tool result can carry them, and reports each exit only once."""
+    def __init__(self, on_news: Callable[[], None], on_exit_told: Callable[[str], None]) -> None:
+        """`on_exit_told` gets a session's id once the agent is sure to know of its end."""
+        self._on_news = on_news
+        self._on_exit_told = on_exit_told
+        self._news: list[News] = []
+        self._settled: dict[str, Seen] = {}
+        self._provisional: dict[Hashable, _Delivery] = {}
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
-        self._waiting: dict[str, ExitEvent] = {}
-        self._reported: set[str] = set()
-        self._unacknowledged: set[str] = set()
+    def seen(self, session_id: str) -> Seen:
+        shown = (reply.shows.get(session_id, Seen()) for reply in self._provisional_replies())
+        return reduce(or_, shown, self._settled.get(session_id, Seen()))
 
-    async def collect(self) -> None:
-        """Receive the owner's exit notices until cancelled, retrying after any failure."""
-        while True:
-            with suppress(PtyrpcError):
-                async for notice in self._client.notices():
-                    if notice.session.id not in self._reported:
-                        self._waiting[notice.session.id] = notice
-            await asyncio.sleep(_RETRY_SECONDS)
+    def add(self, news: News) -> None:
+        """Keep news for later. A repeated exit notice is ignored."""
+        if news.is_exit and (
+            self._settled.get(news.session_id, Seen()).exit
+            or any(old.is_exit and old.session_id == news.session_id for old in self._news)
+        ):
+            return
+        self._news.append(news)
+        del self._news[: -limits.KEPT_PER_PRINCIPAL]
+        self._on_news()
 
-    def mark_reported(self, *sessions: Session) -> None:
-        """Record that a result shows these sessions, so those that have ended need no notice."""
-        for session in sessions:
-            if session.HasField("exit") and session.id not in self._reported:
-                self._reported.add(session.id)
-                self._unacknowledged.add(session.id)
-                self._waiting.pop(session.id, None)
+    def pending(self, beside: Reply | None = None) -> list[News]:
+        """Return the undelivered news, oldest first, without what `beside` already tells."""
+        told = [*self._provisional_replies(), *filter(None, [beside])]
+        waiting = [news for news in self._news if news.reply not in told]
+        ended = set(_exits_in([*told, *(news.reply for news in waiting if not news.is_exit)]))
+        return [news for news in waiting if not (news.is_exit and news.session_id in ended)]
 
-    def wrap_tool(self, tool: Callable[P, Awaitable[str]]) -> Callable[P, Awaitable[str]]:
-        """Return a version of `tool` that appends waiting notices to its results and its errors."""
+    def deliver(self, request_id: Hashable, replies: list[Reply]) -> None:
+        """Record that `replies` are being sent to the host, as the answer to its request."""
+        self._settle(request_id)  # A host may use an id again once it has had the answer.
+        timer = asyncio.get_running_loop().call_later(
+            _PROVISIONAL_SECONDS, self._settle, request_id
+        )
+        self._provisional[request_id] = _Delivery(replies, timer)
 
-        @wraps(tool)
-        async def with_notices(*args: P.args, **kwargs: P.kwargs) -> str:
-            try:
-                text = await tool(*args, **kwargs)
-            except UnavailableError as error:
-                raise ToolError(result_text.refusal(error)) from None
-            except PtyrpcError as error:
-                raise ToolError(await self._append_notices(result_text.refusal(error))) from None
-            return await self._append_notices(text)
+    def cancel(self, request_id: Hashable) -> None:
+        """Take back the answer to a request, if that answer is still provisional."""
+        if delivery := self._provisional.pop(request_id, None):
+            delivery.timer.cancel()
+            self._on_news()
 
-        return with_notices
+    def settle_all(self) -> None:
+        for request_id in list(self._provisional):
+            self._settle(request_id)
 
-    async def _append_notices(self, text: str) -> str:
-        notices = list(self._waiting.values())[:_NOTICES_PER_RESULT]
-        self.mark_reported(*(notice.session for notice in notices))
-        ids = set(self._unacknowledged)
-        try:
-            with suppress(PtyrpcError, TimeoutError):
-                async with asyncio.timeout(_ACKNOWLEDGE_SECONDS):
-                    await self._client.acknowledge(*ids)
-                self._unacknowledged -= ids
-        # The agent will never get this result, so keep its notices for the next one.
-        except asyncio.CancelledError:
-            for notice in notices:
-                self._reported.discard(notice.session.id)
-                self._waiting[notice.session.id] = notice
-            raise
-        return "\n\n".join([text, *map(result_text.notice, notices)])
+    def _settle(self, request_id: Hashable) -> None:
+        if not (delivery := self._provisional.pop(request_id, None)):
+            return
+        delivery.timer.cancel()
+        for reply in delivery.replies:
+            for session_id, shown in reply.shows.items():
+                before = self._settled.pop(session_id, Seen())
+                self._settled[session_id] = before | shown
+                if shown.exit and not before.exit:
+                    self._on_exit_told(session_id)
+        while len(self._settled) > limits.KEPT_PER_PRINCIPAL:
+            del self._settled[next(iter(self._settled))]
+        ended = set(_exits_in(delivery.replies))
+        self._news = [
+            news
+            for news in self._news
+            if not (news.reply in delivery.replies or (news.is_exit and news.session_id in ended))
+        ]
+
+    def _provisional_replies(self) -> Iterator[Reply]:
+        for delivery in self._provisional.values():
+            yield from delivery.replies
+
+
+def _exits_in(replies: Iterable[Reply]) -> Iterator[str]:
+    for reply in replies:
+        yield from (session_id for session_id, shown in reply.shows.items() if shown.exit)

@@ -1,33 +1,40 @@
-"""The text of tool results. Each is short, has a size limit, and ends with what to do next."""
+"""The text of tool results. Each is short and has a size limit, and no hint is given twice."""
 
-from ptyrpc.client import Cause, ErrorReason, ExitEvent, PtyrpcError, Reason, Session, WaitResult
+from collections.abc import Callable, Iterable, Sequence
+
+from ptyrpc.client import Cause, ErrorReason, PtyrpcError, Reason, Session, WaitResult
 from ptyrpc.client.descriptions import (
     counted,
     escape_controls,
+    leftovers_of,
     runtime_of,
     state_of,
+    stopped_of,
     text_of,
     wait_reason_of,
 )
-from ptyrpc.limits import KIB
-from ptyrpc.text import head_bytes, tail_bytes, visible
+from ptyrpc.client.long_lines import Excerpt
+from ptyrpc.mcp import arguments
+from ptyrpc.mcp.replies import Reply, Seen, exits_of
+from ptyrpc.text import head_bytes, visible
 from ptyrpc.v1.pty_service_pb2 import GetScreenResponse, ReadResponse
 
-TEXT_BYTES = 8 * KIB
-LISTED_SESSIONS = 50
-_PAGE_BYTES = 16 * KIB
-_NOTICE_TAIL_BYTES, _NOTICE_TAIL_LINES = KIB, 10
+_LISTED_SESSIONS = 50
 _TITLE_CHARACTERS = 100
+_MATCH_CHARACTERS = 200
 
 _SEARCH = 'search the output with pty_read, such as pattern="error|fail", ignore_case=true'
-_WAIT_ADVICE = {
+_WAIT_HINTS = {
     Reason.REASON_MATCH: "It is still running. pty_wait goes on from here.",
-    Reason.REASON_INPUT_WANTED: "Answer with pty_write. If it is only listening for keys while it "
-    "works, use pty_wait with a pattern.",
+    Reason.REASON_INPUT_WANTED: "Answer with pty_write, or pty_wait for a pattern if it is busy.",
     Reason.REASON_IDLE: "Silence is not success: pty_wait with a pattern, or check pty_screen.",
-    Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: a later result will report its "
-    "end. Do not sleep or poll.",
+    Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: you will be told when it ends. "
+    "Do not sleep or poll.",
 }
+_PASSWORD_HINT = "Ask the user; never guess a password."
+_FULL_SCREEN_HINT = "This is its whole screen. Press keys with pty_write."
+_OMITTED_HINT = "pty_read with that offset has the omitted lines."
+_COLUMN_HINT = "To read on along a line that was cut, give column."
 _ERROR_ADVICE: dict[str, str] = {
     ErrorReason.OWNER_QUOTA: "pty_list shows your sessions, and pty_kill ends one.",
     ErrorReason.SESSION_NOT_FOUND: "pty_list shows your sessions.",
@@ -36,42 +43,54 @@ _ERROR_ADVICE: dict[str, str] = {
 }
 
 
-def wait_result(result: WaitResult) -> str:
-    """Describe why a wait ended, the output that it saw, and what the agent should do next."""
-    session = result.session
+def wait_result(result: WaitResult, seen: Seen) -> Reply:
+    """Describe why a wait ended and the output that it saw. Hints in `seen` are left out."""
+    session, ended = result.session, result.session.HasField("exit")
     heading = f"{session.id}: {wait_reason_of(result)}"
+    if result.alternate and not ended:
+        heading += ", in a full-screen program"
     if result.reason == Reason.REASON_MATCH:
-        heading += f": {escape_controls(result.line[:200])}"
+        heading += f": {escape_controls(result.line[:_MATCH_CHARACTERS])}"
+    if result.stopped:
+        heading += f"\nStopped: {visible(', '.join(result.stopped))}"
+    if ended and result.reason != Reason.REASON_EXIT:
+        heading += f"\nSince then: {state_of(session)}"
+    hints = [hint for hint in _hints(result, seen) if hint and hint not in seen.hints]
+    text = joined(heading, fenced(text_of(result)) or "(no new output)", " ".join(hints))
+    return Reply(text, {session.id: Seen(result.position, ended, frozenset(hints))})
+
+
+def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
+    session = result.session
     if session.HasField("exit"):
-        if result.reason != Reason.REASON_EXIT:
-            heading += f"\nSince then: {state_of(session)}"
-        advice = _exit_advice(session)
+        yield "" if seen.exit else exit_advice(session)
         if result.position < session.total_bytes:
-            advice += " pty_wait has the rest of its output."
+            yield "pty_wait has the rest of its output."
     elif result.secret:
-        advice = "Ask the user; never guess a password."
+        yield _PASSWORD_HINT
+    elif result.alternate:
+        yield _FULL_SCREEN_HINT
     else:
-        advice = _WAIT_ADVICE.get(result.reason, "")
-    if result.omitted_lines:
-        advice += f" pty_read with offset={result.omitted_offset} has the omitted lines."
-    return f"{heading}\n{fenced(text_of(result)) or '(no new output)'}\n{advice}".strip()
+        yield _WAIT_HINTS.get(result.reason, "")
+    yield note(stopped_of(result))
+    if result.omitted_lines and not result.alternate:
+        yield _OMITTED_HINT
 
 
-def page(read: ReadResponse, searched: bool, tail: bool) -> str:
-    """Format a Read response as numbered lines, keeping as many as fit in one result."""
-    lines = [
-        f"{line.number}| {escape_controls(line.text)}{' [line cut]' if line.truncated else ''}"
-        for line in read.lines
-    ]
-    count, room = 0, _PAGE_BYTES
+def page(
+    call: arguments.Read, read: ReadResponse, excerpts: Sequence[Excerpt], seen: Seen
+) -> Reply:
+    """Format the excerpts of a page as numbered lines, keeping as many as fit in the budget."""
+    lines = [f"{excerpt.number}| {excerpt.marked()}" for excerpt in excerpts]
+    count, budget, tail = 0, call.max_text_bytes, call.tail
     for line in reversed(lines) if tail else lines:
-        if (room := room - len(line.encode()) - 1) < 0 and count:
+        if (budget := budget - len(line.encode()) - 1) < 0 and count:
             break
         count += 1
     session = read.session
     parts = [f"{session.id}: {state_of(session)}, {counted(read.total_lines, 'line')} in all"]
     shown = lines[len(lines) - count :] if tail else lines[:count]
-    parts.append(fenced("\n".join(shown)) or ("(no match)" if searched else "(no lines)"))
+    parts.append(fenced("\n".join(shown)) or ("(no match)" if call.pattern else "(no lines)"))
     if read.first_offset:
         parts.append(f"Lines before offset {read.first_offset} are no longer kept.")
     if count < len(lines) and tail:
@@ -80,19 +99,32 @@ def page(read: ReadResponse, searched: bool, tail: bool) -> str:
         parts.append(f"There is more: go on with offset={read.lines[count].number - 1}.")
     elif read.has_more and not tail:
         parts.append(f"There is more: go on with offset={read.next_offset}.")
-    return "\n".join(parts)
+    hints = frozenset([_COLUMN_HINT] if any(each.truncated for each in excerpts) else [])
+    text = joined(*parts, *(hints - seen.hints), untold_leftovers(session, seen))
+    return Reply(text, {session.id: Seen(exit=session.HasField("exit"), hints=hints)})
 
 
-def screen(session_id: str, shown: GetScreenResponse) -> str:
+def screen(session_id: str, shown: GetScreenResponse, budget: int) -> str:
     """Format a screen with its size and cursor position, cut to fit in one result."""
     text = escape_controls("\n".join(shown.lines))
-    kept = head_bytes(text, _PAGE_BYTES)
-    return (
+    kept = head_bytes(text, budget)
+    return joined(
         f"{session_id}: {shown.size.rows} rows by {shown.size.columns} columns, cursor at row "
-        f"{shown.cursor.row + 1}, column {shown.cursor.column + 1}\n"
-        + (fenced(kept) or "(blank)")
-        + ("\nThe rest of the screen does not fit in one result." if kept != text else "")
+        f"{shown.cursor.row + 1}, column {shown.cursor.column + 1}",
+        fenced(kept) or "(blank)",
+        "The rest of the screen does not fit in max_text_bytes." if kept != text else "",
     )
+
+
+def listing(sessions: Sequence[Session], seen: Callable[[str], Seen]) -> Reply:
+    """List the newest sessions, running ones last."""
+    shown = sorted(sessions, key=lambda session: not session.HasField("exit"))[-_LISTED_SESSIONS:]
+    hidden = len(sessions) - len(shown)
+    text = joined(
+        f"({counted(hidden, 'older session')} left out)" if hidden else "",
+        *(joined(summary(each), untold_leftovers(each, seen(each.id))) for each in shown),
+    )
+    return Reply(text or "You have no sessions; pty_spawn starts one.", exits_of(shown))
 
 
 def summary(session: Session) -> str:
@@ -103,14 +135,29 @@ def summary(session: Session) -> str:
     return f"{session.id} ({title}): {state_of(session)}, {runtime_of(session)}, {lines}"
 
 
-def notice(end: ExitEvent) -> str:
-    """Format an exit notice with the session's last lines of output."""
-    tail = "\n".join(filter(None, [end.tail.rstrip(), end.stderr_tail.rstrip()]))
-    tail = tail_bytes(
-        escape_controls("\n".join(tail.split("\n")[-_NOTICE_TAIL_LINES:])), _NOTICE_TAIL_BYTES
+def untold_leftovers(session: Session, seen: Seen) -> str:
+    """Name the processes that were ended with a session, unless its end has been told already."""
+    return "" if seen.exit else note(leftovers_of(session))
+
+
+def exit_advice(session: Session) -> str:
+    if session.exit.cause == Cause.CAUSE_KILL:
+        advice = "pty_read still has its output."
+    elif session.exit.cause != Cause.CAUSE_FINISHED:
+        advice = f"It did not finish. To see how far it got, {_SEARCH}."
+    elif session.exit.code:
+        advice = f"It failed. To find the cause, {_SEARCH}."
+    else:
+        advice = "It has finished."
+    return joined(advice, note(leftovers_of(session)))
+
+
+def held(session_id: str, description: str) -> str:
+    return (
+        f"{session_id}: held for approval\n{note(description)}\nAsk the user to answer it. Do not "
+        "approve it yourself, and do not repeat the call: it goes on once it is approved, and you "
+        "will be told. pty_wait with this id waits for that, and pty_kill withdraws it."
     )
-    parts = [f"Exit notice: {summary(end.session)}", fenced(tail), _exit_advice(end.session)]
-    return "\n".join(filter(None, parts))
 
 
 def refusal(error: PtyrpcError) -> str:
@@ -125,9 +172,11 @@ def fenced(output: str) -> str:
     return "<output>\n{}\n</output>".format(output.rstrip("\n").replace("</output", "<\\/output"))
 
 
-def _exit_advice(session: Session) -> str:
-    if session.exit.cause == Cause.CAUSE_KILL:
-        return "pty_read still has its output."
-    if session.exit.cause != Cause.CAUSE_FINISHED:
-        return f"It did not finish. To see how far it got, {_SEARCH}."
-    return f"It failed. To find the cause, {_SEARCH}." if session.exit.code else "It has finished."
+def note(description: str) -> str:
+    """Make a sentence of a description that is shared with the command line. "" stays empty."""
+    return f"Note: {description}." if description else ""
+
+
+def joined(*parts: str) -> str:
+    """Put each part that is not empty on a line of its own."""
+    return "\n".join(filter(None, parts))

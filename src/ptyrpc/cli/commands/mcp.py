@@ -1,20 +1,28 @@
 """`ptyrpc mcp` runs the Model Context Protocol server in `ptyrpc.mcp`."""
 
 import secrets
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
-from ptyrpc.cli.diagnostics import print_diagnostic
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.cli.extra_check import require_extra
 
 if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
 
+T = TypeVar("T")
+
 
 def mcp(
+    workdir: opt.Workdir = "",
+    env: opt.Env = None,
+    inherit_env: opt.InheritEnv = False,
+    clean_env: opt.CleanEnv = False,
     address: opt.Address = None,
     owner: Annotated[
         str | None,
@@ -24,11 +32,31 @@ def mcp(
 ) -> None:
     """Serve the Model Context Protocol on stdio, so that an agent can use sessions as tools."""
     require_extra("mcp", command="mcp", extra="mcp")
+    variables, inherit = opt.env_from(env), opt.inherit_from(inherit_env, clean_env)
 
     async def serve(client: "AsyncClient") -> None:
+        from ptyrpc.addresses import unix_path
+        from ptyrpc.cli.local_server import ensure, find
+        from ptyrpc.client.caller import Caller
+        from ptyrpc.mcp.backend import Backend, LocalServer
         from ptyrpc.mcp.server import serve_stdio
 
-        await serve_stdio(client, close_owner=not owner, warn=print_diagnostic)
+        if workdir and unix_path(client.address) and not Path(workdir).is_dir():
+            raise CommandError(f"--workdir: {workdir} is not a directory", 2)
+        local = None if address else LocalServer(_for_mcp(find), _for_mcp(ensure))
+        backend = Backend(Caller(client.address, inherit, workdir), node, local, variables)
+        await serve_stdio(backend, client.owner, temporary=not owner, warn=print_diagnostic)
 
-    target = Target(address, owner or f"mcp-{secrets.token_hex(6)}", node)
-    target.run(serve, auto_acknowledge=False)
+    Target(address, owner or f"mcp-{secrets.token_hex(6)}", node).run(serve)
+
+
+def _for_mcp(function: Callable[[], T]) -> Callable[[], T]:
+    """Convert a function's `CommandError`, which ends a command, into one that fails a call."""
+
+    def call() -> T:
+        try:
+            return function()
+        except CommandError as error:
+            raise ConnectionError(str(error)) from None
+
+    return call
