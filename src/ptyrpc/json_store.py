@@ -18,10 +18,12 @@ T = TypeVar("T")
 
 
 class JsonStore(Generic[T]):
-    """A directory of records of one type, each stored under a key."""
+    """A directory of records of one type, each stored under a key.
+
+    The directory is created by the first save, so that a server can start on a full disk.
+    """
 
     def __init__(self, path: Path, record_type: type[T]) -> None:
-        path.mkdir(mode=0o700, exist_ok=True)
         self._path = path
         self._decoder = msgspec.json.Decoder(record_type)
         self._unsaved: dict[str, T] = {}
@@ -46,6 +48,7 @@ class JsonStore(Generic[T]):
                 yield path.stem, record
 
     def save(self, key: str, record: T, *, sync: bool = False) -> None:
+        self._path.mkdir(mode=0o700, exist_ok=True)
         write_atomically(self._path / f"{key}.json", msgspec.json.encode(record), sync=sync)
 
     def save_eventually(self, key: str, record: T) -> bool:

@@ -48,6 +48,7 @@ WAIT_SECONDS = 3600
 DEFAULT_TEXT_BYTES = 16 * KIB
 TEXT_BYTES = MIB
 OUTPUT_EVENT_BYTES = 512 * KIB
+LEASE_SECONDS = 7 * 86_400
 
 # List
 DEFAULT_PAGE_SESSIONS = 100
@@ -58,8 +59,7 @@ PENDING_ASKS = 32
 ANSWER_MESSAGE_BYTES = 1024
 SAVED_PATTERNS = 32
 
-# One principal keeps at most this many ended sessions, this many notices and this many closed
-# owners.
+# One principal keeps at most this many each of ended sessions, notices, closed owners and leases.
 KEPT_PER_PRINCIPAL = 1000
 
 # A reply's lines or items may fill this much. With its session, the reply then stays under 2 MiB.

@@ -32,6 +32,7 @@ from ptyrpc.server.lifecycle import Lifecycle
 from ptyrpc.server.listeners import bind
 from ptyrpc.server.metrics import StateCollector
 from ptyrpc.server.observers import start_observers
+from ptyrpc.server.owners import Owners
 from ptyrpc.server.reload import Reloader
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.server.servicers.admin import AdminServicer
@@ -52,8 +53,8 @@ from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
+from ptyrpc.sessions.store.leases import Leases
 from ptyrpc.sessions.store.state_dir import StateDir
-from ptyrpc.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,7 @@ _GRPC_OPTIONS = {
     "grpc.server.max_pending_requests_hard_limit": 100_000,
 }
 _STOP_GRACE_SECONDS = 1.0
+_PING_ANSWER_MS = 20_000
 
 
 async def run(settings: Settings, state_dir: StateDir, launcher: LauncherClient) -> None:
@@ -88,21 +90,21 @@ class App:
         self._settings = settings
         self._state_dir = state_dir
         self._launcher = launcher
-        self._tasks = BackgroundTasks()
         self._open_calls: set[Call] = set()
         self._project_id = project_id(settings.project)
 
         self._scheduler = ScanScheduler()
         self._registry = Registry(state_dir, node, self._scheduler)
-        self._closed_owners = ClosedOwners(state_dir.closed_owners, limits.retention)
+        closed_owners = ClosedOwners(state_dir, limits.retention)
+        leases = Leases(state_dir.path / "leases")
         self._spawner = Spawner(
             self._registry,
             launcher,
-            self._closed_owners,
+            closed_owners,
             limits.output_bytes,
             config.server.orphan_timeout,
         )
-        self._housekeeper = Housekeeper(self._registry, self._closed_owners, launcher, limits)
+        self._housekeeper = Housekeeper(self._registry, closed_owners, leases, launcher, limits)
 
         self._quotas = Quotas(limits)
         self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
@@ -111,12 +113,15 @@ class App:
         self._guard = Guard(
             config.policy(), self._approvals, self._asks, settings.evaluate, self._audit
         )
+        self._owners = Owners(
+            self._registry, self._spawner, closed_owners, leases, self._asks, self._audit
+        )
         self._registry.on_added.append(self._on_session_added)
         self._registry.on_ended.append(self._on_session_ended)
 
         self._lifecycle = Lifecycle(config.server, self._registry, self._spawner, self._open_calls)
         self.server = grpc.aio.server(
-            interceptors=self._interceptors(cleanup), options=list(_GRPC_OPTIONS.items())
+            interceptors=self._interceptors(cleanup), options=_grpc_options(settings)
         )
         add_services(self.server, self._servicers())
 
@@ -129,11 +134,13 @@ class App:
         await self._recover()
         await self._launcher.ready()
         await server.start()
+        self._owners.start_clocks()
         housekeeping = asyncio.create_task(self._housekeeper.run())
         gc.freeze()  # What has been loaded is never freed, so collections need not look at it.
         announce(settings, self._guard.policy, addresses, len(self._registry.all()))
 
         await self._lifecycle.until_stopped()
+        self._owners.stop_clocks()
         housekeeping.cancel()
         await server.stop(_STOP_GRACE_SECONDS)
         await self._registry.finish_removals()
@@ -161,9 +168,11 @@ class App:
         node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
         waits = Waits(self._scheduler, self._launcher)
         return [
-            SessionServicer(registry, spawner, self._closed_owners, asks, audit, waits),
+            SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),
-            OutputServicer(registry, Screens(self._launcher), waits, self._scheduler, heartbeat),
+            OutputServicer(
+                registry, self._owners, Screens(self._launcher), waits, self._scheduler, heartbeat
+            ),
             InfoServicer(registry, spawner, self._quotas, asks, node, self._project_id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),
@@ -171,12 +180,8 @@ class App:
         ]
 
     async def _recover(self) -> None:
-        registry = self._registry
-        await recover(self._state_dir.sessions, registry, self._quotas.limits.retention)
-        # An earlier server may have died in the middle of a CloseOwner.
-        for scope in {session.scope for session in registry.all()} | registry.notices.scopes():
-            if self._closed_owners.is_closed(scope):
-                self._tasks.start(self._spawner.clear_owner(scope))
+        await recover(self._state_dir.sessions, self._registry, self._quotas.limits.retention)
+        self._owners.resume_closing()
         self._housekeeper.tidy()
 
     def _on_session_added(self, session: Session) -> None:
@@ -189,6 +194,19 @@ class App:
             messages.ENDED.refusal(),
             by="session ended",
         )
+
+
+def _grpc_options(settings: Settings) -> list[tuple[str, int]]:
+    options = dict(_GRPC_OPTIONS)
+    # A TCP peer can vanish without closing its connection, and would then hold its lease for ever.
+    # On a Unix socket the kernel reports a dead client, and pings would only cut off a client that
+    # its user has suspended.
+    if settings.tcp:
+        quiet_seconds = min(max(settings.config.server.heartbeat, 1), 60)
+        options["grpc.keepalive_time_ms"] = int(quiet_seconds * 1000)
+        options["grpc.keepalive_timeout_ms"] = _PING_ANSWER_MS
+        options["grpc.http2.ping_timeout_ms"] = _PING_ANSWER_MS
+    return list(options.items())
 
 
 def _open_audit(path: Path, max_bytes: int) -> AuditLog:

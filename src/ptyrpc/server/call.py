@@ -48,6 +48,7 @@ class Call:
         self.owner = ""
         # The retries interceptor sets these if there is a request id. A receipt means that an
         # earlier call has already carried out this request.
+        self.request_id = ""
         self.fingerprint = Fingerprint()
         self.receipt: Receipt | None = None
         # The session that the call is about, and its record. A Spawn has the record before it has

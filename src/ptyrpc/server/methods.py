@@ -168,7 +168,7 @@ _ROWS = (
     Method(
         f"{_PTY}/CloseOwner",
         role="user",
-        parser=parse_nothing,
+        parser=sessions.parse_close_owner,
         handler=SessionServicer.close_owner,
     ),
     Method(

@@ -11,6 +11,7 @@ from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.retention import Sweeper
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
+from ptyrpc.sessions.store.leases import Leases
 from ptyrpc.sessions.store.session_files import flush_directories
 from ptyrpc.tasks import BackgroundTasks
 
@@ -28,11 +29,13 @@ class Housekeeper:
         self,
         registry: Registry,
         closed_owners: ClosedOwners,
+        leases: Leases,
         launcher: LauncherClient,
         limits: Limits,
     ) -> None:
         self._registry = registry
         self._closed_owners = closed_owners
+        self._leases = leases
         self._launcher = launcher
         self._sweeper = Sweeper(registry, limits)
         self._tasks = BackgroundTasks()
@@ -44,6 +47,7 @@ class Housekeeper:
         self._sweeper.sweep()
         self._registry.notices.retry_saves()
         self._closed_owners.tidy()
+        self._leases.retry_saves()
         self._launcher.restart_if_dead()
 
     async def run(self) -> None:

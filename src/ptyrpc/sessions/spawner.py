@@ -46,7 +46,8 @@ class Spawner:
             raise Refusal(
                 Reason.DRAINING, "this server is going out of service; try again, or another node"
             )
-        self._closed_owners.require_open(scope, since)
+        if self._closed_owners.closure(scope, since):
+            raise self._closed_owners.refusal(scope)
 
     async def spawn(
         self, record: SessionRecord, env: dict[str, str], workdir: int, since: float
@@ -63,23 +64,34 @@ class Spawner:
             await uninterrupted(launch)
         finally:
             del self._launches[launch]
-        self._closed_owners.require_open(record.scope, since)
+        # If the owner was closed meanwhile, the session is being ended. The caller is still given
+        # it, unless it is also being removed.
+        closure = self._closed_owners.closure(record.scope, since)
+        if closure and not closure.keep_output:
+            raise self._closed_owners.refusal(record.scope)
         return session
 
-    async def clear_owner(self, scope: Scope) -> None:
-        """End and remove the sessions and notices that an owner has now.
+    async def clear_owner(self, scope: Scope, *, keep_output: bool) -> None:
+        """End an owner's sessions, and remove its notices and, unless kept, those sessions.
 
         The owner `default` may spawn again meanwhile, and those sessions are left alone.
         """
         notices = self._registry.notices
         notified = [notice.record.id for _, notice in notices.pending(scope)]
         sessions = await self._sessions_after_launches(scope)
-        await asyncio.gather(*(session.end(Cause.OWNER_CLOSED) for session in sessions))
+        for session in sessions:
+            notices.waive(session.id)
+        await _end_all(sessions)
         for session_id in (*notified, *(session.id for session in sessions)):
             notices.acknowledge(scope, session_id)
-        for session in sessions:
-            self._registry.remove(session)
-        await self._registry.finish_removals(sessions)
+        if not keep_output:
+            for session in sessions:
+                self._registry.remove(session)
+            await self._registry.finish_removals(sessions)
+
+    async def end_sessions(self, scope: Scope) -> None:
+        """End an owner's sessions. It did not ask for that, so it still gets their notices."""
+        await _end_all(await self._sessions_after_launches(scope))
 
     async def running_sessions(self) -> list[Session]:
         """Wait for the spawns in progress, and return the sessions that have not ended."""
@@ -137,3 +149,7 @@ class Spawner:
                 return False
             raise greeting.refusal()
         return session.phase is not Phase.STARTING
+
+
+async def _end_all(sessions: set[Session]) -> None:
+    await asyncio.gather(*(session.end(Cause.OWNER_CLOSED) for session in sessions))

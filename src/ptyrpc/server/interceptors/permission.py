@@ -96,4 +96,5 @@ def _check(call: Call, record: SessionRecord, action: Action, resources: list[st
         workdir=record.workdir,
         description=record.description,
         labels=record.labels,
+        request_id=call.request_id,
     )

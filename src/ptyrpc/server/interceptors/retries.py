@@ -21,6 +21,7 @@ class RetriesInterceptor(Interceptor):
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
         if call.method.idempotent and request.request_id:
             call.fingerprint = _fingerprint(request, call)
+            call.request_id = request.request_id
             call.receipt = await self._request_ids.claim(call.fingerprint)
             if call.receipt is None:
                 call.until_acted.callback(self._request_ids.release, call.fingerprint)

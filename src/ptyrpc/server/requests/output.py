@@ -66,16 +66,24 @@ class WatchSession(SessionRequest):
 class WatchNotices:
     """A Watch of the exit notices of the caller's owner."""
 
+    # The lease to give the owner, in seconds. None leaves any lease that it has as it is.
+    lease: float | None
+
 
 Watch = WatchSession | WatchNotices
 
 
 async def parse_watch(message: pb2.WatchRequest, resolver: Resolver) -> Watch:
+    lease = fields.seconds_up_to("lease", message.lease, limits.LEASE_SECONDS)
     if message.notices:
         for field, _ in message.ListFields():
-            if field.name not in ("notices", "skip_output"):
+            if field.name not in ("notices", "skip_output", "lease"):
                 raise invalid(field.name, "cannot be set with notices; watch one or the other")
-        return WatchNotices()
+        if lease and lease < 1:
+            raise invalid("lease", f"is {lease:g} s, and must be at least 1 s")
+        return WatchNotices(lease)
+    if lease:
+        raise invalid("lease", "is only for a Watch of notices; set notices, or leave it out")
     if not message.id:
         raise invalid("id", "or notices is required; name a session, or ask for the notices")
     if fields.not_negative("position", message.position) and message.from_now:

@@ -1,4 +1,4 @@
-"""The requests that list and control sessions: List, Kill, Resize, Signal and Acknowledge."""
+"""The requests that list and control sessions, such as List, Kill and CloseOwner."""
 
 import signal
 from dataclasses import dataclass
@@ -84,3 +84,12 @@ class Acknowledge:
 async def parse_acknowledge(message: pb2.AcknowledgeRequest, resolver: Resolver) -> Acknowledge:
     fields.within_count("ids", message.ids, limits.KEPT_PER_PRINCIPAL)
     return Acknowledge(list(message.ids))
+
+
+@dataclass
+class CloseOwner:
+    keep_output: bool
+
+
+async def parse_close_owner(message: pb2.CloseOwnerRequest, resolver: Resolver) -> CloseOwner:
+    return CloseOwner(message.keep_output)

@@ -1,7 +1,7 @@
 """The method of PtyService that describes the server, and what the caller holds on it."""
 
 from ptyrpc import __version__
-from ptyrpc.access.asks import Asks
+from ptyrpc.access.asks import Ask, Asks
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.features import FEATURES
 from ptyrpc.server import replies
@@ -31,6 +31,7 @@ class InfoServicer:
     async def get_server_info(self, request: None, call: Call) -> pb2.GetServerInfoResponse:
         name = call.principal.name
         theirs = (session for session in self._registry.all() if session.scope.principal == name)
+        asks = self._asks.pending(name)
         return pb2.GetServerInfoResponse(
             version=__version__,
             node=self._node,
@@ -45,6 +46,14 @@ class InfoServicer:
                 running_sessions=self._quotas.running[name],
                 streams=self._quotas.streams[name],
                 output_bytes=sum(session.kept_bytes for session in theirs),
-                pending_asks=len(self._asks.pending(name)),
+                pending_asks=len(asks),
             ),
+            held_calls=[_held_call(ask) for ask in asks if ask.check.scope == call.scope],
         )
+
+
+def _held_call(ask: Ask) -> pb2.HeldCall:
+    check = ask.check
+    return pb2.HeldCall(
+        ask_id=ask.id, action=check.action, session_id=check.session_id, request_id=check.request_id
+    )

@@ -6,6 +6,7 @@ from ptyrpc.output.page import read_page
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
+from ptyrpc.server.owners import Owners
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.output import Read, Wait, Watch, WatchNotices
 from ptyrpc.server.servicers.waits import Waits
@@ -19,12 +20,14 @@ class OutputServicer:
     def __init__(
         self,
         registry: Registry,
+        owners: Owners,
         screens: Screens,
         waits: Waits,
         scheduler: ScanScheduler,
         heartbeat: float,
     ) -> None:
         self._registry = registry
+        self._owners = owners
         self._screens = screens
         self._waits = waits
         self._scheduler = scheduler
@@ -51,12 +54,13 @@ class OutputServicer:
 
     async def watch(self, request: Watch, call: Call) -> AsyncIterator[pb2.WatchResponse]:
         if isinstance(request, WatchNotices):
-            await call.open_stream()
-            async for notice in self._registry.notices.follow(call.scope, self._heartbeat):
-                if notice:
-                    yield replies.exit_event(notice.snapshot(), notice.summary)
-                else:
-                    yield replies.WATCH_HEARTBEAT
+            with self._owners.present(call.scope, request.lease):
+                await call.open_stream()
+                async for notice in self._registry.notices.follow(call.scope, self._heartbeat):
+                    if notice:
+                        yield replies.exit_event(notice.snapshot(), notice.summary)
+                    else:
+                        yield replies.WATCH_HEARTBEAT
             return
         session, totals = request.session, self._registry.totals
         position = session.extent.total_bytes if request.position is None else request.position

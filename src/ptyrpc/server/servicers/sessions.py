@@ -1,39 +1,34 @@
 """The methods of PtyService that start, list, control and end sessions."""
 
-from ptyrpc.access.asks import Asks
-from ptyrpc.access.audit import AuditLog
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Cause
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
+from ptyrpc.server.owners import Owners
 from ptyrpc.server.requests.common import SessionRequest
-from ptyrpc.server.requests.sessions import Acknowledge, Kill, ListSessions, Resize, Signal
+from ptyrpc.server.requests.sessions import (
+    Acknowledge,
+    CloseOwner,
+    Kill,
+    ListSessions,
+    Resize,
+    Signal,
+)
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
-from ptyrpc.sessions.store.closed_owners import ClosedOwners, owner_closed
 from ptyrpc.tasks import uninterrupted
 from ptyrpc.v1 import pty_service_pb2 as pb2
 from ptyrpc.v1 import session_pb2
 
 
 class SessionServicer:
-    def __init__(
-        self,
-        registry: Registry,
-        spawner: Spawner,
-        closed_owners: ClosedOwners,
-        asks: Asks,
-        audit: AuditLog,
-        waits: Waits,
-    ) -> None:
+    def __init__(self, registry: Registry, spawner: Spawner, owners: Owners, waits: Waits) -> None:
         self._registry = registry
         self._spawner = spawner
-        self._closed_owners = closed_owners
-        self._asks = asks
-        self._audit = audit
+        self._owners = owners
         self._waits = waits
 
     async def spawn(self, request: Spawn, call: Call) -> pb2.SpawnResponse:
@@ -81,12 +76,8 @@ class SessionServicer:
         await request.session.request(messages.Signal(request.number), messages.Done)
         return pb2.SignalResponse()
 
-    async def close_owner(self, request: None, call: Call) -> pb2.CloseOwnerResponse:
-        scope = call.scope
-        self._audit.record(**scope._asdict(), action="CloseOwner", decision="allow", by="role")
-        self._closed_owners.close(scope)
-        self._asks.withdraw(lambda check: check.scope == scope, owner_closed(scope), "owner closed")
-        await uninterrupted(self._spawner.clear_owner(scope))
+    async def close_owner(self, request: CloseOwner, call: Call) -> pb2.CloseOwnerResponse:
+        await self._owners.close(call.scope, keep_output=request.keep_output)
         return pb2.CloseOwnerResponse()
 
     async def _kill(self, session: Session, cleanup: bool) -> pb2.KillResponse:

@@ -69,8 +69,12 @@ class Notices:
     def mark_owed(self, session_id: str) -> None:
         self._marker(session_id).touch()
 
+    def waive(self, session_id: str) -> None:
+        """Make sure that a session which is still running gets no notice."""
+        _unlink(self._marker(session_id))
+
     def is_owed(self, record: SessionRecord, end: Exit) -> bool:
-        wanted = record.notify_on_exit and end.cause not in (Cause.KILL, Cause.OWNER_CLOSED)
+        wanted = record.notify_on_exit and end.cause != Cause.KILL
         return wanted and self._marker(record.id).is_file()
 
     def post(self, notice: Notice) -> None:
