@@ -66,6 +66,9 @@ class Write(_Request, tag="Write"):
     # Hashes of the call's request id and content. Empty if the call has no request id.
     request_key: bytes = b""
     request_digest: bytes = b""
+    # The same keys under xterm's modifyOtherKeys, at levels 1 and 2. An empty item means that the
+    # key is unchanged at that level. Empty if no key is changed.
+    modified_keys: list[tuple[bytes, bytes]] = []
 
     def typed(self) -> bytes:
         """Return the input as permission rules see it, whatever modes the program has set."""
