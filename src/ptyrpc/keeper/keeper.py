@@ -49,7 +49,7 @@ class Keeper:
         self._signals = signals
         self._state = State(start.rows, start.columns, command.pid, os.getpid())
         self._loop = loop = Loop()
-        self._log = LogWriter(start.directory, start.segment_bytes)
+        self._log = LogWriter(start.directory, start.segment_bytes, (start.rows, start.columns))
         self._recorder = Recorder(
             loop, self._log, command.outputs, start.segment_bytes, self._on_stored
         )

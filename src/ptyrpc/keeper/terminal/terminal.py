@@ -87,6 +87,7 @@ class Terminal:
 
     def resize(self, rows: int, columns: int) -> None:
         self._recorder.catch_up()
+        self._log.record_resize(rows, columns)
         self.screen.resize(rows, columns)
         termios.tcsetwinsize(self._pty.master, (rows, columns))
 
