@@ -4,7 +4,7 @@ A hook is a plain or async callable of one argument, which it changes in place.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -21,12 +21,18 @@ class HookContext:
 
 @dataclass(kw_only=True)
 class SpawnDraft(HookContext):
-    """The argument of `before_spawn`, which may change `argv`, `workdir`, `env` and `timeout`."""
+    """The argument of `before_spawn`.
+
+    The hook may change `argv`, `workdir`, `env`, `inherited_env` and `timeout`.
+    """
 
     argv: list[str]
     env: dict[str, str]
     timeout: float | None
     description: str
+    # The part of the request's `inherited_env` that this principal may pass on. Deny rules are
+    # applied to it afterwards.
+    inherited_env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)

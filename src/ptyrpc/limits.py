@@ -15,6 +15,10 @@ TITLE_CHARACTERS = 500
 DESCRIPTION_CHARACTERS = 2000
 ENV_VARIABLES = 256
 ENV_BYTES = 65_536
+INHERITED_VARIABLES = 1024
+INHERITED_BYTES = 256 * KIB
+# Linux gives a program no variable longer than 128 KiB, which includes the = and the final NUL.
+VARIABLE_BYTES = 128 * KIB - 2
 LABELS = 32
 LABEL_BYTES = 256
 DEFAULT_ROWS, DEFAULT_COLUMNS = 40, 120
@@ -58,6 +62,7 @@ PAGE_SESSIONS = 1000
 PENDING_ASKS = 32
 ANSWER_MESSAGE_BYTES = 1024
 SAVED_PATTERNS = 32
+REMEMBERED_PROJECTS = 256
 
 # One principal keeps at most this many each of ended sessions, notices, closed owners and leases.
 KEPT_PER_PRINCIPAL = 1000

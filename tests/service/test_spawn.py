@@ -1,5 +1,6 @@
 """What a command starts with, and what happens when it cannot start."""
 
+import getpass
 import os
 import sys
 
@@ -44,6 +45,8 @@ def test_only_the_base_environment_reaches_a_command(api, server, mode):
     text = api.finish(api.spawn("env", mode=mode, env={"PAGER": "more", "EXTRA": "é=1"})).text
     assert dict(line.split("=", 1) for line in text.splitlines()) == {
         "HOME": str(server.home),
+        "USER": os.environ.get("USER") or getpass.getuser(),
+        "LOGNAME": getpass.getuser(),
         "PATH": os.environ["PATH"],
         "LANG": "C.UTF-8",
         "SHELL": "/bin/sh",

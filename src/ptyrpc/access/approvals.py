@@ -1,4 +1,4 @@
-"""Stored approvals: the asks that an approver has answered with ALWAYS, in this project."""
+"""Stored approvals: the asks that an approver has answered with ALWAYS. Each has one project."""
 
 import time
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from ptyrpc.access.checks import Check
+from ptyrpc.access.principals import LOCAL
+from ptyrpc.access.project import Projects
 from ptyrpc.access.rules import matches
 from ptyrpc.json_store import JsonStore
 from ptyrpc.names import new_id
@@ -25,6 +27,8 @@ class Approval(Struct, kw_only=True):
     create_time_ns: int
 
     def covers(self, check: Check, resource: str) -> bool:
+        if self.project_id != check.project_id:
+            return False
         if (self.principal, self.action) != (check.scope.principal, check.action):
             return False
         if check.action == "input" and self.command != check.command:
@@ -35,13 +39,17 @@ class Approval(Struct, kw_only=True):
 
 
 class Approvals:
-    """The approvals of this server's project. Those of other projects stay on disk, unused."""
+    """The approvals that can cover a call on this server. Any others stay on disk, unused."""
 
-    def __init__(self, path: Path, project_id: str, node: str) -> None:
+    def __init__(self, path: Path, projects: Projects, node: str) -> None:
         self._store = JsonStore(path, Approval)
-        self._project_id = project_id
         self._node = node
-        ours = [found for _, found in self._store.load() if found.project_id == project_id]
+        ours = [
+            found
+            for _, found in self._store.load()
+            if found.project_id == projects.own_id
+            or (projects.from_caller and found.principal == LOCAL.name)
+        ]
         self._approvals = {a.id: a for a in sorted(ours, key=lambda a: a.create_time_ns)}
 
     def all(self) -> list[Approval]:
@@ -60,7 +68,7 @@ class Approvals:
     def add(self, check: Check, patterns: list[str], approver: str) -> Approval:
         approval = Approval(
             id=new_id("apr", self._node),
-            project_id=self._project_id,
+            project_id=check.project_id,
             principal=check.scope.principal,
             action=check.action,
             resources=patterns or check.resources,

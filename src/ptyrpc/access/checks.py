@@ -21,6 +21,8 @@ class Check:
     workdir: str
     description: str
     labels: Mapping[str, str]
+    # The project whose stored approvals count.
+    project_id: str
     # The call's request id, or "" if it has none.
     request_id: str
     # Input at a password prompt is secret, and is shown to no hook, approver or log.

@@ -1,7 +1,7 @@
 """Deciding checks: rules first, then stored approvals, the `evaluate` hook, and an approver."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
@@ -45,6 +45,22 @@ class Guard:
         self._asks = asks
         self._evaluate = evaluate
         self._audit = audit
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether any check could come to an ask, and so to a stored approval."""
+        return self.policy.has_rules or self._evaluate is not None
+
+    def without_denied(self, principal: str, env: Mapping[str, str]) -> Mapping[str, str]:
+        """Return the variables that no `env` rule denies. This asks nobody, and audits nothing."""
+        rules = self.policy.rules_for(principal)
+        if not rules:
+            return env
+        return {
+            name: value
+            for name, value in env.items()
+            if decide(rules, "env", f"{name}={value}", "").effect != "deny"
+        }
 
     def allowed_outright(self, check: Check) -> str | None:
         """If a check is allowed with no hook or approver, return what allows it.

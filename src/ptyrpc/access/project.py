@@ -1,13 +1,65 @@
-"""The id under which a project's approvals are stored."""
+"""Projects, and the ids under which their approvals are stored."""
 
+import asyncio
 import hashlib
 import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from ptyrpc.access.principals import LOCAL, Principal
+from ptyrpc.limits import REMEMBERED_PROJECTS
 
-def project_id(project: Path) -> str:
+# git runs on threads that other work shares, and can be slow in a long history.
+_LOOKUPS_AT_ONCE = 2
+
+
+class Projects:
+    """The server's own project and, if `from_caller` is set, those that callers name."""
+
+    def __init__(self, own: Path, *, from_caller: bool) -> None:
+        self.own = own
+        self.own_id = _project_id(own)
+        self.from_caller = from_caller
+        # This maps a directory and its repository's stamp to its id, least recently used first.
+        self._lookups: dict[tuple[str, object], asyncio.Task[str]] = {}
+        self._turns = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
+
+    def chosen_by(self, principal: Principal) -> bool:
+        """Whether a principal may name its project. One that a config calls `local` may not."""
+        return self.from_caller and principal is LOCAL
+
+    async def id_of(self, project: str) -> str:
+        """Return a project's id. Concurrent and later calls share one run of git."""
+        key = project, _repository_stamp(project)
+        lookup = self._lookups.pop(key, None)
+        if lookup is None or (lookup.done() and lookup.exception()):
+            lookup = asyncio.create_task(self._look_up(project))
+        self._lookups[key] = lookup
+        if len(self._lookups) > REMEMBERED_PROJECTS:
+            del self._lookups[next(iter(self._lookups))]
+        return await asyncio.shield(lookup)
+
+    async def _look_up(self, project: str) -> str:
+        async with self._turns:
+            return await asyncio.to_thread(_project_id, Path(project))
+
+
+def _repository_stamp(project: str) -> object:
+    """Return a value that changes when another repository takes a directory's place.
+
+    Everyday git commands leave `.git/config` alone. In a worktree, `.git` is itself a file.
+    """
+    while True:
+        for name in (".git/config", ".git"):
+            with suppress(OSError):
+                found = os.stat(f"{project}/{name}")
+                return found.st_ino, found.st_mtime_ns
+        if project == (project := os.path.dirname(project)):
+            return None
+
+
+def _project_id(project: Path) -> str:
     """Return the git root commit, which all clones share, or else a hash of the path."""
     with suppress(OSError, subprocess.SubprocessError):
         roots = subprocess.run(

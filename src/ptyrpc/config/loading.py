@@ -26,6 +26,8 @@ NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 NODE_NAME_RULE = "must be at most 63 letters, digits, dots, dashes and underscores"
 PRINCIPAL_NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,128}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+# A pattern that holds one of these is a list, an assignment or a reference, and would never match.
+_NAME_PATTERN = re.compile(r"[^\s,;=$\0]+")
 _LEAST_OUTPUT_BYTES = KIB
 
 
@@ -124,6 +126,9 @@ def _problems(config: Config) -> Iterator[str]:
     for name, value in config.spawn.env.items():
         if not name or "=" in name or "\0" in name + value:
             yield f"spawn.env has {quoted(name)}, but no name may be empty or hold = or NUL"
+    for index, pattern in enumerate(config.spawn.inherit):
+        if not _NAME_PATTERN.fullmatch(pattern):
+            yield f'spawn.inherit[{index}] must be one name or pattern, such as "LANG" or "LC_*"'
 
     policy = config.policy()
     for rule in (*policy.rules, *(rule for p in policy.principals for rule in p.rules)):

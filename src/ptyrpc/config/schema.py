@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
 from ptyrpc.access.principals import Policy, Principal, Role, fold_name
 from ptyrpc.access.rules import Effect, Rule
@@ -28,6 +29,7 @@ class ServerTable(Table):
     listen: list[str] = []
     state_dir: Path | None = None
     project: Path | None = None
+    project_from_caller: bool | None = None
     node: str = ""
     on_stop: Literal["kill", "keep", "drain"] = "kill"
     orphan_timeout: Seconds = Seconds(3600)
@@ -36,8 +38,9 @@ class ServerTable(Table):
 
 
 class LimitsTable(Table):
-    sessions_per_owner: Count = 5
-    running_sessions: Count = 25
+    # `Config.limits_in_force` has the defaults of these three.
+    sessions_per_owner: Count | None = None
+    running_sessions: Count | None = None
     running_per_principal: Count | None = None
     output_bytes: Bytes = Bytes(128 * MIB)
     retention: Seconds = Seconds(24 * 3600)
@@ -49,6 +52,7 @@ class LimitsTable(Table):
 
 class SpawnTable(Table):
     env: dict[str, str] = {}
+    inherit: list[str] = []
 
 
 class RuleTable(Table):
@@ -109,12 +113,20 @@ class Config(Table):
     metrics: MetricsTable = field(default_factory=MetricsTable)
     tracing: TracingTable = field(default_factory=TracingTable)
 
-    def limits_in_force(self) -> Limits:
-        values = {key: getattr(self.limits, key) for key in LimitsTable.__struct_fields__}
-        values["running_per_principal"] = self.limits.running_per_principal or (
-            10 if len(self.principals) > 1 else 25
-        )
-        return Limits(**values)
+    def limits_in_force(self, *, on_demand: bool = False) -> Limits:
+        """A server that was started `on_demand` serves one person, so its defaults are higher."""
+        per_owner, running = (100, 100) if on_demand else (5, 25)
+        if not self.principals:
+            per_principal = self.limits.running_sessions or running
+        else:
+            per_principal = running if len(self.principals) == 1 else 10
+        defaults = {
+            "sessions_per_owner": per_owner,
+            "running_sessions": running,
+            "running_per_principal": per_principal,
+        }
+        given = {key: value for key, value in asdict(self.limits).items() if value is not None}
+        return Limits(**defaults | given)
 
     def policy(self) -> Policy:
         principals = tuple(

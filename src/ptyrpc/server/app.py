@@ -13,7 +13,7 @@ from ptyrpc.access.approvals import Approvals
 from ptyrpc.access.asks import Asks
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.guard import Guard
-from ptyrpc.access.project import project_id
+from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.errors import StartupError
 from ptyrpc.limits import MIB
@@ -86,12 +86,12 @@ class App:
         self, settings: Settings, state_dir: StateDir, launcher: LauncherClient, cleanup: ExitStack
     ) -> None:
         config, node = settings.config, settings.node
-        limits = config.limits_in_force()
+        limits = config.limits_in_force(on_demand=settings.on_demand)
         self._settings = settings
         self._state_dir = state_dir
         self._launcher = launcher
         self._open_calls: set[Call] = set()
-        self._project_id = project_id(settings.project)
+        self._projects = Projects(settings.project, from_caller=settings.project_from_caller)
 
         self._scheduler = ScanScheduler()
         self._registry = Registry(state_dir, node, self._scheduler)
@@ -108,7 +108,7 @@ class App:
 
         self._quotas = Quotas(limits)
         self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
-        self._approvals = Approvals(state_dir.approvals, self._project_id, node)
+        self._approvals = Approvals(state_dir.approvals, self._projects, node)
         self._asks = Asks(self._approvals, node, config.permissions.ask_timeout)
         self._guard = Guard(
             config.policy(), self._approvals, self._asks, settings.evaluate, self._audit
@@ -151,16 +151,14 @@ class App:
         """Return the interceptors in the order in which a call passes them."""
         settings, registry, spawner = self._settings, self._registry, self._spawner
         state = StateCollector(registry, spawner, self._quotas, self._asks)
-        planner = SpawnPlanner(settings, registry, spawner, self._audit)
+        planner = SpawnPlanner(settings, self._projects, registry, spawner, self._audit)
         return [
             ErrorsInterceptor(self._open_calls, start_observers(settings, state, cleanup)),
             IdentityInterceptor(self._guard, self._audit, tls=settings.certificates is not None),
             RetriesInterceptor(registry.request_ids),
             ValidationInterceptor(registry, planner, settings.node),
             QuotaInterceptor(self._quotas, registry, self._scheduler),
-            PermissionInterceptor(
-                self._guard, self._audit, self._quotas, spawner, settings.project
-            ),
+            PermissionInterceptor(self._guard, self._audit, self._quotas, spawner, self._projects),
         ]
 
     def _servicers(self) -> list[object]:
@@ -173,7 +171,7 @@ class App:
             OutputServicer(
                 registry, self._owners, Screens(self._launcher), waits, self._scheduler, heartbeat
             ),
-            InfoServicer(registry, spawner, self._quotas, asks, node, self._project_id),
+            InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own_id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),
             StandardServicer(self._lifecycle.health, [service.full_name for service in SERVICES]),

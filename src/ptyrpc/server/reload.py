@@ -50,7 +50,7 @@ class Reloader:
         self._guard.policy = policy
         # The default of `running_per_principal` depends on how many principals there are.
         with_new_principals = replace(settings.config, principals=config.principals)
-        self._quotas.limits = with_new_principals.limits_in_force()
+        self._quotas.limits = with_new_principals.limits_in_force(on_demand=settings.on_demand)
         for call in list(self._open_calls):
             self._authenticate_again(call)
         self._audit.record(action="reload", decision="allow", by="signal")

@@ -31,6 +31,9 @@ class Settings:
         state_dir = state_dir or config.server.state_dir or default_state_dir()
         self.state_dir = state_dir.expanduser().absolute()
         self.project = (config.server.project or Path.cwd()).resolve()
+        chosen = config.server.project_from_caller
+        by_default = on_demand and config.server.project is None
+        self.project_from_caller = by_default if chosen is None else chosen
         if self.node and not NODE_NAME.fullmatch(self.node):
             raise StartupError(f"--node {NODE_NAME_RULE}")
         if not self.project.is_dir():

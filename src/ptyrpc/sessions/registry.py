@@ -56,6 +56,7 @@ class Registry:
         self._sessions: dict[str, Session] = {}
         self._by_scope: dict[Scope, dict[str, Session]] = {}
         self._removals: dict[str, asyncio.Task[None]] = {}
+        self._evicted: dict[str, list[str]] = {}
         self._tasks = BackgroundTasks()
         self._typing_until = 0.0
         self.notices = Notices(state_dir)
@@ -92,6 +93,16 @@ class Registry:
         self._typing_until = monotonic() + _TYPING_SECONDS
         return await session.write(request)
 
+    def evict(self, sessions: Collection[Session], successor: Session) -> None:
+        """Remove ended sessions to make room for a new one."""
+        self._evicted[successor.id] = [session.id for session in sessions]
+        for session in sessions:
+            self.remove(session)
+
+    def evicted_for(self, session: Session) -> list[str]:
+        """Return the ids of the sessions that this server removed to make room for one."""
+        return self._evicted.get(session.id, [])
+
     def remove(self, session: Session) -> None:
         """Forget an ended session now. Its files are deleted once its readers have finished."""
         if session.phase is Phase.REMOVED:
@@ -102,6 +113,7 @@ class Registry:
         del siblings[session.id]
         if not siblings:
             del self._by_scope[session.scope]
+        self._evicted.pop(session.id, None)
         self.request_ids.forget(session.record)
         self.notices.before_removal(session.id)
         # If this server dies now, the next one deletes any directory that has no record.

@@ -15,16 +15,21 @@ from ptyrpc.tasks import Notifier
 class Fingerprint(NamedTuple):
     """Hashes of a request: `key` is of its id, and `digest` of its content.
 
-    The content may be a password, so its hash is salted with the id.
+    `context` is of the caller's environment and project. It is apart from `digest` because servers
+    of the first release ignore those fields, and their stored digests must still match.
+
+    The content may be a password, so its hashes are salted with the id.
     """
 
     key: bytes = b""
     digest: bytes = b""
+    context: bytes = b""
 
     @classmethod
-    def of(cls, scope: Scope, request_id: str, content: bytes) -> "Fingerprint":
+    def of(cls, scope: Scope, request_id: str, content: bytes, context: bytes) -> "Fingerprint":
         name = f"{scope.principal}\0{scope.owner}\0{request_id}".encode()
-        return cls(_hash(b"key\0" + name), _hash(b"%d\0%b%b" % (len(name), name, content)))
+        salt = b"%d\0%b" % (len(name), name)
+        return cls(_hash(b"key\0" + name), _hash(salt + content), _hash(salt + context))
 
 
 class Receipt(NamedTuple):
@@ -33,6 +38,11 @@ class Receipt(NamedTuple):
     digest: bytes
     session_id: str
     write: WriteReceipt | None = None
+    # This is empty for a write, and for a spawn by a server that did not store it.
+    context: bytes = b""
+
+    def is_for(self, request: Fingerprint) -> bool:
+        return self.digest == request.digest and self.context in (b"", request.context)
 
 
 class RequestIds:
@@ -58,7 +68,7 @@ class RequestIds:
 
     def find(self, request: Fingerprint) -> Receipt | None:
         receipt = self._receipts.get(request.key)
-        if receipt and receipt.digest != request.digest:
+        if receipt and not receipt.is_for(request):
             raise Refusal(
                 Reason.REQUEST_ID_REUSED,
                 "this request_id was used for a request with other content; use a new one",
@@ -70,7 +80,9 @@ class RequestIds:
 
     def add_spawn(self, record: SessionRecord) -> None:
         if record.request_key:
-            self._receipts[record.request_key] = Receipt(record.request_digest, record.id)
+            self._receipts[record.request_key] = Receipt(
+                record.request_digest, record.id, context=record.request_context
+            )
 
     def add_write(self, session_id: str, write: WriteReceipt) -> None:
         if write.request_key in self._receipts:

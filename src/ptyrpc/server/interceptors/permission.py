@@ -1,12 +1,14 @@
 """Turning a request into permission checks, and holding the call until they are allowed."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
+from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.rules import Action, input_resource
 from ptyrpc.protocol import messages
@@ -23,14 +25,14 @@ class PermissionInterceptor(Interceptor):
     """Its `authorize_` methods fill the table's `checks` column."""
 
     def __init__(
-        self, guard: Guard, audit: AuditLog, quotas: Quotas, spawner: Spawner, project: Path
+        self, guard: Guard, audit: AuditLog, quotas: Quotas, spawner: Spawner, projects: Projects
     ) -> None:
         super().__init__()
         self._guard = guard
         self._audit = audit
         self._quotas = quotas
         self._spawner = spawner
-        self._project = project
+        self._projects = projects
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
         # A repeated request was allowed the first time, and does nothing now.
@@ -40,13 +42,14 @@ class PermissionInterceptor(Interceptor):
 
     async def authorize_spawn(self, request: Spawn, call: Call) -> None:
         assert isinstance(request, NewSpawn)
-        record, env = request.plan.record, request.plan.callers_env
+        plan, record = request.plan, request.plan.record
+        make_check = await self._check_maker(call, record)
         checks = []
-        if not Path(record.workdir).is_relative_to(self._project):
-            checks.append(_check(call, record, "external_directory", [record.workdir]))
-        if entries := [f"{name}={value}" for name, value in sorted(env.items())]:
-            checks.append(_check(call, record, "env", entries))
-        checks.append(_check(call, record, "spawn", [record.command_line]))
+        if plan.is_external:
+            checks.append(make_check("external_directory", [record.workdir]))
+        if entries := [f"{name}={value}" for name, value in sorted(plan.callers_env.items())]:
+            checks.append(make_check("env", entries))
+        checks.append(make_check("spawn", [record.command_line]))
 
         def while_asking() -> AbstractContextManager[None]:
             # The owner may have been closed while a hook ran, and then nobody need be asked.
@@ -54,17 +57,20 @@ class PermissionInterceptor(Interceptor):
             return self._quotas.asking(record.id)
 
         await self._guard.authorize(checks, while_asking)
+        # This comes last, so that it obeys a deny rule that was added while the call was held.
+        plan.env.inherited = self._guard.without_denied(call.principal.name, plan.env.inherited)
 
     async def authorize_input(self, request: Write, call: Call) -> None:
         session = request.session
         # Writes are checked one at a time. Otherwise two could each pass with half a denied line.
         await session.write_lock.acquire()
         call.until_acted.callback(session.write_lock.release)
+        make_check = await self._check_maker(call, session.record)
         session.require_running()
         lines = session.line.touched_by(request.input.typed())
         if not lines:
             return
-        check = _check(call, session.record, "input", [*map(input_resource, dict.fromkeys(lines))])
+        check = make_check("input", [*map(input_resource, dict.fromkeys(lines))])
         check.secret = session.line.secret
         if by := self._guard.allowed_outright(check):
             # No hook or approver will see this input, so only the audit entry must hide it if it is
@@ -78,7 +84,18 @@ class PermissionInterceptor(Interceptor):
 
     async def authorize_kill(self, request: SessionRequest, call: Call) -> None:
         record = request.session.record
-        await self._guard.authorize([_check(call, record, "kill", [record.command_line])])
+        make_check = await self._check_maker(call, record)
+        await self._guard.authorize([make_check("kill", [record.command_line])])
+
+    async def _check_maker(
+        self, call: Call, record: SessionRecord
+    ) -> Callable[[Action, list[str]], Check]:
+        """Return a function that makes checks about one call and its session."""
+        project_id = self._projects.own_id
+        # Only stored approvals need the id, so git is not run where there can be no ask.
+        if record.project and self._projects.chosen_by(call.principal) and self._guard.may_ask:
+            project_id = await self._projects.id_of(record.project)
+        return partial(_check, call, record, project_id)
 
     def _audit_input(self, request: Write, check: Check, by: str) -> None:
         # If the write failed, nobody knows whether the input was a password, so it is hidden.
@@ -86,7 +103,9 @@ class PermissionInterceptor(Interceptor):
         self._audit.check(check, "allow", by)
 
 
-def _check(call: Call, record: SessionRecord, action: Action, resources: list[str]) -> Check:
+def _check(
+    call: Call, record: SessionRecord, project_id: str, action: Action, resources: list[str]
+) -> Check:
     return Check(
         scope=call.scope,
         action=action,
@@ -96,5 +115,6 @@ def _check(call: Call, record: SessionRecord, action: Action, resources: list[st
         workdir=record.workdir,
         description=record.description,
         labels=record.labels,
+        project_id=project_id,
         request_id=call.request_id,
     )

@@ -13,6 +13,7 @@ from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.requests.write import Write
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.retention import over_owner_limit
+from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.record import SessionRecord
 
 
@@ -55,6 +56,8 @@ class QuotaInterceptor(Interceptor):
         self._registry = registry
         self._scheduler = scheduler
         self._searches = asyncio.Semaphore(quotas.limits.searches)
+        self._spawning: set[str] = set()
+        registry.on_added.append(self._make_room)
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
         if call.method.prioritized:
@@ -67,18 +70,22 @@ class QuotaInterceptor(Interceptor):
                 whole_call.enter_context(self._quotas.stream(call.principal.name))
             if demand.session:
                 self._quotas.reserve(demand.session.id, call.scope)
+                self._spawning.add(demand.session.id)
                 call.until_acted.callback(self._after_spawn, demand.session)
             return await proceed(request, call)
 
     def _after_spawn(self, record: SessionRecord) -> None:
-        """Release the slot if the session did not start. If it did, make room for it.
-
-        A session that started keeps its slot until it ends. If its owner now has too many sessions,
-        the oldest ended ones are removed.
-        """
+        """Release the slot if the session did not start. Otherwise it is kept until the end."""
+        self._spawning.remove(record.id)
         if self._registry.get(record.id) is None:
             self._quotas.release(record.id)
-            return
-        limit = self._quotas.limits.sessions_per_owner
-        for session in over_owner_limit(self._registry.of(record.scope), limit, sparing=record.id):
-            self._registry.remove(session)
+
+    def _make_room(self, session: Session) -> None:
+        """Remove the oldest ended sessions of an owner that a Spawn has taken over its limit.
+
+        This is done as the session is added. Any later, the sweeper could remove them first, and
+        the caller would not be told.
+        """
+        if session.id in self._spawning:
+            owned, limit = self._registry.of(session.scope), self._quotas.limits.sessions_per_owner
+            self._registry.evict(over_owner_limit(owned, limit, sparing=session.id), session)

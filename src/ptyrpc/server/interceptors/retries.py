@@ -35,13 +35,15 @@ def _fingerprint(request: Any, call: Call) -> Fingerprint:
     out, so that a retry may wait for something else.
     """
     within_bytes("request_id", request.request_id, REQUEST_ID_BYTES)
-    content = [
-        (field.number, _canonical(value))
-        for field, value in request.ListFields()
-        if field.name not in ("wait", "request_id")
-    ]
+    content: list[object] = []
+    context: list[object] = []
+    for field, value in request.ListFields():
+        if field.name not in ("wait", "request_id"):
+            part = context if field.name in ("inherited_env", "project") else content
+            part.append((field.number, _canonical(value)))
+    encode = msgspec.json.encode
     return Fingerprint.of(
-        call.scope, request.request_id, msgspec.json.encode((call.method.name, content))
+        call.scope, request.request_id, encode((call.method.name, content)), encode(context)
     )
 
 

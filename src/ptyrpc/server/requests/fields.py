@@ -21,6 +21,13 @@ def within_bytes(field: str, text: str, limit: int) -> int:
     return size
 
 
+def c_string(field: str, text: str, limit: int) -> int:
+    """Check text that is to be given to the kernel, and return its size in bytes."""
+    if "\0" in text:
+        raise invalid(field, "holds a NUL byte, which no program can be given")
+    return within_bytes(field, text, limit)
+
+
 def within_characters(field: str, text: str, limit: int) -> None:
     if len(text) > limit:
         raise over_limit(field, len(text), "characters", limit)

@@ -1,5 +1,6 @@
 """The methods of PtyService that start, list, control and end sessions."""
 
+from ptyrpc.errors import Refusal
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Cause
 from ptyrpc.server import replies
@@ -15,6 +16,7 @@ from ptyrpc.server.requests.sessions import (
     Signal,
 )
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
+from ptyrpc.server.requests.spawn_planner import SpawnPlan
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
@@ -33,14 +35,13 @@ class SessionServicer:
 
     async def spawn(self, request: Spawn, call: Call) -> pb2.SpawnResponse:
         if isinstance(request, NewSpawn):
-            plan = request.plan
-            session = await self._spawner.spawn(plan.record, plan.env, plan.workdir, call.began)
-            call.session = session
+            session = call.session = await self._start(request.plan, call)
         else:
             session = request.session
+        evicted = self._registry.evicted_for(session)
         result = await self._waits.run(call, session, 0, request.wait)
         described = result.session if result else replies.session(session.snapshot())
-        return pb2.SpawnResponse(session=described, result=result)
+        return pb2.SpawnResponse(session=described, result=result, evicted=evicted)
 
     async def acknowledge(self, request: Acknowledge, call: Call) -> pb2.AcknowledgeResponse:
         for session_id in request.session_ids:
@@ -79,6 +80,14 @@ class SessionServicer:
     async def close_owner(self, request: CloseOwner, call: Call) -> pb2.CloseOwnerResponse:
         await self._owners.close(call.scope, keep_output=request.keep_output)
         return pb2.CloseOwnerResponse()
+
+    async def _start(self, plan: SpawnPlan, call: Call) -> Session:
+        try:
+            return await self._spawner.spawn(
+                plan.record, plan.env.merged(), plan.workdir, call.began
+            )
+        except Refusal as refusal:
+            raise plan.env.without_inherited_path(refusal) from None
 
     async def _kill(self, session: Session, cleanup: bool) -> pb2.KillResponse:
         already_ended = session.ended

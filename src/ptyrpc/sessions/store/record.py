@@ -32,6 +32,10 @@ class SessionRecord(Struct, kw_only=True):
     segment_bytes: int = 0
     request_key: bytes = b""
     request_digest: bytes = b""
+    request_context: bytes = b""
+    # The real path of the session's project. It is empty if the caller could not choose one, and
+    # the project is then that of whichever server holds the session.
+    project: str = ""
 
     @property
     def scope(self) -> Scope:
@@ -48,6 +52,7 @@ class SessionRecord(Struct, kw_only=True):
             and State(self.rows, self.columns).is_valid()
             and 0 < self.create_time_ns < 2**63
             and 0 < self.segment_bytes < 2**63
+            and "\0" not in self.project
             and 0 <= (self.timeout or 0) <= SESSION_SECONDS
         )
 
