@@ -40,7 +40,7 @@ def seconds(count):
 
 def need(program):
     """The path of an outside program. Without it the test is skipped, which CI does not allow."""
-    path = shutil.which(program) or shutil.which(program, path=ROOT / ".tools/bin")
+    path = shutil.which(program, path=ROOT / ".tools/bin") or shutil.which(program)
     return path or pytest.skip(f"{program} is not installed")
 
 

@@ -11,6 +11,7 @@ from ptyrpc.client.settings import (
     File,
     checked_address,
     header_setting,
+    is_local,
     setting,
     tls_credentials,
 )
@@ -21,7 +22,7 @@ from ptyrpc.v1.pty_service_pb2_grpc import PtyServiceStub
 
 Metadata = tuple[tuple[str, str], ...]
 
-CHANNEL_OPTIONS = (
+_CHANNEL_OPTIONS = (
     # By default gRPC's reconnect back-off grows to two minutes and is shared between channels, so a
     # client would be slow to notice that a server has come back.
     ("grpc.use_local_subchannel_pool", 1),
@@ -83,6 +84,10 @@ class BaseClient:
         """Route later calls to `node`, unless the client already has a named node."""
         with self._lock:
             self._node = self._node or node
+
+    def _channel_options(self) -> list[tuple[str, int]]:
+        # gRPC would send even a loopback address to `https_proxy`, which is on another machine.
+        return [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(self.address)))]
 
     def _metadata(self, routing_id: str = "") -> Metadata:
         """Return a call's gRPC metadata: the owner, the node and the token.

@@ -9,7 +9,7 @@ import grpc
 
 from ptyrpc.addresses import grpc_target
 from ptyrpc.client import admin_calls, calls, errors, steps, streams
-from ptyrpc.client.base_client import CHANNEL_OPTIONS, BaseClient, methods_on
+from ptyrpc.client.base_client import BaseClient, methods_on
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -96,11 +96,11 @@ class Client(BaseClient):
             if self._closed:
                 raise errors.closed()
             if self._channel is None:
-                target = grpc_target(self.address)
+                target, options = grpc_target(self.address), self._channel_options()
                 self._channel = (
-                    grpc.secure_channel(target, self._credentials, CHANNEL_OPTIONS)
+                    grpc.secure_channel(target, self._credentials, options)
                     if self._credentials
-                    else grpc.insecure_channel(target, CHANNEL_OPTIONS)
+                    else grpc.insecure_channel(target, options)
                 )
                 self._methods = methods_on(self._channel)
         return self._methods[name]

@@ -1,8 +1,11 @@
 """Reading and checking a client's settings, from its arguments or from `PTYRPC_*` variables."""
 
+import ipaddress
 import os
 import re
+import socket
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -53,6 +56,24 @@ def checked_address(address: str) -> str:
             f"{quoted(address)} is not an address; use unix:PATH, or HOST:PORT as in 127.0.0.1:7777"
         )
     return address
+
+
+def is_local(address: str) -> bool:
+    """Return whether `address` is a Unix socket or a loopback address. No name is looked up."""
+    if unix_path(address):
+        return True
+    # gRPC also accepts `dns:HOST:PORT` and `dns://RESOLVER/HOST:PORT`, where the port is optional.
+    host = re.sub(r"^dns:(//[^/]*/)?|:\d+$", "", address).strip("[]").lower().removesuffix(".")
+    if host in ("ip6-localhost", "localhost.localdomain") or f".{host}".endswith(".localhost"):
+        return True
+    with suppress(OSError):
+        host = socket.inet_ntoa(socket.inet_aton(host))  # This expands a form such as 127.1.
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_loopback or ip.is_unspecified
 
 
 def tls_credentials(
