@@ -9,6 +9,7 @@ from ptyrpc.errors import StartupError
 from ptyrpc.text import quoted
 
 UNIX_PATH_BYTES = 107
+SOCKET_NAME = "ptyrpc.sock"
 # This file in a state directory holds the Unix address that its server last listened on.
 ADDRESS_FILE = "started-on"
 
@@ -23,7 +24,7 @@ def default_config_file() -> Path:
 
 def default_address() -> str:
     runtime = _xdg("XDG_RUNTIME_DIR")
-    path = (runtime / "ptyrpc" if runtime else default_state_dir()) / "ptyrpc.sock"
+    path = (runtime / "ptyrpc" if runtime else default_state_dir()) / SOCKET_NAME
     if len(bytes(path)) > UNIX_PATH_BYTES:
         name = hashlib.sha256(bytes(path)).hexdigest()[:16]
         path = Path(f"/tmp/ptyrpc-{os.getuid()}/{name}.sock")

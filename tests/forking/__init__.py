@@ -12,13 +12,14 @@ parent is the fork server, and its `cmdline` and `environ` in /proc are those of
 
 import json
 import os
-import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
 from pathlib import Path
+
+from ptyrpc.linux.other_process import ProcessHandle
 
 _HERE = Path(__file__).parent
 _PYTHON_M_PTYRPC = [sys.executable, "-m", "ptyrpc"]
@@ -100,7 +101,7 @@ class ForkedProcess:
     def __init__(self, fork_server, pid, stdout):
         self.pid, self.stdout, self.returncode = pid, stdout, None
         self._fork_server = fork_server
-        self._pidfd = os.pidfd_open(pid)
+        self._process = ProcessHandle(pid)
 
     def poll(self):
         return self._status_within(0)
@@ -121,10 +122,6 @@ class ForkedProcess:
         self.send_signal(signal.SIGKILL)
 
     def _status_within(self, timeout):
-        if self.returncode is None:
-            ended = select.poll()
-            ended.register(self._pidfd, select.POLLIN)
-            if ended.poll(None if timeout is None else 1000 * timeout):
-                self.returncode = self._fork_server.reap(self.pid)
-                os.close(self._pidfd)
+        if self.returncode is None and self._process.wait(timeout):
+            self.returncode = self._fork_server.reap(self.pid)
         return self.returncode

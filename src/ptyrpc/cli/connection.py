@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
-from ptyrpc.cli.diagnostics import CommandError
+from ptyrpc.addresses import unix_path
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.errors import Reason
 
 if TYPE_CHECKING:
@@ -40,13 +41,14 @@ class Target:
     """The server and owner that a command's connection options select.
 
     With no `address`, the default local server is used. It is started if it is not running, unless
-    `may_start` is false.
+    `may_start` is false. The user is told of an outdated local server, unless `quiet` is true.
     """
 
     address: str | None
     owner: str | None
     node: str | None
     may_start: bool = True
+    quiet: bool = False
 
     @contextmanager
     def connect(self, **settings: Any) -> Iterator["Client"]:
@@ -81,21 +83,25 @@ class Target:
         configure_grpc()
         from ptyrpc.cli import local_server
         from ptyrpc.client import Client, ConfigError, PtyrpcError
-        from ptyrpc.client.caller import CurrentDirectoryError
+        from ptyrpc.client.caller import CurrentDirectoryError, outdated_warning
 
         try:
             # Making a client checks the settings, so that bad ones fail before a server is started.
-            Client(self.address, owner=self.owner, node=self.node)
-            if self.may_start and not self.address:
-                yield local_server.ensure()
+            checked = Client(self.address, owner=self.owner, node=self.node)
+            address, retry_for = self.address, _FIRST_CONTACT_SECONDS
+            if address:
+                local_server.await_rebinding(address)
+            elif self.may_start:
+                address, retry_for = local_server.ensure(), checked.retry_for
             else:
-                retry_for = settings.get("retry_for", _FIRST_CONTACT_SECONDS)
-                address = self.address or local_server.find()
-                with Client(
-                    address, owner=self.owner, node=self.node, retry_for=retry_for
-                ) as probe:
-                    probe.server_info()
-                yield probe.address
+                address = local_server.find()
+            retry_for = settings.get("retry_for", retry_for)
+            with Client(address, owner=self.owner, node=self.node, retry_for=retry_for) as probe:
+                warning = outdated_warning(probe.server_info(), probe.address)
+            # Only its operator can replace a remote server.
+            if warning and unix_path(probe.address) and not self.quiet:
+                print_diagnostic(warning)
+            yield probe.address
             if sys.stdout:
                 sys.stdout.flush()
         except ConfigError as error:

@@ -22,6 +22,7 @@ from ptyrpc.cli.commands.mcp import mcp
 from ptyrpc.cli.commands.policy import policy
 from ptyrpc.cli.commands.ps import ps
 from ptyrpc.cli.commands.read import read
+from ptyrpc.cli.commands.restart import restart
 from ptyrpc.cli.commands.run import run
 from ptyrpc.cli.commands.screen import screen
 from ptyrpc.cli.commands.serve import serve
@@ -58,6 +59,7 @@ app.command(rich_help_panel=_SESSIONS)(ps)
 app.command(rich_help_panel=_SESSIONS)(mcp)
 app.command(rich_help_panel=_SERVER)(serve)
 app.command(rich_help_panel=_SERVER)(stop)
+app.command(rich_help_panel=_SERVER)(restart)
 app.command(rich_help_panel=_SERVER)(drain)
 app.command(rich_help_panel=_SERVER)(approve)
 app.add_typer(approvals, name="approvals", rich_help_panel=_SERVER)

@@ -38,7 +38,7 @@ def _connection_option(name: str, help_text: str) -> Any:
 def complete_session(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     """Return shell completions for a session id, as (id, title) pairs. It starts no server."""
     given = ctx.params.get
-    target = Target(given("address"), given("owner"), given("node"), may_start=False)
+    target = Target(given("address"), given("owner"), given("node"), may_start=False, quiet=True)
     try:
         with target.connect(retry_for=0, auto_acknowledge=False) as client:
             return [(s.id, visible(s.title)) for s in client.list() if s.id.startswith(incomplete)]
@@ -98,6 +98,12 @@ Idle = Annotated[float | None, span_option("Until it is quiet this long.", panel
 InputWanted = Annotated[
     bool, typer.Option("--input-wanted", help="Until it waits for input.", rich_help_panel=_WAITING)
 ]
+Rendered = Annotated[
+    bool,
+    typer.Option(
+        "--rendered", help="Print the text as a terminal would show it.", rich_help_panel=_WAITING
+    ),
+]
 WaitTimeout = Annotated[float | None, span_option("For at most this long: 30s.", panel=_WAITING)]
 
 
@@ -107,6 +113,7 @@ def until(
     idle: float | None,
     input_wanted: bool,
     timeout: float | None,
+    rendered: bool,
 ) -> "Until | None":
     """Return the wait condition that the waiting options describe, or None if none was given."""
     from ptyrpc.client import Until
@@ -117,6 +124,7 @@ def until(
         idle=idle,
         input_wanted=input_wanted,
         timeout=timeout,
+        rendered=rendered,
     )
     return None if wanted == Until() else wanted
 

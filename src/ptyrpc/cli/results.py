@@ -4,7 +4,7 @@ from typing import TextIO
 
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.client import Reason, Session, Until, WaitResult
-from ptyrpc.client.descriptions import text_of, wait_reason_of
+from ptyrpc.client.descriptions import leftovers_of, stopped_of, text_of, wait_reason_of
 
 _WAIT_EXPIRED_STATUS = 124  # timeout(1) uses the same status.
 
@@ -12,6 +12,12 @@ _WAIT_EXPIRED_STATUS = 124  # timeout(1) uses the same status.
 def exit_status(session: Session) -> int:
     """Return a session's exit code, or 1 if that is not a valid exit status."""
     return session.exit.code if 0 <= session.exit.code < 256 else 1
+
+
+def report_leftovers(session: Session) -> None:
+    """Name any processes that were ended with a session, on stderr."""
+    if leftovers := leftovers_of(session):
+        print_diagnostic(leftovers)
 
 
 def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> int:
@@ -22,6 +28,11 @@ def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> 
     if out:
         if text := text_of(result):
             print(text.removesuffix("\n"), file=out, flush=True)
+        if result.alternate:
+            print_diagnostic("the text is the alternate screen of a full-screen program")
+        if stopped := stopped_of(result):
+            print_diagnostic(stopped)
+        report_leftovers(result.session)
         print_diagnostic(f"{wait_reason_of(result)}; next position {result.position}")
     if result.reason == Reason.REASON_EXIT:
         match_missed = bool(until and (until.pattern or until.literals))

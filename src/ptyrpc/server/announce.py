@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 from contextlib import suppress
+from pathlib import Path
 
 from ptyrpc import __version__
 from ptyrpc.access.principals import Policy
@@ -30,11 +31,19 @@ def announce(settings: Settings, policy: Policy, addresses: list[str], sessions:
     elif settings.tcp and not settings.certificates:
         log.warning("TCP without TLS: tokens are only as safe as the network or mesh around it")
     if local := next(filter(unix_path, addresses), None):
-        with suppress(OSError):
-            (settings.state_dir / ADDRESS_FILE).write_bytes(os.fsencode(local))
+        record_address(settings.state_dir, local)
     lines = [f"ptyrpc is listening on {address}" for address in addresses]
     with suppress(OSError):
         print(*lines, f"Try: {_grpcurl_line(addresses[0], settings)}", sep="\n", flush=True)
+    if settings.on_demand:
+        # Stdout is a pipe to the command that started this server, which has now read enough.
+        os.dup2(2, 1)
+
+
+def record_address(state_dir: Path, address: str) -> None:
+    """Note a Unix address in the state directory, for commands whose default is another."""
+    with suppress(OSError):
+        (state_dir / ADDRESS_FILE).write_bytes(os.fsencode(address))
 
 
 def _grpcurl_line(address: str, settings: Settings) -> str:

@@ -7,6 +7,8 @@ checked first.
 import errno
 import os
 import socket
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
@@ -27,7 +29,9 @@ def bind(server: grpc.aio.Server, address: str, certificates: Certificates | Non
     """Listen on an address, and return it as clients should write it."""
     try:
         if path := unix_path(address):
-            _bind_unix(server, path)
+            # Another user could have made the default directory, which may be under /tmp.
+            with claim_path(path, [os.getuid()] if f"unix:{path}" == default_address() else []):
+                add_private_port(server, path)
             return f"unix:{path}"
         _require_free(*split_host_port(address))
         if certificates:
@@ -41,13 +45,21 @@ def bind(server: grpc.aio.Server, address: str, certificates: Certificates | Non
         raise StartupError(f"cannot listen on {address}: gRPC could not bind it") from None
 
 
-def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
+@contextmanager
+def claim_path(path: Path, directory_owners: Collection[int]) -> Iterator[None]:
+    """Check that a socket can be put at `path`, and keep other servers from it during the block.
+
+    If `directory_owners` is not empty, the socket's directory must belong to one of those users.
+    """
     if len(bytes(path)) > UNIX_PATH_BYTES:
         raise StartupError(
             f"the socket path {path} is longer than the {UNIX_PATH_BYTES} bytes that Linux allows"
         )
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if f"unix:{path}" == default_address() and path.parent.stat().st_uid != os.getuid():
+    # `mkdir(parents=True)` would give the mode only to the last directory.
+    for folder in reversed(path.parents):
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+    if directory_owners and path.parent.stat().st_uid not in directory_owners:
         raise StartupError(f"{path.parent} belongs to another user; choose a --listen address")
     if os.path.lexists(path) and not path.is_socket():
         raise StartupError(f"{path} exists and is not a socket; choose another --listen address")
@@ -56,11 +68,18 @@ def _bind_unix(server: grpc.aio.Server, path: Path) -> None:
         probe.setblocking(False)
         if probe.connect_ex(str(path)) in (0, errno.EAGAIN):
             raise StartupError(f"another server is listening on {path}; stop it first")
-        umask = os.umask(0o177)
-        try:
-            server.add_insecure_port(grpc_target(f"unix:{path}"))
-        finally:
-            os.umask(umask)
+        yield
+
+
+def add_private_port(server: grpc.aio.Server, path: Path) -> None:
+    """Listen on a Unix socket to which no other user can connect, even for a moment."""
+    # The umask applies to every thread, so it must still let one create a usable directory.
+    umask = os.umask(0o077)
+    try:
+        server.add_insecure_port(grpc_target(f"unix:{path}"))
+    finally:
+        os.umask(umask)
+    path.chmod(0o600)
 
 
 def _require_free(host: str, port: int) -> None:

@@ -10,7 +10,7 @@ from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.text import visible
 
 if TYPE_CHECKING:
-    from ptyrpc.client import Client
+    from ptyrpc.client import AsyncClient
 
 _PARALLEL_KILLS = 32
 
@@ -26,32 +26,38 @@ def kill(
     node: opt.Node = None,
 ) -> None:
     """End sessions with all their processes, and say how each went."""
-    with Target(address, owner, node).connect() as client:
-        from concurrent.futures import ThreadPoolExecutor
+
+    async def kill_all(client: "AsyncClient") -> bool:
+        import asyncio
 
         from ptyrpc.cli.format import print_json
 
         # The kills run in parallel, because each one can take two seconds.
-        pool = ThreadPoolExecutor(_PARALLEL_KILLS)
-        try:
-            ids = dict.fromkeys(session_ids)
-            reports = list(pool.map(lambda session_id: _kill(client, session_id, cleanup), ids))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        turns = asyncio.Semaphore(_PARALLEL_KILLS)
+
+        async def in_turn(session_id: str) -> dict[str, Any]:
+            async with turns:
+                return await _kill(client, session_id, cleanup)
+
+        reports = await asyncio.gather(*map(in_turn, dict.fromkeys(session_ids)))
         if as_json:
             print_json(reports)
         else:
             for report in reports:
                 _print_outcome(report)
-    raise typer.Exit(any("error" in report for report in reports))
+        return any("error" in report for report in reports)
+
+    raise typer.Exit(Target(address, owner, node).run(kill_all))
 
 
-def _kill(client: "Client", session_id: str, cleanup: bool) -> dict[str, Any]:
+async def _kill(client: "AsyncClient", session_id: str, cleanup: bool) -> dict[str, Any]:
     """Kill one session, and return its outcome or error in the form that `--json` prints."""
+    from ptyrpc.cli.holds import reporting_holds
     from ptyrpc.client import Outcome, PtyrpcError
 
     try:
-        killed = client.kill(session_id, cleanup=cleanup)
+        with reporting_holds(client, session_id=session_id):
+            killed = await client.kill(session_id, cleanup=cleanup)
     except PtyrpcError as error:
         details = {"code": error.code.name, "reason": error.reason, "message": error.message}
         return {"id": session_id, "error": details}
@@ -59,7 +65,7 @@ def _kill(client: "Client", session_id: str, cleanup: bool) -> dict[str, Any]:
 
 
 def _print_outcome(report: dict[str, Any]) -> None:
-    from ptyrpc.client.descriptions import state_of
+    from ptyrpc.client.descriptions import leftovers_of, state_of
 
     if error := report.get("error"):
         print_diagnostic(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
@@ -71,3 +77,5 @@ def _print_outcome(report: dict[str, Any]) -> None:
     if session.exit.survivors:
         words.append(f"would not die: {', '.join(map(str, session.exit.survivors))}")
     print(visible(f"{report['id']}: {'; '.join(words)}"), flush=True)
+    if leftovers := leftovers_of(session):
+        print_diagnostic(f"{report['id']}: {leftovers}")

@@ -15,6 +15,8 @@ def run(
     command: opt.Command,
     workdir: opt.Workdir = "",
     env: opt.Env = None,
+    inherit_env: opt.InheritEnv = False,
+    clean_env: opt.CleanEnv = False,
     labels: opt.Labels = None,
     title: opt.Title = "",
     description: opt.Description = "",
@@ -26,21 +28,23 @@ def run(
 ) -> None:
     """Run a command in the foreground: stream its output, pass on input, and exit as it does."""
     variables, tags = opt.env_from(env), opt.labels_from(labels)
+    inherit = opt.inherit_from(inherit_env, clean_env)
 
     async def in_foreground(client: "AsyncClient") -> int:
+        from ptyrpc.cli.spawning import start_session
         from ptyrpc.cli.terminal.foreground import run_to_end
         from ptyrpc.cli.terminal.tty import window_size
-        from ptyrpc.client import Mode
-        from ptyrpc.client.workdir import resolve_workdir
 
         rows, columns = (0, 0) if pipes else window_size()
-        spawning = client.spawn(
-            *command,
+        spawning = start_session(
+            client,
+            command,
+            workdir=workdir,
+            inherit=inherit,
+            pipes=pipes,
             description=description,
             title=title,
-            workdir=resolve_workdir(client.address, workdir),
             env=variables,
-            mode=Mode.MODE_PIPES if pipes else Mode.MODE_PTY,
             rows=rows,
             columns=columns,
             timeout=timeout,

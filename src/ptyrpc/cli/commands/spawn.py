@@ -1,18 +1,23 @@
 """`ptyrpc spawn` starts a command in a background session."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 
+if TYPE_CHECKING:
+    from ptyrpc.client import AsyncClient
+
 
 def spawn(
     command: opt.Command,
     workdir: opt.Workdir = "",
     env: opt.Env = None,
+    inherit_env: opt.InheritEnv = False,
+    clean_env: opt.CleanEnv = False,
     labels: opt.Labels = None,
     title: opt.Title = "",
     description: opt.Description = "",
@@ -26,6 +31,7 @@ def spawn(
     idle: opt.Idle = None,
     input_wanted: opt.InputWanted = False,
     wait: opt.WaitTimeout = None,
+    rendered: opt.Rendered = False,
     as_json: opt.Json = False,
     address: opt.Address = None,
     owner: opt.Owner = None,
@@ -33,20 +39,23 @@ def spawn(
 ) -> None:
     """Start a command in the background, and print its session's id."""
     variables, tags = opt.env_from(env), opt.labels_from(labels)
-    with Target(address, owner, node).connect() as client:
+    inherit = opt.inherit_from(inherit_env, clean_env)
+
+    async def in_background(client: "AsyncClient") -> int:
         from ptyrpc.cli.format import print_json
         from ptyrpc.cli.results import report_wait
-        from ptyrpc.client import Mode
-        from ptyrpc.client.workdir import resolve_workdir
+        from ptyrpc.cli.spawning import start_session
 
-        until = opt.until(pattern, literals, idle, input_wanted, wait)
-        started = client.spawn(
-            *command,
+        until = opt.until(pattern, literals, idle, input_wanted, wait, rendered)
+        started = await start_session(
+            client,
+            command,
+            workdir=workdir,
+            inherit=inherit,
+            pipes=pipes,
             description=description,
             title=title,
-            workdir=resolve_workdir(client.address, workdir),
             env=variables,
-            mode=Mode.MODE_PIPES if pipes else Mode.MODE_PTY,
             rows=rows,
             columns=columns,
             timeout=timeout,
@@ -59,5 +68,6 @@ def spawn(
         else:
             print(started.session.id, flush=True)
         # The wait's text goes to stderr, so that `id=$(ptyrpc spawn ...)` captures only the id.
-        status = report_wait(started.result, until, None if as_json else sys.stderr) if until else 0
-    raise typer.Exit(status)
+        return report_wait(started.result, until, None if as_json else sys.stderr) if until else 0
+
+    raise typer.Exit(Target(address, owner, node).run(in_background))

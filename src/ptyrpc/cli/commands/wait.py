@@ -16,6 +16,7 @@ def wait(
     idle: opt.Idle = None,
     input_wanted: opt.InputWanted = False,
     timeout: opt.WaitTimeout = None,
+    rendered: opt.Rendered = False,
     as_json: opt.Json = False,
     address: opt.Address = None,
     owner: opt.Owner = None,
@@ -26,7 +27,7 @@ def wait(
         from ptyrpc.cli.format import print_json
         from ptyrpc.cli.results import report_wait
 
-        until = opt.until(pattern, literals, idle, input_wanted, timeout)
+        until = opt.until(pattern, literals, idle, input_wanted, timeout, rendered)
         result = client.wait(session_id, until, position=position)
         if as_json:
             print_json(result)

@@ -21,6 +21,10 @@ def watch(
     notices: Annotated[
         bool, typer.Option("--notices", help="Follow the owner's exit notices instead.")
     ] = False,
+    lease: Annotated[
+        float | None,
+        opt.span_option("With --notices: end the owner's sessions this long after it stops."),
+    ] = None,
     position: opt.Position = 0,
     from_now: Annotated[bool, typer.Option("--from-now", help="Skip earlier output.")] = False,
     as_json: opt.Json = False,
@@ -31,25 +35,29 @@ def watch(
     """Stream a session's raw output to its end, and exit as it did. JSON is an event a line."""
     if bool(session_id) == notices:
         raise CommandError("give either a session's id or --notices", 2)
+    if lease is not None and not notices:
+        raise CommandError("--lease goes with --notices", 2)
     with Target(address, owner, node).connect() as client:
         from ptyrpc.cli.format import print_json
-        from ptyrpc.cli.results import exit_status
+        from ptyrpc.cli.results import exit_status, report_leftovers
         from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 
         if not session_id:
-            _print_notices(client, as_json)
+            _print_notices(client, lease, as_json)
             return
         with OutputForwarder() as output_forwarder:
             for event in client.watch(session_id, position=position, from_now=from_now):
                 (print_json if as_json else output_forwarder.show)(event)
+        if not as_json:
+            report_leftovers(event.exit.session)
     raise typer.Exit(exit_status(event.exit.session))
 
 
-def _print_notices(client: "Client", as_json: bool) -> None:
+def _print_notices(client: "Client", lease: float | None, as_json: bool) -> None:
     from ptyrpc.cli.format import print_json
     from ptyrpc.client.descriptions import state_of
 
-    for notice in client.notices():
+    for notice in client.notices(lease=lease):
         if as_json:
             print_json(notice)
         else:

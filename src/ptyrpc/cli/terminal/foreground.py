@@ -13,7 +13,8 @@ from functools import partial
 from typing import Any
 
 from ptyrpc.cli.diagnostics import print_diagnostic
-from ptyrpc.cli.results import exit_status
+from ptyrpc.cli.holds import reporting_holds
+from ptyrpc.cli.results import exit_status, report_leftovers
 from ptyrpc.cli.terminal import tty
 from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 from ptyrpc.cli.terminal.stdin_forwarder import StdinForwarder
@@ -56,10 +57,13 @@ async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) ->
             outcome = await _relay(client, session, race)
         finally:
             await _remove(client, session.id)
-    if isinstance(outcome, Session) and outcome.exit.cause != Cause.CAUSE_FINISHED:
+    if not isinstance(outcome, Session):
+        return outcome
+    report_leftovers(outcome)
+    if outcome.exit.cause != Cause.CAUSE_FINISHED:
         print_diagnostic(f"the command did not finish: {state_of(outcome)}")
         return exit_status(outcome) or 1
-    return _status(outcome)
+    return exit_status(outcome)
 
 
 async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Session | int:
@@ -107,6 +111,8 @@ async def attach_to(client: AsyncClient, session_id: str, control_key: str) -> i
             outcome = await race.outcome
     with suppress(OSError):
         tty.write_all(1, b"\n")
+    if isinstance(outcome, Session):
+        report_leftovers(outcome)
     print_diagnostic(
         f"{session_id}: {state_of(outcome) if isinstance(outcome, Session) else 'detached'}"
     )
@@ -166,7 +172,8 @@ async def _forward_signal(client: AsyncClient, session: Session, number: int) ->
 async def _remove(client: AsyncClient, session_id: str) -> None:
     client.retry_for = _CLEANUP_RETRY_SECONDS
     try:
-        await client.kill(session_id, cleanup=True)
+        with reporting_holds(client, session_id=session_id):
+            await client.kill(session_id, cleanup=True)
     except NotFoundError:
         pass
     except PtyrpcError as error:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from time import monotonic
 
 from ptyrpc.cli.diagnostics import print_diagnostic
+from ptyrpc.cli.holds import new_request_id, reporting_holds
 from ptyrpc.cli.terminal.tty import in_thread, read_stdin
 from ptyrpc.client import AsyncClient, PtyrpcError, Reason, Until
 from ptyrpc.errors import Reason as ErrorReason
@@ -114,7 +115,10 @@ class StdinForwarder:
         may_break_lines = True
         while True:
             try:
-                await self._client.write(self._session_id, data)
+                with reporting_holds(
+                    self._client, request_id := new_request_id(), self._session_id
+                ):
+                    await self._client.write(self._session_id, data, request_id=request_id)
                 break
             except PtyrpcError as error:
                 if error.reason == ErrorReason.INPUT_FULL:

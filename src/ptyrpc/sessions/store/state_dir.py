@@ -18,12 +18,18 @@ class StateDir:
         self.sessions = path / "sessions"
         self.notices = path / "notices"
         self.closed_owners = path / "closed-owners"
+        self.kept_owners = path / "kept-owners"
+        self.leases = path / "leases"
         self.approvals = path / "approvals"
         self.scratch = path / "scratch"
         self.audit_log = path / "audit.jsonl"
+        self._locked: int | None = None
 
     def claim(self) -> None:
-        """Create the directory if it is missing, and lock it until this process exits."""
+        """Create the directory if it is missing, and lock it until this process exits.
+
+        A server calls this again if the directory may have been removed.
+        """
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock()
@@ -36,14 +42,20 @@ class StateDir:
             ) from None
 
     def _lock(self) -> None:
+        if self._locked is not None and os.path.samestat(os.fstat(self._locked), self.path.stat()):
+            return
         descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            os.close(descriptor)
             raise StartupError(
                 f"another server is using the state directory {self.path}; "
                 "stop it, or choose another with --state-dir"
             ) from None
+        if self._locked is not None:
+            os.close(self._locked)
+        self._locked = descriptor
 
     def _check_format(self) -> None:
         file = self.path / "FORMAT"
