@@ -106,6 +106,7 @@ def test_an_interrupt_withdraws_a_held_spawn(make_cli, serve):
     approver = server.api()
     process = make_cli(PTYRPC_ADDRESS=server.address).start("run", "true")
     eventually(lambda: approver.ListAsks().asks)
+    assert b"waiting for approval" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
     assert (process.wait(60), process.stderr.read()) == (130, b"")
     eventually(lambda: not approver.ListAsks().asks)
