@@ -165,6 +165,7 @@ class Approval(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     APPROVER_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the approval in RevokeApproval. It ends in `.NODE` on a named node."""
     principal: _builtins.str
@@ -177,6 +178,10 @@ class Approval(_message.Message):
     """For `input`, the exact command line of the sessions that it covers."""
     approver: _builtins.str
     """Who gave it."""
+    project: _builtins.str
+    """The project directory in which it was given. Empty if an older server stored
+    it. Feature: `project`.
+    """
     @_builtins.property
     def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The resources that it covers."""
@@ -196,10 +201,11 @@ class Approval(_message.Message):
         command: _builtins.str = ...,
         approver: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        project: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approver", b"approver", "command", b"command", "create_time", b"create_time", "id", b"id", "patterns", b"patterns", "principal", b"principal", "resources", b"resources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "approver", b"approver", "command", b"command", "create_time", b"create_time", "id", b"id", "patterns", b"patterns", "principal", b"principal", "project", b"project", "resources", b"resources"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -93,7 +93,7 @@ class PermissionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListApprovals(self, request, context):
-        """Lists this project's stored approvals, oldest first.
+        """Lists the stored approvals that are in force, oldest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

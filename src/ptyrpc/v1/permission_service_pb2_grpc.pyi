@@ -45,7 +45,7 @@ class PermissionServiceStub:
     its own asks.
     """
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_permission_service_pb2.ListApprovalsRequest, _permission_service_pb2.ListApprovalsResponse]
-    """Lists this project's stored approvals, oldest first."""
+    """Lists the stored approvals that are in force, oldest first."""
     RevokeApproval: _grpc.UnaryUnaryMultiCallable[_permission_service_pb2.RevokeApprovalRequest, _permission_service_pb2.RevokeApprovalResponse]
     """Deletes a stored approval. Safe to repeat."""
 
@@ -66,7 +66,7 @@ class PermissionServiceAsyncStub(PermissionServiceStub):
     its own asks.
     """
     ListApprovals: _aio.UnaryUnaryMultiCallable[_permission_service_pb2.ListApprovalsRequest, _permission_service_pb2.ListApprovalsResponse]  # type: ignore[assignment]
-    """Lists this project's stored approvals, oldest first."""
+    """Lists the stored approvals that are in force, oldest first."""
     RevokeApproval: _aio.UnaryUnaryMultiCallable[_permission_service_pb2.RevokeApprovalRequest, _permission_service_pb2.RevokeApprovalResponse]  # type: ignore[assignment]
     """Deletes a stored approval. Safe to repeat."""
 
@@ -108,7 +108,7 @@ class PermissionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _permission_service_pb2.ListApprovalsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_permission_service_pb2.ListApprovalsResponse, _abc.Awaitable[_permission_service_pb2.ListApprovalsResponse]]:
-        """Lists this project's stored approvals, oldest first."""
+        """Lists the stored approvals that are in force, oldest first."""
 
     @_abc_1.abstractmethod
     def RevokeApproval(

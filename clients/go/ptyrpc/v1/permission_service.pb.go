@@ -254,7 +254,10 @@ type Approval struct {
 	// Who gave it.
 	Approver string `protobuf:"bytes,7,opt,name=approver,proto3" json:"approver,omitempty"`
 	// When it was given.
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// The project directory in which it was given. Empty if an older server stored
+	// it. Feature: `project`.
+	Project       string `protobuf:"bytes,9,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +346,13 @@ func (x *Approval) GetCreateTime() *timestamppb.Timestamp {
 		return x.CreateTime
 	}
 	return nil
+}
+
+func (x *Approval) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
 }
 
 // Which asks to list.
@@ -925,7 +935,7 @@ const file_ptyrpc_v1_permission_service_proto_rawDesc = "" +
 	"\x06secret\x18\r \x01(\bR\x06secret\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfd\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x97\x02\n" +
 	"\bApproval\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x16\n" +
@@ -935,7 +945,8 @@ const file_ptyrpc_v1_permission_service_proto_rawDesc = "" +
 	"\acommand\x18\x06 \x01(\tR\acommand\x12\x1a\n" +
 	"\bapprover\x18\a \x01(\tR\bapprover\x12;\n" +
 	"\vcreate_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"0\n" +
+	"createTime\x12\x18\n" +
+	"\aproject\x18\t \x01(\tR\aproject\"0\n" +
 	"\x0fListAsksRequest\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x01 \x01(\tR\tpageToken\"^\n" +

@@ -41,7 +41,7 @@ type PermissionServiceClient interface {
 	// Lets a held call go on, or refuses it. No principal but `local` may answer
 	// its own asks.
 	AnswerAsk(ctx context.Context, in *AnswerAskRequest, opts ...grpc.CallOption) (*AnswerAskResponse, error)
-	// Lists this project's stored approvals, oldest first.
+	// Lists the stored approvals that are in force, oldest first.
 	ListApprovals(ctx context.Context, in *ListApprovalsRequest, opts ...grpc.CallOption) (*ListApprovalsResponse, error)
 	// Deletes a stored approval. Safe to repeat.
 	RevokeApproval(ctx context.Context, in *RevokeApprovalRequest, opts ...grpc.CallOption) (*RevokeApprovalResponse, error)
@@ -129,7 +129,7 @@ type PermissionServiceServer interface {
 	// Lets a held call go on, or refuses it. No principal but `local` may answer
 	// its own asks.
 	AnswerAsk(context.Context, *AnswerAskRequest) (*AnswerAskResponse, error)
-	// Lists this project's stored approvals, oldest first.
+	// Lists the stored approvals that are in force, oldest first.
 	ListApprovals(context.Context, *ListApprovalsRequest) (*ListApprovalsResponse, error)
 	// Deletes a stored approval. Safe to repeat.
 	RevokeApproval(context.Context, *RevokeApprovalRequest) (*RevokeApprovalResponse, error)

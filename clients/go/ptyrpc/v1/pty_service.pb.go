@@ -955,9 +955,10 @@ type WatchRequest struct {
 	SkipOutput bool `protobuf:"varint,7,opt,name=skip_output,json=skipOutput,proto3" json:"skip_output,omitempty"`
 	// With `notices`: once the owner has had no notices stream for this long, its
 	// running sessions end with CAUSE_OWNER_CLOSED, and stay readable until
-	// `retention`. The owner can still spawn afterwards. From 1 s to 7 days. The
-	// lease survives a restart of the server, and its clock runs only while a
-	// server is up. Feature: `lease`.
+	// `retention`. From 1 s to 7 days; the owner's latest lease counts. A restarted
+	// server keeps the lease and starts its clock again. Once a lease has run out
+	// the owner can still spawn, and a new stream must set it again.
+	// Feature: `lease`.
 	Lease         *durationpb.Duration `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

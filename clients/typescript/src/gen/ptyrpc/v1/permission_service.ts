@@ -146,7 +146,14 @@ export interface Approval {
   /** Who gave it. */
   approver: string;
   /** When it was given. */
-  createTime: Date | undefined;
+  createTime:
+    | Date
+    | undefined;
+  /**
+   * The project directory in which it was given. Empty if an older server stored
+   * it. Feature: `project`.
+   */
+  project: string;
 }
 
 /** Which asks to list. */
@@ -532,6 +539,7 @@ function createBaseApproval(): Approval {
     command: "",
     approver: "",
     createTime: undefined,
+    project: "",
   };
 }
 
@@ -560,6 +568,9 @@ export const Approval: MessageFns<Approval> = {
     }
     if (message.createTime !== undefined) {
       Timestamp.encode(toTimestamp(message.createTime), writer.uint32(66).fork()).join();
+    }
+    if (message.project !== "") {
+      writer.uint32(74).string(message.project);
     }
     return writer;
   },
@@ -641,6 +652,14 @@ export const Approval: MessageFns<Approval> = {
             message.createTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
             continue;
           }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.project = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -666,6 +685,7 @@ export const Approval: MessageFns<Approval> = {
     message.command = object.command ?? "";
     message.approver = object.approver ?? "";
     message.createTime = object.createTime ?? undefined;
+    message.project = object.project ?? "";
     return message;
   },
 };
@@ -1336,7 +1356,7 @@ export const PermissionServiceService = {
     responseSerialize: (value: AnswerAskResponse): Buffer => Buffer.from(AnswerAskResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): AnswerAskResponse => AnswerAskResponse.decode(value),
   },
-  /** Lists this project's stored approvals, oldest first. */
+  /** Lists the stored approvals that are in force, oldest first. */
   listApprovals: {
     path: "/ptyrpc.v1.PermissionService/ListApprovals" as const,
     requestStream: false as const,
@@ -1371,7 +1391,7 @@ export interface PermissionServiceServer extends UntypedServiceImplementation {
    * its own asks.
    */
   answerAsk: handleUnaryCall<AnswerAskRequest, AnswerAskResponse>;
-  /** Lists this project's stored approvals, oldest first. */
+  /** Lists the stored approvals that are in force, oldest first. */
   listApprovals: handleUnaryCall<ListApprovalsRequest, ListApprovalsResponse>;
   /** Deletes a stored approval. Safe to repeat. */
   revokeApproval: handleUnaryCall<RevokeApprovalRequest, RevokeApprovalResponse>;
@@ -1420,7 +1440,7 @@ export interface PermissionServiceClient extends Client {
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: AnswerAskResponse) => void,
   ): ClientUnaryCall;
-  /** Lists this project's stored approvals, oldest first. */
+  /** Lists the stored approvals that are in force, oldest first. */
   listApprovals(
     request: ListApprovalsRequest,
     callback: (error: ServiceError | null, response: ListApprovalsResponse) => void,

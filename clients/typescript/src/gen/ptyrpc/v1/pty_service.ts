@@ -375,9 +375,10 @@ export interface WatchRequest {
   /**
    * With `notices`: once the owner has had no notices stream for this long, its
    * running sessions end with CAUSE_OWNER_CLOSED, and stay readable until
-   * `retention`. The owner can still spawn afterwards. From 1 s to 7 days. The
-   * lease survives a restart of the server, and its clock runs only while a
-   * server is up. Feature: `lease`.
+   * `retention`. From 1 s to 7 days; the owner's latest lease counts. A restarted
+   * server keeps the lease and starts its clock again. Once a lease has run out
+   * the owner can still spawn, and a new stream must set it again.
+   * Feature: `lease`.
    */
   lease: Duration | undefined;
 }
