@@ -18,8 +18,11 @@ _RATE_WINDOW = 60.0
 
 
 class Quotas:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, *, by_principal: bool) -> None:
         self.limits = limits
+        # This is false while `running_per_principal` only follows `running_sessions`. It must not
+        # be enforced then, because it also counts the spawns that wait for an approver.
+        self.by_principal = by_principal
         self._slots: dict[str, Scope] = {}
         self._asking: set[str] = set()
         self._by_owner: Counter[Scope] = Counter()
@@ -32,7 +35,7 @@ class Quotas:
         if self._by_owner[scope] >= limits.sessions_per_owner:
             raise _full(Reason.OWNER_QUOTA, "this owner", "sessions_per_owner", limits)
         self._require_server_slot()
-        if self.running[scope.principal] >= limits.running_per_principal:
+        if self.by_principal and self.running[scope.principal] >= limits.running_per_principal:
             raise _full(Reason.PRINCIPAL_QUOTA, "this principal", "running_per_principal", limits)
         self._count_spawn(scope.principal)
         self.hold(session_id, scope)

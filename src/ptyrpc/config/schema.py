@@ -113,6 +113,11 @@ class Config(Table):
     metrics: MetricsTable = field(default_factory=MetricsTable)
     tracing: TracingTable = field(default_factory=TracingTable)
 
+    @property
+    def limits_by_principal(self) -> bool:
+        """Whether `running_per_principal` is a limit of its own."""
+        return bool(self.principals or self.limits.running_per_principal)
+
     def limits_in_force(self, *, on_demand: bool = False) -> Limits:
         """A server that was started `on_demand` serves one person, so its defaults are higher."""
         per_owner, running = (100, 100) if on_demand else (5, 25)

@@ -106,7 +106,7 @@ class App:
         )
         self._housekeeper = Housekeeper(self._registry, closed_owners, leases, launcher, limits)
 
-        self._quotas = Quotas(limits)
+        self._quotas = Quotas(limits, by_principal=config.limits_by_principal)
         self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
         self._approvals = Approvals(state_dir.approvals, self._projects, node)
         self._asks = Asks(self._approvals, node, config.permissions.ask_timeout)

@@ -51,6 +51,7 @@ class Reloader:
         # The default of `running_per_principal` depends on how many principals there are.
         with_new_principals = replace(settings.config, principals=config.principals)
         self._quotas.limits = with_new_principals.limits_in_force(on_demand=settings.on_demand)
+        self._quotas.by_principal = with_new_principals.limits_by_principal
         for call in list(self._open_calls):
             self._authenticate_again(call)
         self._audit.record(action="reload", decision="allow", by="signal")
