@@ -33,6 +33,7 @@ from ptyrpc.server.listeners import bind
 from ptyrpc.server.metrics import StateCollector
 from ptyrpc.server.observers import start_observers
 from ptyrpc.server.owners import Owners
+from ptyrpc.server.rebinding import Rebinder
 from ptyrpc.server.reload import Reloader
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.server.servicers.admin import AdminServicer
@@ -120,20 +121,27 @@ class App:
         self._registry.on_ended.append(self._on_session_ended)
 
         self._lifecycle = Lifecycle(config.server, self._registry, self._spawner, self._open_calls)
-        self.server = grpc.aio.server(
-            interceptors=self._interceptors(cleanup), options=_grpc_options(settings)
-        )
-        add_services(self.server, self._servicers())
+        interceptors, servicers = self._interceptors(cleanup), self._servicers()
+
+        def new_server() -> grpc.aio.Server:
+            server = grpc.aio.server(interceptors=interceptors, options=_grpc_options(settings))
+            add_services(server, servicers)
+            return server
+
+        self._new_server = new_server
+        self.server = new_server()
 
     async def serve(self) -> None:
         settings, server = self._settings, self.server
         addresses = [bind(server, address, settings.certificates) for address in settings.listen]
+        rebinder = Rebinder(self._new_server, addresses, self._state_dir)
         await self._lifecycle.begin()
         reloader = Reloader(settings, self._guard, self._quotas, self._audit, self._open_calls)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.reload)
         await self._recover()
         await self._launcher.ready()
         await server.start()
+        rebinder.start()
         self._owners.start_clocks()
         housekeeping = asyncio.create_task(self._housekeeper.run())
         gc.freeze()  # What has been loaded is never freed, so collections need not look at it.
@@ -142,7 +150,7 @@ class App:
         await self._lifecycle.until_stopped()
         self._owners.stop_clocks()
         housekeeping.cancel()
-        await server.stop(_STOP_GRACE_SECONDS)
+        await asyncio.gather(server.stop(_STOP_GRACE_SECONDS), rebinder.stop(_STOP_GRACE_SECONDS))
         await self._registry.finish_removals()
         for session in self._registry.all():
             session.detach()
