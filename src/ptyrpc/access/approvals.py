@@ -25,9 +25,11 @@ class Approval(Struct, kw_only=True):
     command: str
     approver: str
     create_time_ns: int
+    # The directory in which it was given. Only `project_id` decides what it covers.
+    project: str = ""
 
     def covers(self, check: Check, resource: str) -> bool:
-        if self.project_id != check.project_id:
+        if self.project_id != check.project.id:
             return False
         if (self.principal, self.action) != (check.scope.principal, check.action):
             return False
@@ -47,7 +49,7 @@ class Approvals:
         ours = [
             found
             for _, found in self._store.load()
-            if found.project_id == projects.own_id
+            if found.project_id == projects.own.id
             or (projects.from_caller and found.principal == LOCAL.name)
         ]
         self._approvals = {a.id: a for a in sorted(ours, key=lambda a: a.create_time_ns)}
@@ -68,7 +70,8 @@ class Approvals:
     def add(self, check: Check, patterns: list[str], approver: str) -> Approval:
         approval = Approval(
             id=new_id("apr", self._node),
-            project_id=check.project_id,
+            project_id=check.project.id,
+            project=check.project.path,
             principal=check.scope.principal,
             action=check.action,
             resources=patterns or check.resources,

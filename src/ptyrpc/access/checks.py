@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ptyrpc.access.project import Project
 from ptyrpc.access.rules import Action
 from ptyrpc.names import Scope
 
@@ -22,7 +23,7 @@ class Check:
     description: str
     labels: Mapping[str, str]
     # The project whose stored approvals count.
-    project_id: str
+    project: Project
     # The call's request id, or "" if it has none.
     request_id: str
     # Input at a password prompt is secret, and is shown to no hook, approver or log.

@@ -6,6 +6,7 @@ import os
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from ptyrpc.access.principals import LOCAL, Principal
 from ptyrpc.limits import REMEMBERED_PROJECTS
@@ -14,12 +15,18 @@ from ptyrpc.limits import REMEMBERED_PROJECTS
 _LOOKUPS_AT_ONCE = 2
 
 
+class Project(NamedTuple):
+    # The directory, as it is shown to people.
+    path: str
+    id: str
+
+
 class Projects:
     """The server's own project and, if `from_caller` is set, those that callers name."""
 
     def __init__(self, own: Path, *, from_caller: bool) -> None:
-        self.own = own
-        self.own_id = _project_id(own)
+        self.own_directory = own
+        self.own = Project(bytes(own).decode(errors="backslashreplace"), _project_id(own))
         self.from_caller = from_caller
         # This maps a directory and its repository's stamp to its id, least recently used first.
         self._lookups: dict[tuple[str, object], asyncio.Task[str]] = {}
@@ -29,8 +36,8 @@ class Projects:
         """Whether a principal may name its project. One that a config calls `local` may not."""
         return self.from_caller and principal is LOCAL
 
-    async def id_of(self, project: str) -> str:
-        """Return a project's id. Concurrent and later calls share one run of git."""
+    async def identify(self, project: str) -> Project:
+        """Find a project's id. Concurrent and later calls share one run of git."""
         key = project, _repository_stamp(project)
         lookup = self._lookups.pop(key, None)
         if lookup is None or (lookup.done() and lookup.exception()):
@@ -38,7 +45,7 @@ class Projects:
         self._lookups[key] = lookup
         if len(self._lookups) > REMEMBERED_PROJECTS:
             del self._lookups[next(iter(self._lookups))]
-        return await asyncio.shield(lookup)
+        return Project(project, await asyncio.shield(lookup))
 
     async def _look_up(self, project: str) -> str:
         async with self._turns:

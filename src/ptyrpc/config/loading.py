@@ -102,6 +102,7 @@ def _by_key(message: str) -> str:
         if similar == [field[2]]:
             return f"unknown key {key}; {field[2]} belongs in another table"
         return f"unknown key {key}" + (f"; did you mean {similar[0]}?" if similar else "")
+    problem = problem.replace(" | null`", "`")  # TOML has no null.
     if problem.startswith("Invalid enum value"):
         problem = f"{problem.removeprefix('Invalid enum value ')} is not one of {_choices(key)}"
     return f"{key}: {problem[:1].lower()}{problem[1:]}"

@@ -179,7 +179,7 @@ class App:
             OutputServicer(
                 registry, self._owners, Screens(self._launcher), waits, self._scheduler, heartbeat
             ),
-            InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own_id),
+            InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own.id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),
             StandardServicer(self._lifecycle.health, [service.full_name for service in SERVICES]),

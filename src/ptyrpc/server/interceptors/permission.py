@@ -8,7 +8,7 @@ from typing import Any
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
-from ptyrpc.access.project import Projects
+from ptyrpc.access.project import Project, Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.rules import Action, input_resource
 from ptyrpc.protocol import messages
@@ -91,11 +91,11 @@ class PermissionInterceptor(Interceptor):
         self, call: Call, record: SessionRecord
     ) -> Callable[[Action, list[str]], Check]:
         """Return a function that makes checks about one call and its session."""
-        project_id = self._projects.own_id
+        project = self._projects.own
         # Only stored approvals need the id, so git is not run where there can be no ask.
         if record.project and self._projects.chosen_by(call.principal) and self._guard.may_ask:
-            project_id = await self._projects.id_of(record.project)
-        return partial(_check, call, record, project_id)
+            project = await self._projects.identify(record.project)
+        return partial(_check, call, record, project)
 
     def _audit_input(self, request: Write, check: Check, by: str) -> None:
         # If the write failed, nobody knows whether the input was a password, so it is hidden.
@@ -104,7 +104,7 @@ class PermissionInterceptor(Interceptor):
 
 
 def _check(
-    call: Call, record: SessionRecord, project_id: str, action: Action, resources: list[str]
+    call: Call, record: SessionRecord, project: Project, action: Action, resources: list[str]
 ) -> Check:
     return Check(
         scope=call.scope,
@@ -115,6 +115,6 @@ def _check(
         workdir=record.workdir,
         description=record.description,
         labels=record.labels,
-        project_id=project_id,
+        project=project,
         request_id=call.request_id,
     )

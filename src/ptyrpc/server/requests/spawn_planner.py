@@ -124,7 +124,7 @@ class SpawnPlanner:
     def _find_project(self, request: SpawnRequest, call: Call) -> tuple[str, bytes]:
         """Return the path of the session's project, and that path with no symbolic link in it."""
         if not (request.project and self._projects.chosen_by(call.principal)):
-            return str(self._projects.own), bytes(self._projects.own)
+            return str(self._projects.own_directory), bytes(self._projects.own_directory)
         if not os.path.isabs(request.project):
             raise invalid("project", f"is {quoted(request.project)}, and must be an absolute path")
         descriptor = _open("project", request.project)
