@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"net"
 	"net/url"
 	"os"
 	"os/user"
@@ -45,6 +46,18 @@ func grpcTarget(address string) (string, error) {
 		return "", fmt.Errorf("%q is not an address; use unix:PATH, or HOST:PORT as in 127.0.0.1:7777", address)
 	}
 	return address, nil
+}
+
+// isLocal reports whether a gRPC target is on this machine, where a proxy could not reach it.
+func isLocal(target string) bool {
+	if strings.HasPrefix(target, "unix:") {
+		return true
+	}
+	host, _, _ := net.SplitHostPort(strings.TrimPrefix(target, "dns:///"))
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	ip := net.ParseIP(host)
+	// A connection to an unspecified address, 0.0.0.0 or ::, also goes to this machine.
+	return strings.HasSuffix("."+host, ".localhost") || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 func xdg(variable string) string {

@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -24,6 +21,9 @@ func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*pt
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
 	if request.Description == "" {
 		request.Description = describe(append([]string{request.Command}, request.Args...))
+	}
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return nil, err
 	}
 	if err := c.pinNode(ctx); err != nil {
 		return nil, err
@@ -44,6 +44,9 @@ func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*pt
 func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*ptyrpcv1.WriteResponse, error) {
 	request = copyOf(request)
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return nil, err
+	}
 	response, err := call(ctx, c, c.stub.Write, request)
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, err
@@ -51,6 +54,9 @@ func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*pt
 
 // Read returns a page of output as lines of clean text, or searches it with Pattern.
 func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyrpcv1.ReadResponse, error) {
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return nil, err
+	}
 	response, err := call(ctx, c, c.stub.Read, request)
 	c.acknowledgeExits(ctx, response.GetSession())
 	return response, err
@@ -61,6 +67,9 @@ func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyr
 func (c *Client) Wait(ctx context.Context, request *ptyrpcv1.WaitRequest) (*ptyrpcv1.WaitResult, error) {
 	request = copyOf(request)
 	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return nil, err
+	}
 	response, err := call(ctx, c, c.stub.Wait, request)
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response.GetResult(), err
@@ -141,10 +150,23 @@ func (c *Client) Screen(ctx context.Context, id string) (*ptyrpcv1.GetScreenResp
 
 // CloseOwner ends and removes the owner's sessions, notices and asks, and refuses its later spawns.
 func (c *Client) CloseOwner(ctx context.Context) error {
+	return c.closeOwner(ctx, &ptyrpcv1.CloseOwnerRequest{})
+}
+
+// CloseOwnerKeepingOutput is like [Client.CloseOwner], but the ended sessions stay readable until
+// the server's retention has passed.
+func (c *Client) CloseOwnerKeepingOutput(ctx context.Context) error {
+	return c.closeOwner(ctx, &ptyrpcv1.CloseOwnerRequest{KeepOutput: true})
+}
+
+func (c *Client) closeOwner(ctx context.Context, request *ptyrpcv1.CloseOwnerRequest) error {
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return err
+	}
 	if err := c.pinNode(ctx); err != nil {
 		return err
 	}
-	_, err := call(ctx, c, c.stub.CloseOwner, &ptyrpcv1.CloseOwnerRequest{})
+	_, err := call(ctx, c, c.stub.CloseOwner, request)
 	return err
 }
 
@@ -155,28 +177,6 @@ func (c *Client) ServerInfo(ctx context.Context) (*ptyrpcv1.GetServerInfoRespons
 		c.learnNode(info.GetNode())
 	}
 	return info, err
-}
-
-// RequireFeatures checks that the server has every named feature. If one is missing, it returns an
-// [*Error] with the reason "SERVER_TOO_OLD". Each call asks the server again, because a server can
-// be replaced while a client is connected.
-func (c *Client) RequireFeatures(ctx context.Context, names ...string) error {
-	info, err := c.ServerInfo(ctx)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if !slices.Contains(info.GetFeatures(), name) {
-			const format = "the server (version %s) lacks the feature %q; restart or upgrade the server"
-			return &Error{
-				Code:     codes.FailedPrecondition,
-				Reason:   "SERVER_TOO_OLD",
-				Message:  fmt.Sprintf(format, info.GetVersion(), name),
-				Metadata: map[string]string{"feature": name},
-			}
-		}
-	}
-	return nil
 }
 
 // copyOf returns a deep copy of a message, or an empty one for nil.

@@ -55,7 +55,7 @@ func (c *Client) open(options Options) (err error) {
 	// With gRPC's default back-off, noticing a restarted server could take two minutes.
 	reconnect := backoff.DefaultConfig
 	reconnect.BaseDelay, reconnect.MaxDelay = 100*time.Millisecond, time.Second
-	c.conn, err = grpc.NewClient(target, append([]grpc.DialOption{
+	dialOptions := []grpc.DialOption{
 		grpc.WithTransportCredentials(credentials),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 20 * time.Second}),
 		// Without keepalive pings, a Watch would hang for ever if the server vanished without
@@ -65,7 +65,11 @@ func (c *Client) open(options Options) (err error) {
 		grpc.WithDisableServiceConfig(),
 		grpc.WithChainUnaryInterceptor(c.interceptUnary),
 		grpc.WithChainStreamInterceptor(c.interceptStream),
-	}, c.options.DialOptions...)...)
+	}
+	if isLocal(target) {
+		dialOptions = append(dialOptions, grpc.WithNoProxy())
+	}
+	c.conn, err = grpc.NewClient(target, append(dialOptions, c.options.DialOptions...)...)
 	c.stub = ptyrpcv1.NewPtyServiceClient(c.conn)
 	c.node, c.nodeKnown = c.options.Node, c.options.Node != ""
 	return err

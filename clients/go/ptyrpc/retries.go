@@ -60,12 +60,9 @@ type unary[Request, Response any] = func(context.Context, Request, ...grpc.CallO
 // request must therefore be a copy of the caller's.
 func call[Request, Response any](ctx context.Context, c *Client, method unary[Request, Response],
 	request Request) (Response, error) {
-	var wait *ptyrpcv1.WaitCondition
+	wait := waitOf(request)
 	var waitLeft time.Duration
-	if waiting, ok := any(request).(interface {
-		GetWait() *ptyrpcv1.WaitCondition
-	}); ok && waiting.GetWait() != nil {
-		wait = waiting.GetWait()
+	if wait != nil {
 		waitLeft = cmp.Or(wait.GetTimeout().AsDuration(), defaultWait)
 	}
 	retries := retries{client: c}
@@ -86,6 +83,16 @@ func call[Request, Response any](ctx context.Context, c *Client, method unary[Re
 			return response, err
 		}
 	}
+}
+
+// waitOf returns a request's wait, or nil if it has none.
+func waitOf(request any) *ptyrpcv1.WaitCondition {
+	if waiting, ok := request.(interface {
+		GetWait() *ptyrpcv1.WaitCondition
+	}); ok {
+		return waiting.GetWait()
+	}
+	return nil
 }
 
 // awaitServer retries a Get of the session until the server answers. It goes before a call that is

@@ -51,14 +51,14 @@ func nodeOf(id string) string {
 
 // outgoing adds the owner, token and node to the metadata of ctx. It replaces any values under the
 // same keys, because those may have been forwarded from another caller.
-func (c *Client) outgoing(ctx context.Context, request any) context.Context {
+func (c *Client) outgoing(ctx context.Context, id string) context.Context {
 	md, _ := metadata.FromOutgoingContext(ctx)
 	md = md.Copy()
 	md.Set("ptyrpc-owner", c.options.Owner)
 	if c.options.Token != "" {
 		md.Set("authorization", "Bearer "+c.options.Token)
 	}
-	if node := cmp.Or(nodeOf(idOf(request)), c.Node()); node != "" {
+	if node := cmp.Or(nodeOf(id), c.Node()); node != "" {
 		md.Set(nodeKey, node)
 	}
 	return metadata.NewOutgoingContext(ctx, md)
@@ -75,16 +75,28 @@ func idOf(request any) string {
 	return ""
 }
 
+// routeBy is a call option that sends a request with no id of its own to the node that id names.
+type routeBy struct {
+	grpc.EmptyCallOption
+	id string
+}
+
 func (c *Client) interceptUnary(ctx context.Context, method string, request, reply any,
 	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	return c.convertError(ctx, invoke(c.outgoing(ctx, request), method, request, reply, conn, options...))
+	id := idOf(request)
+	for _, option := range options {
+		if route, ok := option.(routeBy); ok {
+			id = route.id
+		}
+	}
+	return c.convertError(ctx, invoke(c.outgoing(ctx, id), method, request, reply, conn, options...))
 }
 
 func (c *Client) interceptStream(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn,
 	method string, streamer grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	stream := &routedStream{client: c, ctx: ctx}
 	stream.open = func(request any) (grpc.ClientStream, error) {
-		return streamer(c.outgoing(ctx, request), desc, conn, method, options...)
+		return streamer(c.outgoing(ctx, idOf(request)), desc, conn, method, options...)
 	}
 	if desc.ClientStreams { // No ptyrpc method has a client stream, but gRPC reflection does.
 		return stream, stream.start(nil)

@@ -6,9 +6,11 @@ import (
 	"io"
 	"iter"
 	"strconv"
+	"time"
 
 	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 // Watch yields a session's output events, and finally its exit. Nothing is repeated, even if the
@@ -41,8 +43,19 @@ func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter
 // delivered, then new ones. It continues until the caller leaves the loop or ctx ends. Nothing is
 // yielded after an error.
 func (c *Client) Notices(ctx context.Context) iter.Seq2[*ptyrpcv1.ExitEvent, error] {
+	return c.exits(ctx, &ptyrpcv1.WatchRequest{Notices: true})
+}
+
+// NoticesWithLease is like [Client.Notices]. In addition, the server ends the owner's running
+// sessions once the owner has had no notices stream for as long as lease, from 1 s to 7 days.
+func (c *Client) NoticesWithLease(ctx context.Context, lease time.Duration) iter.Seq2[*ptyrpcv1.ExitEvent, error] {
+	return c.exits(ctx, &ptyrpcv1.WatchRequest{Notices: true, Lease: durationpb.New(lease)})
+}
+
+// exits yields the exit events of a Watch.
+func (c *Client) exits(ctx context.Context, request *ptyrpcv1.WatchRequest) iter.Seq2[*ptyrpcv1.ExitEvent, error] {
 	return func(yield func(*ptyrpcv1.ExitEvent, error) bool) {
-		for event, err := range c.Watch(ctx, &ptyrpcv1.WatchRequest{Notices: true}) {
+		for event, err := range c.Watch(ctx, request) {
 			if (err != nil || event.GetExit() != nil) && !yield(event.GetExit(), err) {
 				return
 			}
@@ -53,6 +66,9 @@ func (c *Client) Notices(ctx context.Context) iter.Seq2[*ptyrpcv1.ExitEvent, err
 // follow passes each event to deliver, and reconnects whenever the stream breaks. It returns after
 // the last event, or when deliver returns false.
 func (c *Client) follow(ctx context.Context, request *ptyrpcv1.WatchRequest, deliver func(*ptyrpcv1.WatchResponse) bool) error {
+	if err := c.requireFeaturesOf(ctx, request); err != nil {
+		return err
+	}
 	if request.Notices {
 		if err := c.pinNode(ctx); err != nil {
 			return err

@@ -1,8 +1,15 @@
 import { createHash } from "node:crypto";
+import { BlockList, isIPv6 } from "node:net";
 import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 
 const UNIX_PATH_BYTES = 107;
+
+// A connection to an unspecified address, 0.0.0.0 or ::, also goes to this machine.
+const THIS_MACHINE = new BlockList();
+THIS_MACHINE.addSubnet("127.0.0.0", 8);
+THIS_MACHINE.addAddress("0.0.0.0");
+THIS_MACHINE.addRange("::", "::1", "ipv6");
 
 /** Returns the address that `ptyrpc serve` listens on when it is given none. */
 export function defaultAddress(): string {
@@ -26,6 +33,14 @@ export function grpcTarget(address: string): string {
   throw new TypeError(
     `${JSON.stringify(address)} is not an address; use unix:PATH, or HOST:PORT as in 127.0.0.1:7777`,
   );
+}
+
+/** Returns whether a gRPC target is on this machine, where a proxy could not reach it. */
+export function isLocal(target: string): boolean {
+  if (target.startsWith("unix:")) return true;
+  const host = target.replace(/^dns:\/\/\/|:\d+$|[[\]]/g, "");
+  if (/(^|\.)localhost\.?$/i.test(host)) return true;
+  return THIS_MACHINE.check(host, isIPv6(host) ? "ipv6" : "ipv4");
 }
 
 function xdg(variable: string): string | undefined {

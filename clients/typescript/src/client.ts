@@ -1,7 +1,7 @@
-import { status } from "@grpc/grpc-js";
 import { Admin } from "./admin.js";
 import { Connection, nodeOf, type CallOptions } from "./connection.js";
 import { PtyrpcError } from "./errors.js";
+import { checkFeatures, featuresOf, type AddedFields } from "./features.js";
 import * as pb from "./gen/ptyrpc/v1/pty_service.js";
 import { Session, Size } from "./gen/ptyrpc/v1/session.js";
 import type { WaitResult } from "./gen/ptyrpc/v1/wait.js";
@@ -70,6 +70,7 @@ export class Client {
   ): Promise<Spawned>;
   async spawn(command: string, args: readonly string[] = [], options: requests.SpawnOptions = {}) {
     const request = requests.spawnRequest(command, args, options);
+    await this.#requireFeaturesOf(request, options);
     await this.#pinNode(options);
     const response = (await this.#retries(options).call(service.spawn, request)) as Spawned;
     this.#connection.node ||= nodeOf(response.session.id);
@@ -91,6 +92,7 @@ export class Client {
   async write(id: string, input: string | Uint8Array | requests.WriteOptions) {
     const options = requests.writeOptions(input);
     const request = requests.writeRequest(id, options);
+    await this.#requireFeaturesOf(request, options, id);
     const response = await this.#retries(options).call(service.write, request, id);
     await this.#acknowledgeExits(response.result?.session);
     return response;
@@ -100,6 +102,7 @@ export class Client {
   async read(id: string, options: requests.ReadOptions = {}) {
     requests.requireSearch(options);
     const request = pb.ReadRequest.fromPartial({ ...options, id });
+    await this.#requireFeaturesOf(request, options, id);
     const response = await this.#retries(options).call(service.read, request, id);
     await this.#acknowledgeExits(response.session);
     return response as With<pb.ReadResponse, "session">;
@@ -111,6 +114,7 @@ export class Client {
    */
   async wait(id: string, options: requests.WaitOptions = {}): Promise<Waited> {
     const request = { id, position: options.position ?? 0, wait: requests.waitCondition(options) };
+    await this.#requireFeaturesOf(request, options, id);
     const { result } = await this.#retries(options).call(service.wait, request, id);
     await this.#acknowledgeExits(result?.session);
     return result as Waited;
@@ -133,9 +137,12 @@ export class Client {
    * Yields the exit notices of sessions that have `notifyOnExit`: first those not yet delivered,
    * then new ones. It continues until the caller leaves the loop or aborts the call.
    */
-  async *notices(options: CallOptions = {}): AsyncGenerator<Notice, void> {
+  async *notices(options: requests.NoticesOptions = {}): AsyncGenerator<Notice, void> {
+    const lease = requests.optionalDuration("leaseMs", options.leaseMs);
+    const request = pb.WatchRequest.create({ notices: true, lease });
+    await this.#requireFeaturesOf(request, options);
     await this.#pinNode(options);
-    for await (const event of this.#follow(pb.WatchRequest.create({ notices: true }), options)) {
+    for await (const event of this.#follow(request, options)) {
       if (event.type !== "exit" || !event.session) continue;
       if (this.#notices.wasDelivered(event.session.id)) await this.#notices.flushAcknowledgements();
       else yield* this.#yieldThenAcknowledge(pb.ExitEvent.create(event) as Notice);
@@ -216,10 +223,15 @@ export class Client {
     return response as With<pb.GetScreenResponse, "cursor" | "size">;
   }
 
-  /** Ends and removes the owner's sessions, notices and asks, and refuses its later spawns. */
-  async closeOwner(options: CallOptions = {}): Promise<void> {
+  /**
+   * Ends and removes the owner's sessions, notices and asks, and refuses its later spawns. With
+   * `keepOutput`, the sessions end but stay readable until the server's `retention` has passed.
+   */
+  async closeOwner(options: requests.CloseOwnerOptions = {}): Promise<void> {
+    const request = pb.CloseOwnerRequest.fromPartial(options);
+    await this.#requireFeaturesOf(request, options);
     await this.#pinNode(options);
-    await this.#retries(options).call(service.closeOwner, {});
+    await this.#retries(options).call(service.closeOwner, request);
   }
 
   /** Describes the owner's node, its limits and the caller. */
@@ -238,12 +250,7 @@ export class Client {
     if (names.some((name) => typeof name !== "string")) {
       throw new TypeError('names must be separate strings, as in requireFeatures("a", "b")');
     }
-    const { features, version } = await this.serverInfo();
-    const feature = names.find((name) => !features.includes(name));
-    if (feature === undefined) return;
-    const problem = `the server (version ${version}) lacks the feature ${JSON.stringify(feature)}`;
-    const message = `${problem}; restart or upgrade the server`;
-    throw new PtyrpcError(message, status.FAILED_PRECONDITION, "SERVER_TOO_OLD", { feature });
+    checkFeatures(await this.serverInfo(), names);
   }
 
   /** Sends any outstanding acknowledgements, then cancels open calls. Sessions keep running. */
@@ -270,6 +277,19 @@ export class Client {
    */
   async #pinNode(options: CallOptions): Promise<void> {
     if (this.node === undefined) await this.serverInfo(options);
+  }
+
+  /**
+   * Checks the features that a request uses, on the node of `id` or else on the owner's. If it uses
+   * none, the server is not asked.
+   */
+  async #requireFeaturesOf(request: AddedFields, options: CallOptions, id = ""): Promise<void> {
+    const names = featuresOf(request);
+    if (names.length === 0) return;
+    const info = id
+      ? await this.#retries(options).call(service.getServerInfo, {}, id)
+      : await this.serverInfo(options);
+    checkFeatures(info, names);
   }
 
   /** Retries a Get until the server answers. It goes before a call that is not safe to repeat. */

@@ -1,4 +1,5 @@
 import * as grpc from "@grpc/grpc-js";
+import { isLocal } from "./addresses.js";
 import { fromServiceError, PtyrpcError } from "./errors.js";
 import { fitsMetadata, type Settings } from "./settings.js";
 
@@ -50,7 +51,10 @@ export class Connection {
   constructor(settings: Settings) {
     this.node = settings.node || undefined;
     this.#settings = settings;
-    this.#client = new grpc.Client(settings.target, settings.credentials, CHANNEL_OPTIONS);
+    this.#client = new grpc.Client(settings.target, settings.credentials, {
+      ...CHANNEL_OPTIONS,
+      "grpc.enable_http_proxy": isLocal(settings.target) ? 0 : 1,
+    });
   }
 
   /** Makes a unary call on the node that `id` names, or on the owner's node if there is no id. */

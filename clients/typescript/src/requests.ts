@@ -9,6 +9,7 @@ import type { Duration } from "./gen/google/protobuf/duration.js";
 import {
   SpawnRequest,
   WriteRequest,
+  type CloseOwnerRequest,
   type KillRequest,
   type ListRequest,
   type ReadRequest,
@@ -51,8 +52,17 @@ export interface WaitOptions extends CallOptions, WaitFor {
   position?: number;
 }
 
+export interface NoticesOptions extends CallOptions {
+  /**
+   * Have the server end the owner's running sessions once the owner has had no notices stream for
+   * this long: from 1 s to 7 days.
+   */
+  leaseMs?: number;
+}
+
+export type CloseOwnerOptions = CallOptions & Partial<CloseOwnerRequest>;
 export type ReadOptions = CallOptions & Fields<ReadRequest, "id">;
-export type WatchOptions = CallOptions & Fields<WatchRequest, "id" | "notices">;
+export type WatchOptions = CallOptions & Fields<WatchRequest, "id" | "notices" | "lease">;
 export type ListOptions = CallOptions & Fields<ListRequest, "pageToken">;
 export type KillOptions = CallOptions & Fields<KillRequest, "id">;
 

@@ -116,6 +116,9 @@ func unary(ctx context.Context, client *ptyrpc.Client, request proto.Message) (p
 	case *pb.GetScreenRequest:
 		return client.Screen(ctx, r.Id)
 	case *pb.CloseOwnerRequest:
+		if r.KeepOutput {
+			return nil, client.CloseOwnerKeepingOutput(ctx)
+		}
 		return nil, client.CloseOwner(ctx)
 	case *pb.GetServerInfoRequest:
 		return client.ServerInfo(ctx)
@@ -140,7 +143,11 @@ func stream(ctx context.Context, client *ptyrpc.Client, request proto.Message) i
 				client.Watch(ctx, r)(func(event *pb.WatchResponse, err error) bool { return yield(event, err) })
 				return
 			}
-			client.Notices(ctx)(func(exit *pb.ExitEvent, err error) bool {
+			notices := client.Notices(ctx)
+			if r.Lease != nil {
+				notices = client.NoticesWithLease(ctx, r.Lease.AsDuration())
+			}
+			notices(func(exit *pb.ExitEvent, err error) bool {
 				return yield(&pb.WatchResponse{Event: &pb.WatchResponse_Exit{Exit: exit}}, err)
 			})
 		}

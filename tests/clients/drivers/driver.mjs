@@ -13,8 +13,9 @@ const client = new Client({ ...(ca && { tls: { ca, cert, key } }), ...options })
 const ms = (duration) => duration && duration.seconds * 1000 + duration.nanos / 1e6;
 
 /** A request's fields as a user would write them. */
-function asOptions({ timeout, idle, wait, ...rest }) {
-  return { ...rest, timeoutMs: ms(timeout), idleMs: ms(idle), wait: wait && asOptions(wait) };
+function asOptions({ timeout, idle, lease, wait, ...rest }) {
+  const spans = { timeoutMs: ms(timeout), idleMs: ms(idle), leaseMs: ms(lease) };
+  return { ...rest, ...spans, wait: wait && asOptions(wait) };
 }
 
 async function* mapped(events, toResponse) {
