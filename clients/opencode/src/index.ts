@@ -56,6 +56,8 @@ async function start(host: Host, command: Command, directory: string): Promise<H
       } else if (event.type === "session.error") {
         const { sessionID, error } = event.properties;
         if (sessionID && error?.name === "MessageAbortedError") waker.aborted(sessionID);
+      } else if (event.type === "session.updated") {
+        waker.updated(event.properties.info.id);
       } else if (event.type === "session.deleted") {
         waker.deleted(event.properties.info.id);
       }

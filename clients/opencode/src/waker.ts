@@ -23,14 +23,14 @@ interface Backlog {
  */
 export class Waker {
   readonly #host: Host;
-  readonly #backend: Pick<Backend, "takeNews" | "closeConversation">;
+  readonly #backend: Backend;
   readonly #busy = new Set<string>();
   /** The backlogs, by the top-level conversation that will get them. */
   readonly #backlogs = new Map<string, Backlog>();
   #queue = Promise.resolve();
   #closed = false;
 
-  constructor(host: Host, backend: Pick<Backend, "takeNews" | "closeConversation">) {
+  constructor(host: Host, backend: Backend) {
     this.#host = host;
     this.#backend = backend;
   }
@@ -39,7 +39,10 @@ export class Waker {
   announce(conversation: string, text?: string): void {
     this.#enqueue(async () => {
       const top = await this.#topOf(conversation);
-      if (!top) return this.#forget(conversation);
+      if (!top) {
+        this.#forget(conversation);
+        return;
+      }
       const backlog = this.#backlogs.get(top) ?? { sources: new Set(), texts: [], wake: false };
       this.#backlogs.set(top, backlog);
       if (text) {
@@ -65,8 +68,15 @@ export class Waker {
     });
   }
 
+  /** The conversation has changed, perhaps by a redo that lets its backlog be sent. */
+  updated(conversation: string): void {
+    if (this.#backlogs.has(conversation)) this.#enqueue(() => this.#deliver(conversation));
+  }
+
   deleted(conversation: string): void {
-    this.#enqueue(() => this.#forget(conversation));
+    this.#enqueue(() => {
+      this.#forget(conversation);
+    });
   }
 
   close(): void {
@@ -95,9 +105,9 @@ export class Waker {
     const backlog = this.#backlogs.get(top);
     if (!backlog || this.#busy.has(top)) return;
     const conversation = await this.#host.conversation(top);
-    if (!conversation) return this.#forget(top);
-    // The user has undone some messages, and a new one would make OpenCode discard them for good.
-    if (conversation.revert) return;
+    if (!conversation) this.#forget(top);
+    // If the user has undone some messages, a new one would make OpenCode discard them for good.
+    if (!conversation || conversation.revert) return;
     for (const source of backlog.sources) {
       if (this.#busy.has(source)) continue;
       const text = await this.#backend.takeNews(source);
@@ -117,10 +127,13 @@ export class Waker {
     return conversation?.parentID ? this.#topOf(conversation.parentID) : conversation?.id;
   }
 
-  async #forget(conversation: string): Promise<void> {
+  #forget(conversation: string): void {
     this.#busy.delete(conversation);
     this.#backlogs.delete(conversation);
-    await this.#backend.closeConversation(conversation);
+    // Ending sessions can take seconds, which other conversations' news should not wait for.
+    this.#backend.closeConversation(conversation).catch((error: unknown) => {
+      this.#host.report("A deleted conversation's terminal sessions may still be running", error);
+    });
   }
 }
 
