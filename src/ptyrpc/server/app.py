@@ -97,7 +97,7 @@ class App:
         self._scheduler = ScanScheduler()
         self._registry = Registry(state_dir, node, self._scheduler)
         closed_owners = ClosedOwners(state_dir, limits.retention)
-        leases = Leases(state_dir.path / "leases")
+        leases = Leases(state_dir.leases)
         self._spawner = Spawner(
             self._registry,
             launcher,

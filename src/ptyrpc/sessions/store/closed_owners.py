@@ -34,7 +34,7 @@ class ClosedOwners:
         # the first release removes the sessions of every owner that it finds in `closed_owners`.
         self._stores = {
             False: JsonStore(state_dir.closed_owners, ClosedOwner),
-            True: JsonStore(state_dir.path / "kept-owners", ClosedOwner),
+            True: JsonStore(state_dir.kept_owners, ClosedOwner),
         }
         self._retention_ns = int(retention * 1e9)
         # Both of these map a principal and an owner to a closure, oldest first. An interruption
