@@ -90,6 +90,26 @@ def cli(make_cli, server, api):
 
 
 @pytest.fixture
+def machine(make_server):
+    """A `Server` that is never started. Tests use its folders and its check for leaks."""
+    return make_server()
+
+
+def user_variables(machine):
+    """The variables of a user who has a home and XDG directories of their own."""
+    folders = ("XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
+    return {"HOME": str(machine.home), **{name: str(machine.root / name) for name in folders}}
+
+
+@pytest.fixture
+def fresh(make_cli, machine):
+    """The command line of a user for whom no server is running yet."""
+    cli = make_cli(**user_variables(machine))
+    yield cli
+    cli("stop")
+
+
+@pytest.fixture
 def terminal(server, api, cli):
     """Runs the command in a terminal, or a shell script in which `"$@"` stands for it."""
     outer = server.api(owner=f"{api.owner}-terminal")

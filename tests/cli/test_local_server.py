@@ -3,23 +3,7 @@
 import hashlib
 import socket
 
-import pytest
-
 from tests.harness import eventually, is_alive
-
-
-@pytest.fixture
-def machine(make_server):
-    """A `Server` that is never started. Tests use its folders and its check for leaks."""
-    return make_server()
-
-
-@pytest.fixture
-def fresh(make_cli, machine):
-    folders = ("XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
-    cli = make_cli(HOME=str(machine.home), **{name: str(machine.root / name) for name in folders})
-    yield cli
-    cli("stop")
 
 
 def test_the_first_command_starts_a_server_and_stop_ends_it(fresh, machine):

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from ptyrpc import limits
 
-_MOST_VARIABLES, _MOST_BYTES = 1024, 256 * limits.KIB
-
 _SYSTEM = """
     PATH MANPATH LANG LANGUAGE LOCPATH LOCALE_ARCHIVE TZ TZDIR TMPDIR TMP TEMP
     SSH_AUTH_SOCK SSH_AGENT_PID DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS
@@ -88,12 +86,13 @@ def select_variables(environment: Mapping[str, str], *, everything: bool) -> Sel
         if name and not _NEVER_INHERITED.fullmatch(name)
         if (needed := is_toolchain_variable(name, value)) or everything
     ]
-    selection, room = Selection({}, []), _MOST_BYTES
+    selection, room = Selection({}, []), limits.INHERITED_BYTES
     for _, size, name, value in sorted(wanted):
         if name.endswith("PATH") and not is_utf8(value):
             # One bad directory should not make the command lose all the others.
             value = os.pathsep.join(filter(is_utf8, value.split(os.pathsep))) or value
-        if is_utf8(name + value) and size <= room and len(selection.variables) < _MOST_VARIABLES:
+        fits = size <= room and len(selection.variables) < limits.INHERITED_VARIABLES
+        if fits and is_utf8(name + value):
             selection.variables[name] = value
             room -= size
         else:
