@@ -35,7 +35,7 @@ def answer_ask(
 
 
 def list_approvals(client: BaseClient) -> Steps[list[pb2.Approval]]:
-    """Return the project's stored approvals, oldest first."""
+    """Return the stored approvals that are in force, oldest first."""
     return (yield from paged(client, "ListApprovals", pb2.ListApprovalsRequest(), "approvals"))
 
 

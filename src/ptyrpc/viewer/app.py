@@ -22,12 +22,15 @@ from ptyrpc.client import (
     PtyrpcError,
     Session,
 )
-from ptyrpc.client.descriptions import colour_of, counted, escape_controls, runtime_of, state_of
+from ptyrpc.client.descriptions import colour_of, counted, runtime_of, state_of
+from ptyrpc.client.long_lines import async_excerpts
 from ptyrpc.text import visible
 from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
 
 _REFRESH_SECONDS = 0.5
 _OUTPUT_LINES = 500
+# A match far along a line costs a call of its own, at every refresh.
+_FAR_MATCHES = 20
 _SEARCH_HINT = "An RE2 pattern; Enter searches, Escape ends the search"
 _COLUMNS = ("ID", "OWNER", "STATE", "TIME", "LINES", "TITLE")
 
@@ -219,7 +222,8 @@ class Viewer(App[None]):
         self._output.scroll_end(animate=False)
 
     async def _text_of(self, session: Session, pattern: str) -> Text:
-        page = await self._client_for(session).read(
+        client = self._client_for(session)
+        page = await client.read(
             session.id,
             tail=True,
             limit=_OUTPUT_LINES,
@@ -229,9 +233,8 @@ class Viewer(App[None]):
         if not page.lines:
             return Text("No line matches." if pattern else "No output yet.", "dim")
         width = len(str(page.lines[-1].number))
+        lines = await async_excerpts(client, session.id, page.lines, most_reads=_FAR_MATCHES)
         return Text("\n").join(
-            Text.assemble(
-                (f"{line.number:>{width}} ", "dim"), escape_controls(line.text).expandtabs()
-            )
-            for line in page.lines
+            Text.assemble((f"{line.number:>{width}} ", "dim"), line.marked().expandtabs())
+            for line in lines
         )

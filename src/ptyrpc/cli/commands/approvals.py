@@ -16,7 +16,7 @@ approvals = typer.Typer(help="List and revoke stored approvals.", no_args_is_hel
 def list_approvals(
     as_json: opt.Json = False, address: opt.Address = None, node: opt.Node = None
 ) -> None:
-    """List the project's stored approvals, oldest first."""
+    """List the stored approvals that are in force, oldest first."""
     with Target(address, None, node).connect() as client:
         from ptyrpc.cli.format import print_json, print_table
 
@@ -24,14 +24,23 @@ def list_approvals(
         if as_json:
             print_json(stored)
             return
+        show_project = len({approval.project for approval in stored}) > 1
         print_table(
-            ["ID", "PRINCIPAL", "ACTION", "KIND", "RESOURCE"],
+            [
+                "ID",
+                "PRINCIPAL",
+                "ACTION",
+                "KIND",
+                *(["PROJECT"] if show_project else []),
+                "RESOURCE",
+            ],
             (
                 [
                     approval.id,
                     approval.principal,
                     approval.action,
                     "pattern" if approval.patterns else "exact",
+                    *([approval.project or "-"] if show_project else []),
                     resource + (f" (in {approval.command})" if approval.command else ""),
                 ]
                 for approval in stored
