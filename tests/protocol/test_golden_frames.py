@@ -7,6 +7,9 @@ import msgspec
 import pytest
 
 from ptyrpc.output.log.format import Extent
+from ptyrpc.output.log.timeline import Size
+from ptyrpc.output.rendering.budget import RenderedText
+from ptyrpc.output.rendering.switches import Span
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.frames import encode_frame, report_reader, request_reader
 from ptyrpc.protocol.input_line import InputLine
@@ -22,6 +25,9 @@ STATE = State(
 MEANINGS = {
     "Start": messages.Start("/d", ["sh"], {"A": "b"}, False, 24, 80, 1.5, 60.0, 1024),
     "Replay": messages.Replay("/d", 1024, EXTENT, 24, 80),
+    "Render": messages.Render(
+        "/d", 1024, EXTENT, [Size(0, 24, 80)], True, 1, 2, Span(1, 2, True), 100, 1.5
+    ),
     "Write": messages.Write(b"ls", [b"\x1b[A"], [b"\x1bOA"], True, b"key", b"digest"),
     "Probe": messages.Probe(True),
     "Resize": messages.Resize(24, 80),
@@ -35,6 +41,7 @@ MEANINGS = {
     "Written": messages.Written(10, 2, True, LINE),
     "Probed": messages.Probed(True, True),
     "Shown": messages.ScreenShown(Screen(24, 80, 10, ["a"], 1, 2, True, b"\x1b[m")),
+    "Rendered": messages.Rendered(RenderedText("a", 1, 2, 3), True, 4),
     "Done": messages.Done(),
     "Failed": messages.Failed("NOT_RUNNING", "why", True),
 }
@@ -42,6 +49,7 @@ MEANINGS = {
 REQUESTS_ADDED = {
     1: {"Start", "Replay", "Write", "Probe", "Resize", "Signal", "Show", "End"},
     2: {"Rest"},
+    3: {"Render"},
 }
 
 GOLDEN = {

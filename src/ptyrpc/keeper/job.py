@@ -1,4 +1,4 @@
-"""What a process does after the launcher has forked it: keep a session, or replay a screen."""
+"""What a process does after the launcher has forked it: keep a session, or emulate its output."""
 
 import os
 import resource
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ptyrpc.errors import Reason, Refusal, exhausted, shortage
 from ptyrpc.keeper.keeper import Keeper
+from ptyrpc.keeper.rendering.render import render
 from ptyrpc.keeper.spawn.command import CommandStarter
 from ptyrpc.keeper.terminal.replay import replay_screen
 from ptyrpc.linux import prctl
@@ -29,8 +30,9 @@ _MIN_DESCRIPTOR_LIMIT = 16
 def run_job(server: socket.socket) -> None:
     """Wait for a job from the server, and do it.
 
-    The server first sends one byte that carries the job's descriptors, and then a Start or a
-    Replay. A process that has been sent nothing yet is the spare keeper, and prepares for a Start.
+    The server first sends one byte that carries the job's descriptors, and then a Start, a
+    Replay or a Render. A process that has been sent nothing yet is the spare keeper, and prepares
+    for a Start.
     """
     starter = CommandStarter()
     if not _is_readable(server):
@@ -44,11 +46,8 @@ def run_job(server: socket.socket) -> None:
         requests.feed(data)
     prctl.set_name(b"ptyrpc-keeper")
     _, job = frame
-    if isinstance(job, messages.Replay):
-        # The server sends nothing after a Replay, so a readable socket means that it has hung up.
-        screen = replay_screen(job, is_wanted=lambda: not _is_readable(server))
-        with suppress(ConnectionError):
-            server.sendall(encode_frame(messages.ScreenShown(screen)))
+    if isinstance(job, messages.Replay | messages.Render):
+        _emulate(job, server)
     elif isinstance(job, messages.Start):
         try:
             _keep_session(job, server, requests, starter, *descriptors)
@@ -72,6 +71,21 @@ def refuse(server: socket.socket, error: Exception, *, untried: bool = True) -> 
 
 def _is_readable(server: socket.socket) -> bool:
     return bool(select.select([server], [], [], 0)[0])
+
+
+def _emulate(job: messages.Replay | messages.Render, server: socket.socket) -> None:
+    # The server sends nothing after the job, so a readable socket means that it has hung up.
+    def is_wanted() -> bool:
+        return not _is_readable(server)
+
+    answer = (
+        messages.ScreenShown(replay_screen(job, is_wanted))
+        if isinstance(job, messages.Replay)
+        else render(job, is_wanted)
+    )
+    if answer:
+        with suppress(ConnectionError):
+            server.sendall(encode_frame(answer))
 
 
 def _keep_session(

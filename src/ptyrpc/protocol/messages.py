@@ -17,12 +17,16 @@ from msgspec import Struct
 
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.output.log.format import Extent
+from ptyrpc.output.log.timeline import Size
+from ptyrpc.output.rendering.budget import RenderedText
+from ptyrpc.output.rendering.switches import Span
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt
 from ptyrpc.protocol.state import Cause, Screen, State
 
 # Version 2 adds PauseOutput, and refuses an unknown request. A version 1 keeper dies of one.
-VERSION = 2
+# Version 3 adds Render.
+VERSION = 3
 OLDEST_VERSION = 1
 
 
@@ -53,6 +57,26 @@ class Replay(_Request, tag="Replay"):
     extent: Extent
     rows: int
     columns: int
+
+
+class Render(_Request, tag="Render"):
+    """Sent in place of Start. The process answers with Rendered, or not at all, and exits."""
+
+    since: ClassVar[int] = 3
+
+    directory: str
+    segment_bytes: int
+    extent: Extent
+    # The terminal's sizes, oldest first. Pipes have none.
+    sizes: list[Size]
+    # Whether no output will ever follow `end`.
+    final: bool
+    start: int
+    end: int
+    # The output before `end` that is on the same screen as `end`.
+    span: Span
+    budget: int
+    seconds: float
 
 
 class Write(_Request, tag="Write"):
@@ -115,7 +139,7 @@ class End(_Request, tag="End"):
     cause: Cause
 
 
-Request = Start | Replay | Write | Probe | Resize | Signal | ShowScreen | PauseOutput | End
+Request = Start | Replay | Render | Write | Probe | Resize | Signal | ShowScreen | PauseOutput | End
 
 
 class Hello(Struct, tag="Hello"):
@@ -145,6 +169,8 @@ class Written(Struct, tag="Written"):
     secret: bool
     # The unfinished line of input after this write.
     line: InputLine
+    # Whether the kernel was set to echo input. None from a keeper that is too old to say.
+    kernel_echo: bool | None = None
 
 
 class Probed(Struct, tag="Probed"):
@@ -154,6 +180,13 @@ class Probed(Struct, tag="Probed"):
 
 class ScreenShown(Struct, tag="Shown"):
     screen: Screen
+
+
+class Rendered(Struct, tag="Rendered"):
+    text: RenderedText
+    alternate: bool
+    # Output before this position had been dropped by the time that it was to be read.
+    first_position: int
 
 
 class Done(Struct, tag="Done"):
@@ -172,7 +205,9 @@ class Failed(Struct, tag="Failed"):
         return Refusal(Reason.__members__.get(self.reason, Reason.INTERNAL), self.message)
 
 
-Report = Hello | OutputGrew | StateChanged | Written | Probed | ScreenShown | Done | Failed
+Report = (
+    Hello | OutputGrew | StateChanged | Written | Probed | ScreenShown | Rendered | Done | Failed
+)
 
 ENDED = Failed(Reason.NOT_RUNNING, "the session's command has ended; spawn another")
 TOO_OLD = Failed(

@@ -86,7 +86,9 @@ def line(found: Line) -> pb2.Line:
     )
 
 
-def wait_result(outcome: WaitOutcome, snapshot: Snapshot) -> wait_pb2.WaitResult:
+def wait_result(
+    outcome: WaitOutcome, snapshot: Snapshot, stopped: list[str]
+) -> wait_pb2.WaitResult:
     return wait_pb2.WaitResult(
         reason=wait_pb2.Reason.Value(f"REASON_{outcome.stop.name}"),
         line=outcome.match.line if outcome.match else "",
@@ -95,6 +97,8 @@ def wait_result(outcome: WaitOutcome, snapshot: Snapshot) -> wait_pb2.WaitResult
         dropped_bytes=outcome.dropped_bytes,
         secret=outcome.secret,
         session=session(snapshot),
+        alternate=outcome.alternate,
+        stopped=stopped,
         **outcome.text._asdict(),
     )
 

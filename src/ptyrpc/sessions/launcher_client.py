@@ -10,11 +10,15 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ptyrpc.errors import exhausted
+from ptyrpc.protocol import messages
+from ptyrpc.sessions.keeper_client import KeeperClient
 
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 _BUSY_SECONDS = 0.005
+# The byte that comes before every job. A process that finds it at once prepares for no command.
+_NO_DESCRIPTORS = b"k"
 
 
 class LauncherClient:
@@ -65,6 +69,20 @@ class LauncherClient:
         asyncio.get_running_loop().call_soon(self._request_spare)
         return connection
 
+    async def run_job(self, job: messages.Replay | messages.Render) -> messages.Report | None:
+        """Have a new process do a job, and return its answer or None if it gives none.
+
+        The spare keeper is left for the next Spawn. Cancelling this call stops the process.
+        """
+        self.restart_if_dead()
+        client = KeeperClient()
+        try:
+            await client.open(await self._connect(_NO_DESCRIPTORS))
+            client.send_job(job)
+            return await asyncio.shield(client.greeting)
+        finally:
+            client.close()
+
     def restart_if_dead(self) -> None:
         """Reap and replace a dead launcher, so that the next Spawn need not wait for that."""
         if self._process and self._process.poll() is not None:
@@ -89,13 +107,13 @@ class LauncherClient:
             with suppress(OSError):
                 self._spare = _request_fork(self._socket)
 
-    async def _connect(self) -> socket.socket:
+    async def _connect(self, first: bytes = b"") -> socket.socket:
         failures = 0
         while failures < _ATTEMPTS:
             # This is outside the `try` because a failed fork also raises BlockingIOError.
             connection = self._socket or self.start()
             try:
-                return _request_fork(connection)
+                return _request_fork(connection, first)
             except BlockingIOError:
                 await asyncio.sleep(_BUSY_SECONDS)
             except ConnectionError:
@@ -105,10 +123,13 @@ class LauncherClient:
         raise exhausted("what the launcher needs to start")
 
 
-def _request_fork(launcher: socket.socket) -> socket.socket:
+def _request_fork(launcher: socket.socket, first: bytes = b"") -> socket.socket:
+    """`first` is already waiting for the new process when it starts."""
     ours, theirs = socket.socketpair()
     with theirs, ExitStack() as on_failure:
         on_failure.enter_context(ours)
+        if first:
+            ours.send(first)
         socket.send_fds(launcher, [b"k"], [theirs.fileno()])
         on_failure.pop_all()
     return ours

@@ -4,7 +4,7 @@ import asyncio
 
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Screen
-from ptyrpc.sessions.keeper_client import KeeperClient, expect
+from ptyrpc.sessions.keeper_client import expect
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.session import Session
 
@@ -39,13 +39,6 @@ class Screens:
             state.columns,
         )
         for _ in range(_ATTEMPTS):
-            keeper = KeeperClient()
-            try:
-                await keeper.open(await self._launcher.fork())
-                keeper.send(job)
-                await asyncio.wait([keeper.lost])
-            finally:
-                keeper.close()  # If the caller has gone, this stops the replay.
-            if answer := keeper.greeting.result():
+            if answer := await self._launcher.run_job(job):
                 return expect(answer, messages.ScreenShown).screen
         raise RuntimeError("no replay would run")

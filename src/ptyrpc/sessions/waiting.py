@@ -14,6 +14,7 @@ from ptyrpc.output.search.match_follower import Match, MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.text.excerpt import Excerpt, excerpt, settled_end
 from ptyrpc.protocol import messages
+from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
 
 # The kernel sends no event when a process starts to wait for input, so the keeper is polled. That
@@ -21,6 +22,8 @@ from ptyrpc.sessions.session import Session
 _FIRST_PROBE_SECONDS = 0.001
 _LAST_PROBE_SECONDS = 0.1
 _MAX_DEADLINE_MARGIN = 0.25
+# Rendering may take this long. If the call's deadline ends the wait, it gets at most the reserve.
+_RENDER_SECONDS, _MAX_RENDER_RESERVE = 5.0, 0.5
 
 
 class StopReason(Enum):
@@ -42,6 +45,7 @@ class Condition:
     input_wanted: bool
     timeout: float
     max_text_bytes: int
+    rendered: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class WaitOutcome:
     position: int
     dropped_bytes: int
     text: Excerpt
+    alternate: bool
 
 
 class Waiter:
@@ -60,6 +65,7 @@ class Waiter:
     def __init__(
         self,
         scheduler: ScanScheduler,
+        renderer: Renderer,
         session: Session,
         position: int,
         condition: Condition,
@@ -68,6 +74,7 @@ class Waiter:
     ) -> None:
         """`time_left` is the time to the call's deadline. Echoes of `typed` lines never match."""
         self._scheduler = scheduler
+        self._renderer = renderer
         self._session = session
         self._start = position
         self._condition = condition
@@ -80,9 +87,10 @@ class Waiter:
         # The wait expires a little before the deadline, so that the caller still gets a result.
         margin = min(_MAX_DEADLINE_MARGIN, time_left / 3) if time_left else 0
         self._reply_by = now + time_left - margin if time_left is not None else float("inf")
-        self._expiry = min(now + condition.timeout, self._reply_by)
+        reserve = min(_MAX_RENDER_RESERVE, time_left / 4) if time_left and condition.rendered else 0
+        self._expiry = min(now + condition.timeout, self._reply_by - reserve)
         # Output that is already there counts, however short the timeout.
-        self._scan_until = min(max(self._expiry, now + SEARCH_SECONDS), self._reply_by)
+        self._scan_until = min(max(self._expiry, now + SEARCH_SECONDS), self._reply_by - reserve)
         self._secret = False
 
     async def run(self) -> WaitOutcome:
@@ -140,16 +148,27 @@ class Waiter:
     async def _result(
         self, stop: StopReason, view: LogView, end: int | None = None, match: Match | None = None
     ) -> WaitOutcome:
+        budget = self._condition.max_text_bytes
+        secret = self._secret and stop is StopReason.INPUT_WANTED
+        render_by = min(monotonic() + _RENDER_SECONDS, self._reply_by)
+
         async def gather() -> WaitOutcome:
             start = max(self._start, view.first_position)
             position = settled_end(view, start) if end is None else end
             start = min(start, position)
+            if self._condition.rendered and (
+                shown := await self._renderer.render(
+                    self._session, view, start, position, budget, render_by
+                )
+            ):
+                dropped = max(start, min(view.first_position, position)) - self._start
+                text = Excerpt(*shown.text)
+                return WaitOutcome(stop, match, secret, position, dropped, text, shown.alternate)
+            # Clean text is also what a wait returns if rendering has failed.
             text = Excerpt("")
             if start < position:
                 seconds = min(SEARCH_SECONDS, max(self._reply_by - monotonic(), 0.05)) / 2
-                budget = self._condition.max_text_bytes
                 text = await excerpt(self._scheduler, view, start, position, budget, seconds)
-            secret = self._secret and stop is StopReason.INPUT_WANTED
-            return WaitOutcome(stop, match, secret, position, start - self._start, text)
+            return WaitOutcome(stop, match, secret, position, start - self._start, text, False)
 
         return await retry_if_dropped(gather)

@@ -19,6 +19,7 @@ def parse_condition(wait: WaitCondition) -> Condition:
         input_wanted=wait.input_wanted,
         timeout=timeout or limits.DEFAULT_WAIT_SECONDS,
         max_text_bytes=budget or limits.DEFAULT_TEXT_BYTES,
+        rendered=wait.rendered,
     )
 
 

@@ -6,7 +6,9 @@ from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.stopped import StoppedProcesses
 from ptyrpc.sessions.waiting import Condition, Waiter
 from ptyrpc.v1 import wait_pb2
 
@@ -14,7 +16,8 @@ from ptyrpc.v1 import wait_pb2
 class Waits:
     def __init__(self, scheduler: ScanScheduler, launcher: LauncherClient) -> None:
         self._scheduler = scheduler
-        self._launcher = launcher
+        self._renderer = Renderer(scheduler, launcher)
+        self._stopped = StoppedProcesses()
 
     async def run(
         self,
@@ -30,5 +33,8 @@ class Waits:
             return None
         with session.being_read():
             time_left = call.context.time_remaining()
-            waiter = Waiter(self._scheduler, session, position, condition, time_left, typed)
-            return replies.wait_result(await waiter.run(), session.snapshot())
+            waiter = Waiter(
+                self._scheduler, self._renderer, session, position, condition, time_left, typed
+            )
+            outcome = await waiter.run()
+            return replies.wait_result(outcome, session.snapshot(), self._stopped.names(session))

@@ -1,0 +1,1 @@
+"""The parts of rendered text that need no emulator."""
