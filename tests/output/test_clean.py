@@ -3,7 +3,7 @@ from hypothesis import given, settings
 
 from ptyrpc.output.text.clean import LineCleaner, clean
 from ptyrpc.output.text.line_editor import CONTROL
-from tests.output.logs import piece_sizes, raw_output, split
+from tests.output.logs import piece_sizes, raw_output, split, widths
 
 
 @pytest.mark.parametrize(
@@ -35,22 +35,22 @@ def test_text_reads_as_a_person_would_see_it(raw, text):
     assert clean(raw) == text
 
 
-@given(raw_output, piece_sizes)
+@given(raw_output, piece_sizes, widths)
 @settings(max_examples=1500)
-def test_a_line_is_the_same_however_its_bytes_are_split(raw, sizes):
+def test_a_line_is_the_same_however_its_bytes_are_split(raw, sizes, columns):
     line = raw.replace(b"\n", b"")
     for cuts in (sizes, [1]):
-        cleaner = LineCleaner()
+        cleaner = LineCleaner(columns)
         for piece in split(line, cuts):
             cleaner.feed(piece)
         cleaner.finish()
-        assert cleaner.text() == clean(line)
+        assert cleaner.text() == clean(line, columns)
 
 
-@given(raw_output)
-def test_lines_are_independent_and_hold_no_control(raw):
-    text = clean(raw)
-    assert text.split("\n") == [clean(line) for line in raw.split(b"\n")]
+@given(raw_output, widths)
+def test_lines_are_independent_and_hold_no_control(raw, columns):
+    text = clean(raw, columns)
+    assert text.split("\n") == [clean(line, columns) for line in raw.split(b"\n")]
     assert not CONTROL.search(text)
 
 

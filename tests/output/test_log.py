@@ -14,7 +14,15 @@ from ptyrpc.output.log.view import Dropped, measure
 from ptyrpc.output.page import Query, read_page
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.text.excerpt import excerpt
-from tests.output.logs import clean_lines, piece_sizes, raw_lines, runs, terminal_runs, written
+from tests.output.logs import (
+    clean_lines,
+    piece_sizes,
+    raw_lines,
+    resizes,
+    runs,
+    terminal_runs,
+    written,
+)
 
 segment_sizes = st.sampled_from([7, 32, 1000])
 
@@ -47,10 +55,10 @@ def test_positions_and_offsets_never_shift(runs, segment_bytes, sizes):
         assert measure(view.directory, segment_bytes) == extent
 
 
-@given(runs, segment_sizes, st.integers(1, 5))
+@given(runs, resizes, segment_sizes, st.integers(1, 5))
 @settings(max_examples=200)
-def test_pages_add_up_to_the_whole(runs, segment_bytes, limit):
-    with written(runs, segment_bytes) as view:
+def test_pages_add_up_to_the_whole(runs, resizes, segment_bytes, limit):
+    with written(runs, segment_bytes, resizes=resizes) as view:
         offset, seen = 0, []
         while True:
             page = asyncio.run(read_page(ScanScheduler(), view, Query(limit, offset)))
@@ -59,7 +67,7 @@ def test_pages_add_up_to_the_whole(runs, segment_bytes, limit):
                 break
             assert page.next_offset > offset
             offset = page.next_offset
-        kept = clean_lines(runs)[page.first_offset :]
+        kept = clean_lines(runs, resizes)[page.first_offset :]
         assert (seen, page.next_offset) == (kept, view.ended_lines)
         tail = asyncio.run(read_page(ScanScheduler(), view, Query(limit, tail=True)))
         assert [(line.stream, line.text) for line in tail.lines] == kept[-limit:]

@@ -15,7 +15,7 @@ from ptyrpc.output.search.match_follower import MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.prefilter import make_prefilter
 from ptyrpc.output.text.clean import clean
-from tests.output.logs import FRAGMENTS, clean_lines, raw_output, runs, written
+from tests.output.logs import FRAGMENTS, clean_lines, raw_output, resizes, runs, widths, written
 
 PATTERNS = [
     *(
@@ -31,6 +31,7 @@ PATTERNS = [
         r"b\z",
     ),
     *("(?i)ERROR", "k", "[^a]", "^$", "€", "a.b", r"\[m", "a{2}", "(?s)a.*b", r"\x61b", "(?-m:a$)"),
+    *("aaa", "bbb", "rrr", "aerr", "  a"),
     *("[]a]b", "[[:alpha:]]1", r"\Qa[\E", "a(?i)k", "(?:er|b)(?:ror|a)", "a  +b", r"\pLb", r"\bor"),
 ]
 ATOMS = [*"abKeor12 .^$|?*+()[]-,{}", "(?i)", "(?:", "[^", r"\[", r"\s", r"\\", "{0}", "{1,2}", "€"]
@@ -53,12 +54,12 @@ def all_pages(view, seconds=10, **query):
         offset = page.next_offset
 
 
-@given(runs, patterns, st.booleans(), st.integers(1, 4))
+@given(runs, resizes, patterns, st.booleans(), st.integers(1, 4))
 @settings(max_examples=400)
-def test_search_finds_what_each_line_alone_would(runs, pattern, ignore_case, limit):
-    expected = matching(pattern, [text for _, text in clean_lines(runs)], ignore_case)
+def test_search_finds_what_each_line_alone_would(runs, resizes, pattern, ignore_case, limit):
+    expected = matching(pattern, [text for _, text in clean_lines(runs, resizes)], ignore_case)
     query = {"limit": limit, "pattern": Pattern(pattern, ignore_case=ignore_case)}
-    with written(runs, 100_000) as view:
+    with written(runs, 100_000, resizes=resizes) as view:
         assert all_pages(view, **query) == expected
         assert all_pages(view, tail=True, **query) == expected[-limit:]
 
@@ -74,13 +75,19 @@ def test_context_surrounds_each_match_once(runs, pattern, context):
             assert found == sorted(near & set(range(len(lines))))
 
 
-@given(raw_output, patterns, st.booleans())
+@given(raw_output, widths, patterns, st.booleans())
 @settings(max_examples=1500)
-def test_the_prefilter_never_hides_a_match(raw, pattern, ignore_case):
+def test_the_prefilter_never_hides_a_match(raw, columns, pattern, ignore_case):
     prefilter = make_prefilter(pattern, [], ignore_case=ignore_case)
     for line in raw.split(b"\n"):
-        if prefilter and matching(pattern, [clean(line)], ignore_case):
+        if prefilter and matching(pattern, [clean(line, columns)], ignore_case):
             assert prefilter.may_match(line)
+
+
+@pytest.mark.parametrize("raw", [b"xa\x1b[2b", b"xa.......\x1b[Aaa", b"xaba\x1b[2D\x1b[P\x1b[Ca"])
+def test_the_prefilter_passes_text_that_only_repeats_or_moves_make(raw):
+    assert clean(raw, 7).count("xaaa") == 1
+    assert make_prefilter("xaaa", [], ignore_case=False).may_match(raw)
 
 
 def test_the_prefilter_understands_or_declines_any_pattern():
@@ -116,8 +123,9 @@ def large():
         else b"\x1b[2m%d\x1b[0m %s\r\n" % (number, b"x" * rng.choice([5] * 2000 + [70_000]))
         for number in range(60_000)
     )
-    with written([(TERMINAL, data)], 1_000_000) as view:
-        yield view, [text for _, text in clean_lines([(TERMINAL, data)])]
+    sizes = [(position, rng.randint(1, 20)) for position in range(0, len(data), 500_009)]
+    with written([(TERMINAL, data)], 1_000_000, resizes=sizes) as view:
+        yield view, [text for _, text in clean_lines([(TERMINAL, data)], sizes)]
 
 
 @pytest.mark.parametrize("pattern", ["error", "^59999 ", "77 x", "x{1000}", "absent"])

@@ -71,7 +71,7 @@ async def _read_page(view: LogView, query: Query, time_budget: TimeBudget, secon
         if query.tail:
             start = max(start, view.total_lines - query.limit)
         lines = await read_lines(
-            view, start, min(start + query.limit, view.total_lines), time_budget
+            view, start, min(start + query.limit, view.total_lines), query.column, time_budget
         )
         stop = start + len(lines)
 
@@ -89,7 +89,7 @@ async def _search(
 ) -> tuple[list[Line], int]:
     """Return the page's matches, and the offset where the next page starts."""
     scheduler = time_budget.scheduler
-    search = LineSearch(scheduler, view, query.pattern, query.stream)
+    search = LineSearch(scheduler, view, query.pattern, query.stream, query.column)
     position = view.line_start(start)
     if query.tail:
         lines, sure = await search.last(
@@ -117,7 +117,7 @@ async def _with_context(
         before = (max(start, match.offset - query.context), match.offset)
         after = (match.offset + 1, min(following, match.offset + 1 + query.context))
         for first, end in (before, after):
-            near = await read_lines(view, first, end, time_budget)
+            near = await read_lines(view, first, end, query.column, time_budget)
             kept = [line for line in near if query.stream in (0, line.stream)]
             lines += kept
             size += sum(line.reply_bytes() for line in kept)

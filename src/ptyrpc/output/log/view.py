@@ -65,6 +65,12 @@ class LogView:
             start += wanted
         return b"".join(pieces)
 
+    def read_back(self, end: int, floor: int, most: int) -> bytes:
+        """Return up to `most` bytes before `end`, but only kept ones from `floor` on."""
+        while True:
+            with suppress(Dropped):
+                return self.read(max(floor, self.first_position, end - most), end)
+
     def read_run(self, start: int, end: int) -> tuple[bytes, int]:
         """Return bytes of one stream from `start` on, and that stream. They may end early."""
         if not self._pipes:
@@ -79,6 +85,10 @@ class LogView:
     def size_at(self, position: int) -> Size | None:
         """Return the terminal's size for the byte at `position`. Pipes have none."""
         return self._sizes.at(position) if self._sizes else None
+
+    def columns_at(self, position: int) -> int:
+        """Return the terminal's width for the byte at `position`, or 0 for pipes."""
+        return self._sizes.at(position).columns if self._sizes else 0
 
     def resizes(self, start: int, end: int) -> list[Size]:
         """Return the sizes that came into force after position `start` and before `end`."""

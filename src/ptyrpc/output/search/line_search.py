@@ -22,6 +22,7 @@ class LineSearch:
     view: LogView
     pattern: Pattern | None
     stream: int
+    column: int
 
     async def first(self, start: int, most: int, time_budget: TimeBudget) -> tuple[list[Line], int]:
         """Return the first `most` lines found after position `start`, and the position reached."""
@@ -74,11 +75,11 @@ class LineSearch:
         if self.stream and block.stream != self.stream:
             return []
         if self.pattern is None:
-            return lines_of(block, most)
+            return lines_of(block, most, self.column)
         if not await self.pattern.may_match(self.scheduler, block.raw):
             return []
         hits = await self.pattern.hits(self.scheduler, block.text(), most)
-        return [Line.of(block, *hit) for hit in hits]
+        return [Line.of(block, hit.line_index, hit.line, self.column, hit.column) for hit in hits]
 
     def _windows_from(self, begin: int) -> Iterator[tuple[int, int]]:
         """Yield windows that start small and grow, so that an early match costs little."""

@@ -82,7 +82,7 @@ class MatchFollower:
             return None
         echoes = self._echoes.take(block)
         hits = await self._pattern.hits(self._scheduler, block.text(), len(echoes) + 1)
-        for index, line in hits:
+        for index, line, _ in hits:
             if index not in echoes:
                 return await self._match(line, block.end_of(index))
         return None

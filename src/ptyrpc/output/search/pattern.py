@@ -21,10 +21,11 @@ _SEES_LINE_EDGES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-")
 
 
 class Hit(NamedTuple):
-    """A matching line, and its index among the lines that were searched."""
+    """A matching line, its index among the lines that were searched, and where its match starts."""
 
     line_index: int
     line: str
+    column: int
 
 
 class Pattern:
@@ -88,24 +89,31 @@ class Pattern:
         return [head_bytes(group.decode(errors="replace"), share) for group in found]
 
     def _hits(self, text: bytes, most: int) -> list[Hit]:
-        hits = sorted(
-            {hit for n in range(len(self._in_line)) for hit in self._hits_of(n, text, most)}
-        )
-        return hits[:most]
+        earliest: dict[int, Hit] = {}
+        for hit in sorted(
+            h for n in range(len(self._in_line)) for h in self._hits_of(n, text, most)
+        ):
+            earliest.setdefault(hit.line_index, hit)
+        return list(earliest.values())[:most]
 
     def _hits_of(self, number: int, text: bytes, most: int) -> list[Hit]:
         hits: list[Hit] = []
         start = index = 0
         while start <= len(text) and len(hits) < most:
+            skipped = 0
             if not self._line_by_line:
                 match = self._in_text[number].search(text, start)
                 if match is None:
                     break
                 index += text.count(b"\n", start, match.start())
                 start = text.rfind(b"\n", 0, match.start()) + 1
+                skipped = start
             end = text.find(b"\n", start)
             line = text[start:] if end < 0 else text[start:end]
-            if not self._line_by_line or self._in_line[number].search(line):
-                hits.append(Hit(index, line.decode()))
+            if self._line_by_line:
+                match = self._in_line[number].search(line)
+            if match:
+                before = line[: match.start() - skipped].decode(errors="ignore")
+                hits.append(Hit(index, line.decode(), len(before)))
             start, index = start + len(line) + 1, index + 1
         return hits

@@ -1,9 +1,10 @@
 """Ruling out raw output that cannot match a pattern, without the cost of cleaning it.
 
 Most patterns can only match a line that holds some literal text, which is called a needle here. If
-the cursor never moves within a line, cleaning it only deletes escape sequences and control
-characters. The needle must then be in the raw bytes too, at worst with such sequences between its
-characters. The prefilter may pass output that does not match, but never rejects output that does.
+the cursor never moves within a line and no character is repeated, cleaning it only deletes escape
+sequences and control characters, whatever the terminal's width. The needle must then be in the raw
+bytes too, at worst with such sequences between its characters. The prefilter may pass output that
+does not match, but never rejects output that does.
 """
 
 import re
@@ -16,7 +17,7 @@ import re2
 _DELETED = (
     r"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]?|[ -/]*[0-~]?)|[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f])*"
 )
-_MOVE_OR_STRING = r"\x08|\r[^\r\n]|\x1b(?:\[[0-9]*[CDG]|\[0*[12]K|[\]PX^_])"
+_MOVE_OR_STRING = r"\x08|\r[^\r\n]|\x1b(?:\[[0-9]*[ACDGb]|\[0*[12]K|[\]PX^_])"
 # Under case folding these also match the Kelvin sign and the long s.
 _ODD_FOLDS = {"k": "\u212a", "s": "\u017f"}
 _LONGEST_NEEDLE = 16
@@ -57,8 +58,8 @@ class Prefilter:
     def _candidate_lines(self, raw: bytes) -> bytes:
         """Return the lines that hold a needle's rarest byte or, if there are many, all of `raw`.
 
-        Looking for one byte is very fast. Cursor movement cannot add a character, so a line without
-        that byte cannot match.
+        Looking for one byte is very fast. Cursor movement cannot add a character, and REP only
+        repeats one of the same line, so a line without that byte cannot match.
         """
         if self._rare_bytes is None:
             sample = raw[:_SAMPLE_BYTES]

@@ -6,14 +6,18 @@ in a chunk of output only the last sequence can be unfinished.
 
 import re
 
-# This matches a sequence that neither moves the cursor within the line nor erases in it. The last
-# byte is optional, so that a broken sequence matches too. Colours come first, as the most common.
+# What follows `ESC [` in the sequences that clean text applies. They move the cursor (A to D, G),
+# erase (K, J and X), insert or delete cells (@ and P), repeat a character (b) or switch wrapping.
+EDIT = r"(?:[0-9]{0,9}[A-DGKXP@b]|0?J|\?7[hl])"
+
+# This matches any other sequence. The last byte is optional, so that a broken sequence matches too.
+# Colours come first, as the most common.
 INERT = re.compile(
-    r"""\x1b(?:
-        \[[0-9;]{0,256}m
-      | \[(?![0-9]{0,9}[CDGK])[0-?]{0,256}[ -/]{0,16}[@-~]?
+    rf"""\x1b(?:
+        \[[0-9;]{{0,256}}m
+      | \[(?!{EDIT})[0-?]{{0,256}}[ -/]{{0,16}}[@-~]?
       | [\]PX^_][^\x07\x18\x1a\x1b\n]*
-      | (?!\[)[ -/]{0,16}[0-~]?
+      | (?!\[)[ -/]{{0,16}}[0-~]?
     )""",
     re.VERBOSE,
 )

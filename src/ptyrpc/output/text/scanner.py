@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import partial
 
 from ptyrpc.limits import KIB, MATCHED_LINE_CHARACTERS
 from ptyrpc.output.log.view import LogView, after_newlines
@@ -9,7 +10,6 @@ from ptyrpc.output.scan_scheduler import TimeBudget
 from ptyrpc.output.text.clean import LineCleaner, clean
 
 STEP_BYTES = 32 * KIB
-_LOOK_BEHIND = 4 * KIB
 
 
 @dataclass(slots=True)
@@ -28,11 +28,12 @@ class Block:
     cleaned: str | None = None
     truncated: bool = False
     has_newline: bool = True
+    columns: int = 0
 
     def text(self) -> str:
         """Return the clean lines, with a newline between them but none after the last."""
         if self.cleaned is None:
-            self.cleaned = clean(self.raw)[:-1]
+            self.cleaned = clean(self.raw, self.columns)[:-1]
         return self.cleaned
 
     def end_of(self, index: int) -> int:
@@ -48,13 +49,11 @@ class LineScanner:
         self.offset, mid_line = view.locate(position)
         self._line: LineCleaner | None = None
         self._stream = 0
-        self._preceding = b""
-        if mid_line:
-            line_start = max(view.line_start(self.offset), position - _LOOK_BEHIND)
-            self._preceding = view.read(line_start, position)
-        if self._preceding:
+        if mid_line and (line_start := view.line_start(self.offset)) < position:
             self._stream = view.read_run(position - 1, position)[1]
-            self._line = LineCleaner(self._preceding)
+            self._line = LineCleaner(
+                view.columns_at(position), partial(view.read_back, position, line_start)
+            )
 
     @property
     def line_bytes(self) -> int:
@@ -63,18 +62,24 @@ class LineScanner:
 
     def step(self, view: LogView, end: int) -> Block | None:
         """Scan a little further, and return the lines that this completes."""
-        data, stream = view.read_run(self.position, min(end, self.position + STEP_BYTES))
+        end = min(end, self.position + STEP_BYTES)
+        if resizes := view.resizes(self.position, end):
+            end = resizes[0].position
+        data, stream = view.read_run(self.position, end)
+        columns = view.columns_at(self.position)
         if self._line is None:
             self._stream = stream
             if whole := data[: data.rfind(b"\n") + 1]:
                 self.position += len(whole)
                 count = whole.count(b"\n")
-                return self._finish_block(Block(self.offset, count, stream, self.position, whole))
-            self._line = LineCleaner()
+                block = Block(self.offset, count, stream, self.position, whole, columns=columns)
+                return self._finish_block(block)
+            self._line = LineCleaner(columns)
         elif stream != self._stream:
             return self._finish_block(self.open_line(final=True))
         piece, newline, _ = data.partition(b"\n")
-        self._line.feed(piece.removesuffix(b"\r") if newline else piece)
+        self._line.resize(columns)
+        self._line.feed(piece)
         self.position += len(piece) + len(newline)
         return self._finish_block(self.open_line(final=True, has_newline=True)) if newline else None
 
