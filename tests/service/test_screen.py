@@ -142,3 +142,29 @@ def test_costly_output_delays_only_its_own_session(api):
     assert api.run("echo unhindered").text == "unhindered\n"
     assert api.Kill(id=costly).session.status == pb.STATUS_KILLED
     screen.cancel()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        r"printf '\033[?40h\033[?3l'",
+        r"printf '\033[?40;3h'",
+        r"printf '\033[?40h\033[?'; sleep .1; printf '3h'",
+        r"printf '\033[?40h\033[?3s\033[?3r'",
+        r"printf '\033[8;10;10t\033[80$|\033[H\033[2J'",
+    ],
+)
+def test_the_screen_and_the_terminal_agree_on_their_size(api, change):
+    script = f"echo old; {change}; stty size; printf %0150d 0"
+    for session_id in (api.prompt("sh", "-c", f"{script}; read x"), api.run(script).session.id):
+        screen = api.GetScreen(id=session_id)
+        assert screen.size == api.Get(id=session_id).session.size
+        assert screen.lines[:4] == ["40 120", "0" * 120, "0" * 30, ""]
+        assert b"[?3h" not in screen.ansi
+
+
+def test_a_combining_mark_on_a_space_is_kept(api):
+    lines = ["a \u0301b", "a \u0301", " \u20dd"]
+    screen = api.GetScreen(id=api.finish(api.spawn("printf", r"%s  \n", *lines)).session.id)
+    assert screen.lines[:3] == lines
+    assert all(line.encode() in screen.ansi for line in lines)

@@ -4,6 +4,7 @@ It calls pyghostty's C layer directly, and so that package's version is pinned.
 """
 
 import re
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,33 +13,61 @@ from pyghostty import Terminal, ffi, lib
 from pyghostty._ffi import union_fn
 from pyghostty.core import init_sized, read_buf
 
+from ptyrpc.limits import KIB
 from ptyrpc.protocol.state import Screen
+
+# At least this many rows that have scrolled off are kept. A terminal that grows shows them again.
+SCROLLBACK_ROWS = 200
+# Ghostty drops old rows a page at a time, and a page has at most this many cells.
+_PAGE_CELLS = 48_000
+# A snapshot can hold an unfinished escape sequence of up to this size.
+_UNFINISHED_BYTES = 64 * KIB
 
 # The emulator answers colour queries only if it has been given default colours.
 _FOREGROUND, _BACKGROUND = (229, 229, 229), (0, 0, 0)
 _CELL_WIDTH, _CELL_HEIGHT = 8, 16
 _APPLICATION_CURSOR, _BRACKETED_PASTE = 1, 2004
+_REVERSE_WRAP_MODES = (45, 1045)
 _BLANK_SCREEN = b"\x1b[0m\x1b[r\x1b[H\x1b[2J"
 # Keys are sent as xterm sends them. The reply that offers the kitty keyboard protocol is dropped.
 _KITTY_KEYBOARD_REPLY = re.compile(rb"\x1b\[\?[0-9]+u")
+# This matches every sequence that sets, resets or restores column mode, and a few others.
+_COLUMN_MODE = re.compile(rb"\x1b\[\?[^\x1b@-~3]*+3[^\x1b@-~]*+[hlr]")
+_SCROLL_REGION = re.compile(rb"\x1b\[[0-9]+;([0-9]+)r")
+_SIDE_MARGINS = re.compile(rb"\x1b\[[0-9]+;[0-9]+s")
 
 
 class Emulator:
+    """A screen whose size only `resize` changes, so that it always agrees with the terminal's."""
+
     def __init__(self, rows: int, columns: int, on_reply: Callable[[bytes], None]) -> None:
-        self._terminal = Terminal(columns, rows, scrollback=0, fg=_FOREGROUND, bg=_BACKGROUND)
-        self._handle = self._terminal._t[0]
-        self._terminal.on_reply(
-            lambda reply: None if _KITTY_KEYBOARD_REPLY.fullmatch(reply) else on_reply(reply)
-        )
+        self.rows, self.columns = rows, columns
+        self._on_reply = on_reply
+        self._limits_scrollback = True
+        self._terminal = Terminal(columns, rows, fg=_FOREGROUND, bg=_BACKGROUND)
         self._size_callback = ffi.callback("GhosttyTerminalSizeFn", self._report_size)
-        self._set(lib.GHOSTTY_TERMINAL_OPT_SIZE, self._size_callback)
-        self._set(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, ffi.new("uint64_t*", 0))
+        self._configure()
 
     def feed(self, data: bytes) -> None:
-        self._terminal.feed(data)
+        """Emulate output.
+
+        Column mode (DECCOLM) clears the screen and makes it 80 or 132 columns wide. The width is
+        put back straight after that sequence, so the result is the same however output is split.
+        """
+        start = 0
+        if self._in_sequence():
+            finished_at = self._terminal.feed_until_ground(data)
+            start = len(data) if finished_at is None else finished_at
+            self._keep_width()
+        for end in [*(found.end() for found in _COLUMN_MODE.finditer(data, start)), len(data)]:
+            self._terminal.feed(data[start:end])
+            self._keep_width()
+            start = end
 
     def resize(self, rows: int, columns: int) -> None:
+        self.rows, self.columns = rows, columns
         self._terminal.resize(columns, rows, _CELL_WIDTH, _CELL_HEIGHT)
+        self._limit_scrollback()
 
     @property
     def application_cursor(self) -> bool:
@@ -48,49 +77,124 @@ class Emulator:
     def bracketed_paste(self) -> bool:
         return bool(self._terminal.mode(_BRACKETED_PASTE))
 
+    def scrolls_text_away(self) -> bool:
+        """Return whether lines of text would now leave no trace once enough others had followed.
+
+        That needs the cursor to be on the last row of the scroll region and to stay there. Text
+        never scrolls if it is below the region or beside the margins, and in the reverse-wrap modes
+        a backspace can take the cursor up and out of the region.
+        """
+        if self._in_sequence() or any(map(self._terminal.mode, _REVERSE_WRAP_MODES)):
+            return False
+        options = self._format_options(lib.GHOSTTY_FORMATTER_FORMAT_VT, 1, 1)
+        options.extra.scrolling_region = True
+        described = self._format(options).encode()
+        region = _SCROLL_REGION.search(described)
+        last_row = (int(region[1]) if region else self.rows) - 1
+        return self._terminal.get("cursor_y") == last_row and not _SIDE_MARGINS.search(described)
+
     def screen(self, position: int) -> Screen:
-        columns, rows = self._terminal.size
         cursor_column, cursor_row = self._terminal.cursor
-        lines = [line.rstrip(" ") for line in self._terminal.text().split("\n")]
+        # Ghostty's own trimming would drop a combining mark that is on a space.
+        options = self._format_options(lib.GHOSTTY_FORMATTER_FORMAT_PLAIN, self.rows, self.columns)
+        lines = [line.rstrip(" ") for line in self._format(options).split("\n")]
         return Screen(
-            rows=rows,
-            columns=columns,
+            rows=self.rows,
+            columns=self.columns,
             position=position,
-            lines=lines + [""] * (rows - len(lines)),
+            lines=lines + [""] * (self.rows - len(lines)),
             cursor_row=cursor_row,
             cursor_column=cursor_column,
             alternate=bool(self._terminal.get("active_screen", "int")),
-            ansi=_BLANK_SCREEN + self._redraw(rows, columns),
+            ansi=_BLANK_SCREEN + self._redraw(options),
         )
 
-    def _redraw(self, rows: int, columns: int) -> bytes:
+    def snapshot(self) -> bytes:
+        """Return the whole state for `restore`, or no bytes if it cannot be saved."""
+        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
+        if lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, size):
+            return b""
+        try:
+            return bytes(ffi.buffer(data[0], size[0]))
+        finally:
+            lib.ghostty_free(ffi.NULL, data[0], size[0])
+
+    def restore(self, snapshot: bytes) -> bool:
+        """Take on a saved state. Return False if it is damaged, or is in another format."""
+        decoder, restored = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
+        if lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, snapshot, len(snapshot)):
+            return False
+        failed = lib.ghostty_snapshot_decoder_decode(decoder[0], restored)
+        lib.ghostty_snapshot_decoder_free(decoder[0])
+        if failed:
+            return False
+        # pyghostty cannot wrap an existing terminal, so its own is swapped for the restored one.
+        terminal = self._terminal
+        terminal.close()
+        terminal._t = restored
+        terminal._free = weakref.finalize(terminal, lib.ghostty_terminal_free, restored[0])
+        self.columns, self.rows = terminal.size
+        self._configure()
+        return True
+
+    def _configure(self) -> None:
+        self._handle = self._terminal._t[0]
+        self._terminal.on_reply(self._forward_reply)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_SIZE, self._size_callback)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_KITTY_IMAGE_STORAGE_LIMIT, ffi.new("uint64_t*", 0))
+        unfinished = ffi.new("size_t*", _UNFINISHED_BYTES)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_CONTINUATION_MAX_BYTES, unfinished)
+        self._set(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, ffi.NULL)
+        self._limit_scrollback()
+
+    def _limit_scrollback(self) -> None:
+        if self._limits_scrollback:
+            rows = SCROLLBACK_ROWS + _PAGE_CELLS // self.columns
+            self._set(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.new("size_t*", rows))
+
+    def _in_sequence(self) -> bool:
+        return not self._terminal.get("vt_ground", "bool")
+
+    def _keep_width(self) -> None:
+        if self._terminal.get("cols") != self.columns:
+            self.resize(self.rows, self.columns)
+
+    def _redraw(self, options: Any) -> bytes:
         """Return the escape sequences and text that draw this screen on a blank terminal."""
-        visible = init_sized("GhosttySelection")
-        visible.start = self._terminal.ref(0, 0)[0]
-        visible.end = self._terminal.ref(columns - 1, rows - 1)[0]
-        options = init_sized("GhosttyFormatterTerminalOptions")
-        options.emit, options.trim, options.selection = (
-            lib.GHOSTTY_FORMATTER_FORMAT_VT,
-            True,
-            visible,
-        )
+        options.emit, options.trim = lib.GHOSTTY_FORMATTER_FORMAT_VT, True
         options.extra.modes = options.extra.scrolling_region = True
         extra = options.extra.screen
         extra.cursor = extra.style = extra.charsets = True
+        # Column mode is left out, because it would resize the terminal that the screen is drawn on.
+        return self._format(options).replace("\x1b[?3h", "").replace("\x1b[?40h", "").encode()
+
+    def _format_options(self, emit: int, rows: int, columns: int) -> Any:
+        """Return options that format this much of the screen. They hold until the next call."""
+        self._selection = selection = init_sized("GhosttySelection")
+        selection.start = self._terminal.ref(0, 0)[0]
+        selection.end = self._terminal.ref(columns - 1, rows - 1)[0]
+        options = init_sized("GhosttyFormatterTerminalOptions")
+        options.emit, options.selection = emit, selection
+        return options
+
+    def _format(self, options: Any) -> str:
         formatter = ffi.new("GhosttyFormatter*")
         if lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0]):
             raise MemoryError("cannot make a screen formatter")
         try:
-            text: str = read_buf(lambda *out: lib.ghostty_formatter_format_buf(formatter[0], *out))
+            return str(read_buf(partial(lib.ghostty_formatter_format_buf, formatter[0])))
         finally:
             lib.ghostty_formatter_free(formatter[0])
-        return text.encode()
 
     def _set(self, option: int, value: Any) -> None:
         lib.ghostty_terminal_set(self._handle, option, value)
 
+    def _forward_reply(self, reply: bytes) -> None:
+        if not _KITTY_KEYBOARD_REPLY.fullmatch(reply):
+            self._on_reply(reply)
+
     def _report_size(self, terminal: Any, userdata: Any, size: Any) -> bool:
-        size.columns, size.rows = self._terminal.size
+        size.rows, size.columns = self.rows, self.columns
         size.cell_width, size.cell_height = _CELL_WIDTH, _CELL_HEIGHT
         return True
 
@@ -104,8 +208,8 @@ class Grid:
 
     def __init__(self, emulator: Emulator) -> None:
         self._terminal = emulator._terminal
+        emulator._limits_scrollback = False
         emulator._set(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_LINES, ffi.NULL)
-        emulator._set(lib.GHOSTTY_TERMINAL_OPT_SCROLLBACK_MAX_BYTES, ffi.NULL)
         # These are made once, because `Terminal.ref` spends 70 microseconds on making its own.
         self._find = union_fn(
             "ghostty_terminal_grid_ref",

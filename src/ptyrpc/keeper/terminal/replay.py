@@ -2,35 +2,63 @@
 
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-import msgspec
-
-from ptyrpc.keeper.terminal.emulator import Emulator
-from ptyrpc.keeper.terminal.screen_tracker import MAX_LAG_BYTES, TURN_SECONDS, feed_from_log
-from ptyrpc.output.log.view import LogView
+from ptyrpc.keeper.terminal.checkpoint import load_checkpoint
+from ptyrpc.keeper.terminal.lazy_emulator import LazyEmulator
+from ptyrpc.keeper.terminal.screen_tracker import MAX_LAG_BYTES, TURN_SECONDS
+from ptyrpc.limits import KIB
+from ptyrpc.output.log.timeline import Size, SizeHistory, load_sizes
+from ptyrpc.output.log.view import Dropped, LogView
+from ptyrpc.output.text.escapes import split_unfinished
 from ptyrpc.protocol.messages import Replay
-from ptyrpc.protocol.state import SCREEN_FILE, Screen
+from ptyrpc.protocol.state import Screen
 
 _REPLAY_SECONDS = 10.0
+# A keeper that was killed may have left no recent checkpoint. If the output since the last one
+# takes longer than this to emulate, the replay goes on with only its last part.
+_EXACT_SECONDS, _LAST_PART_BYTES = 3.0, 4 * MAX_LAG_BYTES
+_BATCH_BYTES = 64 * KIB
 
 
 def replay_screen(job: Replay, is_wanted: Callable[[], bool]) -> Screen:
-    """Load the last checkpoint of the screen, and emulate the output that came after it."""
-    end = job.extent.total_bytes
-    try:
-        saved = msgspec.json.decode(Path(job.directory, SCREEN_FILE).read_bytes(), type=Screen)
-    except (OSError, ValueError, msgspec.DecodeError):
-        saved = Screen(job.rows, job.columns, 0, [], 0, 0, False, b"")
-    if saved.lines and (saved.position, saved.rows, saved.columns) == (end, job.rows, job.columns):
-        return saved
-    emulator = Emulator(saved.rows, saved.columns, lambda reply: None)
-    emulator.feed(saved.ansi)
-    emulator.resize(job.rows, job.columns)
+    """Load the last checkpoint of the screen, and emulate the output and resizes that followed."""
+    final = Size(job.extent.total_bytes, job.rows, job.columns)
+    saved = load_checkpoint(job.directory)
+    if saved and saved.lines and (saved.position, saved.rows, saved.columns) == final:
+        return saved.screen()
+    # A keeper from an older release recorded no sizes, but saved a checkpoint at each resize.
+    history = SizeHistory(load_sizes(job.directory) or [final._replace(position=0)])
+    start = max(saved.position if saved else 0, job.extent.first_position)
+    first = history.at(start)
+    size = (saved.rows, saved.columns) if saved else (first.rows, first.columns)
+    lazy = LazyEmulator(*size, lambda reply: None, start)
+    if saved:
+        saved.restore(lazy.emulator)
+        lazy.emulator.resize(first.rows, first.columns)
     view = LogView(job.directory, job.segment_bytes, job.extent, pipes=False, final=True)
-    # A keeper's emulator never lags this far, so older output is in the checkpoint if it matters.
-    position = max(saved.position, end - 4 * MAX_LAG_BYTES)
-    deadline = time.monotonic() + _REPLAY_SECONDS
-    while position < end and time.monotonic() < deadline and is_wanted():
-        position = feed_from_log(emulator, view, position, end, time.monotonic() + TURN_SECONDS)
-    return emulator.screen(position)
+    _scan(lazy, view)
+    began = time.monotonic()
+    for position, rows, columns in [*history.between(start, final.position), final]:
+        while lazy.position < position:
+            now = time.monotonic()
+            if now > began + _REPLAY_SECONDS or not is_wanted():
+                lazy.emulator.resize(job.rows, job.columns)
+                return lazy.emulator.screen(lazy.position)
+            if now > began + _EXACT_SECONDS:
+                lazy.position = max(lazy.position, final.position - _LAST_PART_BYTES)
+            lazy.advance(view, position, position, now + TURN_SECONDS)
+        lazy.emulator.resize(rows, columns)
+    return lazy.emulator.screen(lazy.position)
+
+
+def _scan(lazy: LazyEmulator, view: LogView) -> None:
+    position, unfinished = lazy.position, b""
+    while position < view.total_bytes:
+        end = min(position + _BATCH_BYTES, view.total_bytes)
+        try:
+            data = unfinished + view.read(position, end)
+        except Dropped:
+            position, unfinished = view.first_position, b""
+            continue
+        lazy.scan(data, end)
+        position, unfinished = end, split_unfinished(data)[1]

@@ -6,40 +6,37 @@ The emulator is fed from the log, and only when that is needed:
 - when somebody wants the screen or a terminal mode
 - when it lags so far behind that it could not catch up quickly
 
-Output is "plain" if it has only text, colours and line erasures. Of a long stretch of plain output,
-only the last lines are emulated, because the others have scrolled out of view. The emulator runs in
-short turns, so that the keeper can still act on a Kill while it works through costly output.
+It runs in short turns, so that the keeper can still act on a Kill while it works through costly
+output.
 """
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
-import msgspec
 import re2
 
 from ptyrpc.keeper.loop import Loop
+from ptyrpc.keeper.terminal.checkpoint import save_checkpoint
 from ptyrpc.keeper.terminal.emulator import Emulator
-from ptyrpc.limits import KIB, MIB
+from ptyrpc.keeper.terminal.lazy_emulator import LazyEmulator
+from ptyrpc.keeper.terminal.plain import BYTE_PATTERNS
+from ptyrpc.limits import MIB
 from ptyrpc.output.log.format import SEGMENTS_KEPT, Extent
-from ptyrpc.output.log.view import Dropped, LogView
+from ptyrpc.output.log.view import LogView
 from ptyrpc.output.text.escapes import split_unfinished
-from ptyrpc.protocol.state import SCREEN_FILE, Screen
+from ptyrpc.protocol.state import Screen
 
 MAX_LAG_BYTES = MIB
-_SKIP_MARGIN = 64 * KIB
-_READ_BYTES = 64 * KIB
-_SLICE_BYTES = 2 * KIB
 TURN_SECONDS = 0.01
 _LAST_TURN_SECONDS = 0.1
 
-_options = re2.Options()
-_options.encoding = re2.Options.Encoding.LATIN1
-_NOT_PLAIN = re2.compile(rb"\x1b(?:[^\[]|\[[0-9;:]*[^0-9;:mK])", _options)
 # This matches every sequence that the emulator may reply to, and some that it does not.
-_QUERY = re2.compile(rb"\x1b(?:[Z\]P_]|\[[0-?]*[ -/]*[cnpqtux]|\[[0-?]*2048)", _options)
+_QUERY = re2.compile(rb"\x1b(?:[Z\]P_]|\[[0-?]*[ -/]*[cnpqtux]|\[[0-?]*2048)", BYTE_PATTERNS)
+# This matches a sequence that sets xterm's modifyOtherKeys to the level in its group, or turns it
+# off, as a hard or soft reset also does. The emulator cannot tell level 1 from level 0.
+_OTHER_KEYS = re.compile(rb"\x1b(?:\[>0*4;0*([1-3])m|\[>0*4(?:;0*)?m|\[>m|\[>0*4n|\[!p|c)")
 
 
 class ScreenTracker:
@@ -56,121 +53,85 @@ class ScreenTracker:
         self._loop = loop
         self._directory = directory
         self._segment_bytes = segment_bytes
-        self._rows, self._columns = size
-        self._on_reply = on_reply
         self._on_lag = on_lag
         # The lag stays well below what the log keeps, so that nothing is dropped before it is fed.
         self._max_lag = min(MAX_LAG_BYTES, segment_bytes * SEGMENTS_KEPT // 2)
-        self._emulator: Emulator | None = None
+        self._lazy = LazyEmulator(*size, on_reply)
         self._extent = Extent()
-        # The emulator has been fed up to the position `_fed`, and must be fed up to `_due`. All
-        # output from `_plain_from` on is plain.
-        self._fed = self._due = self._plain_from = 0
+        # The emulator must be brought up to this position.
+        self._due = 0
         # An escape sequence that the last batch of output left unfinished.
         self._carried = b""
         self._waiters: deque[tuple[int, Callable[[Emulator], None]]] = deque()
+        # The level of modifyOtherKeys, from 0 to 2. It is always up to date, so a key such as
+        # Ctrl-C does not have to wait for the emulator.
+        self.other_keys_level = 0
 
     @property
     def busy(self) -> bool:
         """Whether output that may hold a query is still to be emulated."""
-        return self._fed < self._due
+        return self._lazy.position < self._due
 
     def on_output(self, data: bytes, extent: Extent) -> None:
         """Look at output that has just been stored, and schedule the emulator if it is needed."""
         data = self._carried + data
         self._carried = split_unfinished(data)[1]
-        if b"\x1b" in data and _NOT_PLAIN.search(data):
-            self._skip_plain()
-            self._plain_from = extent.total_bytes
+        self._extent, end = extent, extent.total_bytes
+        if not self._lazy.scan(data, end):
             if _QUERY.search(data):
-                self._due = extent.total_bytes
-        self._extent = extent
+                self._due = end
+            if levels := _OTHER_KEYS.findall(data):
+                self.other_keys_level = min(int(levels[-1] or 0), 2)
+        if self._lagging() and not self.busy:
+            self._lazy.skip(self._view(), end)
         if self._lagging():
-            self._skip_plain()
-        if self._lagging():
-            before_plain = self._fed < self._plain_from
-            self._due = max(self._due, self._plain_from if before_plain else extent.total_bytes)
+            self._due = max(self._due, end - self._max_lag // 2)
         if self.busy:
             self._loop.after(0, self._feed_for_a_turn)
             self._on_lag(self._lagging())
 
     def when_current(self, action: Callable[[Emulator], None]) -> None:
         """Call `action` once the emulator has seen all output so far, and no more."""
-        self._skip_plain()
         self._due = self._extent.total_bytes
         self._waiters.append((self._due, action))
         self._feed_for_a_turn()
 
     def show(self, on_screen: Callable[[Screen], None]) -> None:
-        self.when_current(lambda emulator: on_screen(emulator.screen(self._fed)))
+        self.when_current(lambda emulator: on_screen(emulator.screen(self._lazy.position)))
 
     def resize(self, rows: int, columns: int) -> None:
         def apply(emulator: Emulator) -> None:
-            self._rows, self._columns = rows, columns
             emulator.resize(rows, columns)
-            self._save_checkpoint(emulator)
+            save_checkpoint(self._directory, emulator, self._lazy.position, final=False)
 
         self.when_current(apply)
 
     def close(self) -> None:
         """Save a checkpoint for `replay_screen`. If the emulator never ran, the log is enough."""
-        if self._emulator or self.busy:
-            self._skip_plain()
+        lazy = self._lazy
+        if lazy.started or self.busy:
             self._due = self._extent.total_bytes
             self._feed_for_a_turn(_LAST_TURN_SECONDS)
-        if self._emulator:
-            self._save_checkpoint(self._emulator)
+        if lazy.started:
+            final = not (self.busy or self._waiters)
+            save_checkpoint(self._directory, lazy.emulator, lazy.position, final=final)
 
     def _lagging(self) -> bool:
-        return self._extent.total_bytes - self._fed > self._max_lag
+        return self._extent.total_bytes - self._lazy.position > self._max_lag
 
     def _view(self) -> LogView:
         return LogView(self._directory, self._segment_bytes, self._extent, pipes=False, final=False)
 
-    def _skip_plain(self) -> None:
-        end = self._extent.total_bytes
-        start = end - max(_SKIP_MARGIN, 4 * self._rows * self._columns)
-        if max(self._due, self._plain_from) <= self._fed < start:
-            with suppress(Dropped):
-                # With this many lines after it, all that was skipped has scrolled out of view.
-                if self._view().read(start, end).count(b"\r\n") > 2 * self._rows:
-                    self._fed = start
-
     def _feed_for_a_turn(self, seconds: float = TURN_SECONDS) -> None:
-        self._emulator = self._emulator or Emulator(self._rows, self._columns, self._on_reply)
+        lazy, waiters = self._lazy, self._waiters
         deadline = time.monotonic() + seconds
         while True:
-            while self._waiters and self._waiters[0][0] <= self._fed:
-                self._waiters.popleft()[1](self._emulator)
+            while waiters and waiters[0][0] <= lazy.position:
+                waiters.popleft()[1](lazy.emulator)
             if not self.busy or time.monotonic() > deadline:
                 break
-            end = self._waiters[0][0] if self._waiters else self._due
-            self._fed = feed_from_log(self._emulator, self._view(), self._fed, end, deadline)
+            shown_at = waiters[0][0] if waiters else self._extent.total_bytes
+            lazy.advance(self._view(), min(self._due, shown_at), shown_at, deadline)
         if self.busy:
             self._loop.after(0, self._feed_for_a_turn)
         self._on_lag(self.busy and self._lagging())
-
-    def _save_checkpoint(self, emulator: Emulator) -> None:
-        # If the disk is full the checkpoint is left unreadable, and `replay_screen` ignores it.
-        with suppress(OSError):
-            checkpoint = msgspec.json.encode(emulator.screen(self._fed))
-            Path(self._directory, SCREEN_FILE).write_bytes(checkpoint)
-
-
-def feed_from_log(
-    emulator: Emulator, view: LogView, position: int, end: int, deadline: float
-) -> int:
-    """Feed the log from `position` to `end` or until `deadline`, and return how far that got."""
-    while position < end:
-        try:
-            data = view.read(position, min(end, position + _READ_BYTES))
-        except Dropped:
-            position = max(position, view.first_position)
-            continue
-        for start in range(0, len(data), _SLICE_BYTES):
-            piece = data[start : start + _SLICE_BYTES]
-            emulator.feed(piece)
-            position += len(piece)
-            if time.monotonic() > deadline:
-                return position
-    return position
