@@ -166,6 +166,7 @@ def approval(stored: Approval) -> permission_pb2.Approval:
         patterns=stored.patterns,
         command=stored.command,
         approver=stored.approver,
+        project=stored.project,
         create_time=_timestamp(stored.create_time_ns),
     )
 
