@@ -9,11 +9,17 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 )
 
 const unixPathBytes = 107
+
+var (
+	dnsScheme    = regexp.MustCompile(`^dns:(//[^/]*/)?`)
+	loopbackName = regexp.MustCompile(`(?i)^((.+\.)?localhost|ip6-localhost|localhost\.localdomain)\.?$`)
+)
 
 // DefaultAddress returns the address that "ptyrpc serve" listens on when it is given none.
 func DefaultAddress() string {
@@ -53,11 +59,10 @@ func isLocal(target string) bool {
 	if strings.HasPrefix(target, "unix:") {
 		return true
 	}
-	host, _, _ := net.SplitHostPort(strings.TrimPrefix(target, "dns:///"))
-	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	host, _, _ := net.SplitHostPort(dnsScheme.ReplaceAllString(target, ""))
 	ip := net.ParseIP(host)
 	// A connection to an unspecified address, 0.0.0.0 or ::, also goes to this machine.
-	return strings.HasSuffix("."+host, ".localhost") || ip.IsLoopback() || ip.IsUnspecified()
+	return loopbackName.MatchString(host) || ip.IsLoopback() || ip.IsUnspecified()
 }
 
 func xdg(variable string) string {

@@ -4,6 +4,7 @@ import { homedir } from "node:os";
 import { isAbsolute, join, resolve } from "node:path";
 
 const UNIX_PATH_BYTES = 107;
+const LOOPBACK_NAME = /^((.+\.)?localhost|ip6-localhost|localhost\.localdomain)\.?$/i;
 
 // A connection to an unspecified address, 0.0.0.0 or ::, also goes to this machine.
 const THIS_MACHINE = new BlockList();
@@ -38,8 +39,8 @@ export function grpcTarget(address: string): string {
 /** Returns whether a gRPC target is on this machine, where a proxy could not reach it. */
 export function isLocal(target: string): boolean {
   if (target.startsWith("unix:")) return true;
-  const host = target.replace(/^dns:\/\/\/|:\d+$|[[\]]/g, "");
-  if (/(^|\.)localhost\.?$/i.test(host)) return true;
+  const host = target.replace(/^dns:(\/\/[^/]*\/)?|:\d+$|[[\]]/g, "");
+  if (LOOPBACK_NAME.test(host)) return true;
   return THIS_MACHINE.check(host, isIPv6(host) ? "ipv6" : "ipv4");
 }
 

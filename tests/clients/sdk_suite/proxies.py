@@ -32,7 +32,7 @@ class Proxies(Fixtures):
         self, server, proxy_to, http_proxy, connect
     ):
         port = proxy_to({"": server}).address.rpartition(":")[2]
-        hosts = "127.0.0.1", "LocalHost", "[::ffff:127.0.0.1]"
+        hosts = "127.0.0.1", "LocalHost", "[::ffff:127.0.0.1]", "dns:///127.0.0.1"
         for address in (server.address, *(f"{host}:{port}" for host in hosts)):
             sdk = connect(address, http_proxy.variables, retryMs=0)
             assert sdk.GetServerInfo().principal == "local"
