@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 
 from ptyrpc.errors import Reason
+from ptyrpc.keeper.leftovers import Leftovers
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply, ServerConnection
@@ -19,7 +20,7 @@ from ptyrpc.keeper.spawn.command import Command
 from ptyrpc.keeper.terminal.terminal import Terminal
 from ptyrpc.keeper.terminator import Terminator
 from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
-from ptyrpc.linux.process_tree import reap, signal_group
+from ptyrpc.linux.process_tree import reap_inspecting, signal_group
 from ptyrpc.linux.signals import signal_name
 from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.protocol import messages
@@ -56,7 +57,8 @@ class Keeper:
         self._terminal = (
             Terminal(loop, start, command.pty, self._log, self._recorder) if command.pty else None
         )
-        self._terminator = Terminator(loop, on_give_up=self._finish)
+        self._leftovers = Leftovers(command.pid, on_terminal=bool(command.pty))
+        self._terminator = Terminator(loop, self._leftovers, on_give_up=self._finish)
         self._server = ServerConnection(
             loop, listener, self._on_request, self._on_connected, self._on_disconnected
         )
@@ -120,6 +122,7 @@ class Keeper:
         elif terminal is None:
             reply(_NO_TERMINAL)
         elif isinstance(request, messages.Write):
+            self._leftovers.on_input(terminal.line.text + request.typed())
             terminal.write(request, reply)
         elif isinstance(request, messages.Probe):
             reply(terminal.probe(request.deep))
@@ -155,13 +158,14 @@ class Keeper:
             self._publish_state()
 
     def _reap(self) -> None:
-        statuses, children_remain = reap()
-        if self._state.pid in statuses and self._wait_status is None:
-            self._wait_status = statuses[self._state.pid]
+        status, children_remain = reap_inspecting(self._state.pid, self._leftovers.on_orphan_exit)
+        if status is not None and self._wait_status is None:
+            self._wait_status = status
             self._loop.cancel(self._on_timeout)
             if self._terminal:
                 self._terminal.stop_input()
             if not self._terminator.started:
+                self._leftovers.on_command_exit(children_remain=children_remain)
                 self._loop.after(_LINGER_SECONDS, self._terminator.end_leftovers)
         if not children_remain:
             self._finish()
@@ -189,7 +193,7 @@ class Keeper:
             cause=self._cause,
             time_ns=time.time_ns(),
             extent=self._log.extent,
-            leftovers=self._terminator.leftovers,
+            leftovers=self._leftovers.names(),
             survivors=self._terminator.survivors,
             unsaved_bytes=self._recorder.abandon() if self._recorder.stalled else 0,
         )

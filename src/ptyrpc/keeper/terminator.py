@@ -4,8 +4,9 @@ import signal
 import time
 from collections.abc import Callable
 
+from ptyrpc.keeper.leftovers import Leftovers
 from ptyrpc.keeper.loop import Loop
-from ptyrpc.linux.process_tree import Process, descendants, kill_all, printable_names, signal_group
+from ptyrpc.linux.process_tree import Process, descendants, kill_all, signal_group
 
 # How long processes get to exit after SIGTERM, and then again after SIGKILL.
 _GRACE_SECONDS = 1.0
@@ -18,17 +19,16 @@ _MAX_REPORTED = 64
 class Terminator:
     """Sends SIGTERM to every descendant, then SIGKILL, and finally gives up on any that remain.
 
-    `leftovers` names the processes that outlived the command, and `survivors` has the pids of those
-    that outlived SIGKILL.
+    `survivors` has the pids of the processes that outlived SIGKILL.
     """
 
-    def __init__(self, loop: Loop, on_give_up: Callable[[], None]) -> None:
+    def __init__(self, loop: Loop, leftovers: Leftovers, on_give_up: Callable[[], None]) -> None:
         self._loop = loop
+        self._leftovers = leftovers
         self._on_give_up = on_give_up
         self._signalled_group = 0
         self._give_up_at = 0.0
         self.started = False
-        self.leftovers: list[str] = []
         self.survivors: list[int] = []
 
     def end_command(self, group: int) -> None:
@@ -46,7 +46,7 @@ class Terminator:
         """End the descendants of a command that has exited by itself."""
         self._begin()
         processes = descendants()
-        self.leftovers = printable_names(process for process in processes if process.alive)
+        self._leftovers.add(processes)
         self._ask_to_exit(processes)
 
     def cancel(self) -> None:
@@ -72,6 +72,7 @@ class Terminator:
     def _kill(self) -> None:
         processes = descendants()
         kill_all(processes)
+        self._leftovers.add(processes)
         self._give_up_at = self._give_up_at or time.monotonic() + _GRACE_SECONDS
         if time.monotonic() < self._give_up_at:
             self._loop.after(_RETRY_SECONDS, self._kill)

@@ -1,9 +1,11 @@
 """Finding out whether a program is waiting for input on its terminal.
 
 For each blocked thread, /proc shows the system call that it is in and the call's arguments. Those
-lead to the descriptors that it is waiting to read, which are compared with the terminal.
+lead to the descriptors that it is waiting to read, which are compared with the terminal. Some
+kernels, such as gVisor's, do not show system calls. There, every sleeping program is `HIDDEN`.
 """
 
+import mmap
 import os
 import re
 import select
@@ -12,14 +14,18 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from enum import Enum
+from functools import cache
 
-from ptyrpc.linux.process_tree import possible_descendants
+from ptyrpc.linux.process_tree import descendants, possible_descendants
+from ptyrpc.linux.pty import foreground_group
 
 _DEV_TTY = os.makedev(5, 0)
 _POLLFD = struct.Struct("ihh")
 _MAX_DESCRIPTORS = 65_536
 _EPOLL_TARGET = re.compile(rb"^tfd:\s*(\d+) events:\s*([0-9a-f]+)", re.MULTILINE)
 _MAX_EPOLL_DEPTH = 3
+# The futex operations that wait: FUTEX_WAIT_BITSET and FUTEX_WAIT, with each of their flags.
+_FUTEX_WAITS = {wait | flags for wait in (0, 9) for flags in (0, 128, 256, 384)}
 
 
 class ProbeResult(Enum):
@@ -50,6 +56,23 @@ def _poll_array(task: str, arguments: list[int]) -> list[int]:
     return [fd for fd, events, _ in entries if events & (select.POLLIN | select.POLLRDNORM)]
 
 
+def _restarted_poll(task: str, arguments: list[int]) -> list[int]:
+    """Return the descriptors of a `poll` that was stopped and continued.
+
+    Four calls are resumed through restart_syscall, which shows their arguments but not which call
+    it was. Only `poll` waits for input, and its first two arguments are an address and a count.
+    `clock_nanosleep` has a small number and flags there, and `nanosleep` has two addresses or an
+    address and zero. `futex` has an address and an operation, which can pass for a count. Then the
+    name of the kernel function that the task sleeps in decides.
+    """
+    address, count = arguments[:2]
+    if address < mmap.PAGESIZE or not 0 < count <= _MAX_DESCRIPTORS:
+        return []
+    if count in _FUTEX_WAITS and b"poll" not in _read(f"{task}/wchan"):
+        return []
+    return _poll_array(task, arguments)
+
+
 DescriptorFinder = Callable[[str, list[int]], list[int]]
 
 # The system calls that can wait for input. Each has a function that finds the descriptors in its
@@ -67,6 +90,8 @@ _CALLS: dict[str, tuple[DescriptorFinder, int, int | None]] = {
     "epoll_wait": (_first_argument, 232, None),
     "epoll_pwait": (_first_argument, 281, 22),
     "epoll_pwait2": (_first_argument, 441, 441),
+    # aarch64 has no `poll`, and `ppoll` is restarted under its own number.
+    "restart_syscall": (_restarted_poll, 219, None),
 }
 _FINDERS = {
     x86_64 if os.uname().machine == "x86_64" else aarch64: finder
@@ -74,12 +99,23 @@ _FINDERS = {
 }
 
 
+@cache
+def shows_system_calls() -> bool:
+    """Return whether this kernel shows which system call a thread is in."""
+    try:
+        _read(f"/proc/{os.getpid()}/task/{os.getpid()}/syscall")
+    except FileNotFoundError:
+        return False
+    except OSError:
+        pass  # The file is there, although it cannot be read just now.
+    return True
+
+
 def inspect_foreground(master: int, slave: int) -> ProbeResult:
     """Say whether any thread in the terminal's foreground process group is blocked reading it."""
-    try:
-        group = os.tcgetpgrp(master)
-    except OSError:
-        return ProbeResult.NOT_BLOCKED
+    group = foreground_group(master)
+    if not shows_system_calls():
+        return ProbeResult.HIDDEN if _is_asleep(group) else ProbeResult.NOT_BLOCKED
     devices = (os.fstat(slave).st_rdev, _DEV_TTY)
     verdict = ProbeResult.NOT_BLOCKED
     for pid in _group_members(group):
@@ -92,6 +128,12 @@ def inspect_foreground(master: int, slave: int) -> ProbeResult:
         except OSError:
             continue  # It has just exited.
     return verdict
+
+
+def _is_asleep(group: int) -> bool:
+    """Return whether a group has a sleeping process and no busy one. Group 0 is every process."""
+    states = {process.state for process in descendants() if group in (0, process.group)}
+    return "S" in states and states.isdisjoint("RD")
 
 
 def _group_members(group: int) -> Iterator[int]:

@@ -3,7 +3,7 @@
 import os
 import signal
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 _GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
 # Some kernels are built without the file that lists a task's children.
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
-_MAX_NAMES = 64
+MAX_NAMES = 64
 # `stopped_below` runs on the server's loop, so it inspects at most this many processes and threads.
 _MAX_INSPECTED = 512
 
@@ -21,16 +21,25 @@ class Process(NamedTuple):
 
     pid: int
     name: str
-    alive: bool
-    # Whether a signal has stopped it. A debugger's breakpoint does not count.
-    stopped: bool
+    # A letter, such as R for running, S for sleeping, T for stopped by a signal, or Z for exited.
+    state: str
     parent: int
     group: int
+    session: int
     threads: int
     # The start time, in clock ticks since boot.
     started: int
-    # A bit mask of the signals that it has handlers for.
+    # Bit masks of the signals that it ignores, and of those that it has handlers for.
+    ignored: int
     caught: int
+
+    @property
+    def alive(self) -> bool:
+        # A process whose main thread has exited shows as a zombie while its other threads run on.
+        return self.state not in "ZX" or self.threads > 1
+
+    def ignores(self, signum: int) -> bool:
+        return bool(self.ignored >> (signum - 1) & 1)
 
     def catches(self, signum: int) -> bool:
         return bool(self.caught >> (signum - 1) & 1)
@@ -73,7 +82,7 @@ def stopped_below(pid: int) -> list[str]:
             # Pids are given out in rising order until they wrap, so descendants come after `pid`.
             pids = sorted(_all_pids(), key=lambda other: (other < pid, other))
             processes = _below(pid, pids[:_MAX_INSPECTED])
-        return printable_names(process for process in processes if process.stopped)
+        return printable_names(process for process in processes if process.state == "T")
     except OSError:
         return []
 
@@ -82,7 +91,7 @@ def printable_names(processes: Iterable[Process]) -> list[str]:
     """Return the first processes' names, with `?` for each character that is not printable."""
     return [
         "".join(char if char.isprintable() else "?" for char in process.name)
-        for process in islice(processes, _MAX_NAMES)
+        for process in islice(processes, MAX_NAMES)
     ]
 
 
@@ -110,6 +119,31 @@ def reap() -> tuple[dict[int, int], bool]:
     except ChildProcessError:
         return statuses, False
     return statuses, True
+
+
+def reap_inspecting(
+    command: int, on_orphan: Callable[[Process, int], None]
+) -> tuple[int | None, bool]:
+    """Reap exited children. Return the wait status of `command`, and whether any child remains.
+
+    Each other child is inspected first, while it still has a name. `on_orphan` gets it, and its
+    wait status.
+    """
+    command_status = None
+    try:
+        while exited := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if exited.si_pid == command:
+                command_status = os.waitpid(command, 0)[1]
+                continue
+            orphan = None
+            with suppress(OSError):
+                orphan = _inspect(exited.si_pid)
+            status = os.waitpid(exited.si_pid, 0)[1]
+            if orphan:
+                on_orphan(orphan, status)
+    except ChildProcessError:
+        return command_status, False
+    return command_status, True
 
 
 def _all_pids() -> list[int]:
@@ -178,7 +212,5 @@ def _inspect(pid: int) -> Process | None:
     fields = tail.split()
     if len(fields) < 32:
         return None
-    parent, group, threads, started, caught = (int(fields[index]) for index in (1, 2, 17, 19, 31))
-    # A process whose main thread has exited shows as a zombie while its other threads run on.
-    alive = fields[0] not in b"ZX" or threads > 1
-    return Process(pid, name, alive, fields[0] == b"T", parent, group, threads, started, caught)
+    numbers = (int(fields[index]) for index in (1, 2, 3, 17, 19, 30, 31))
+    return Process(pid, name, fields[0].decode(), *numbers)

@@ -22,7 +22,16 @@ class Pty(NamedTuple):
         os.close(self.slave)
 
 
+def foreground_group(master: int) -> int:
+    """Return the terminal's foreground process group, or 0 if it has none or will not say."""
+    try:
+        return os.tcgetpgrp(master)
+    except OSError:
+        return 0
+
+
 def open_pty() -> Pty:
+    # Where the kernel lacks TIOCGPTPEER, as gVisor does, the C library opens the slave by its name.
     try:
         pty = Pty(*os.openpty())
     except OSError as error:

@@ -43,13 +43,18 @@ _ODD_CONTROLS = {
     "?": "\x7f",
     "\x7f": "\b",
 }
+# xterm has no control character for Ctrl with one of these, although other terminals do.
+_NOT_CONTROLS_IN_XTERM = "-?"
 
 
 class Key(NamedTuple):
-    """A key's bytes, normally and when the program has set application cursor mode."""
+    """A key's bytes, normally and in the modes that a program can set."""
 
     normal: bytes
+    # In application cursor mode.
     application: bytes
+    # At levels 1 and 2 of xterm's modifyOtherKeys. Empty at a level that leaves the key as it is.
+    modified: tuple[bytes, bytes] = (b"", b"")
 
 
 def parse_key(name: str) -> Key | None:
@@ -62,9 +67,13 @@ def parse_key(name: str) -> Key | None:
     if base in _CURSOR_KEYS and not modifiers:
         final = _CURSOR_KEYS[base].encode()
         return Key(b"\x1b[" + final, b"\x1bO" + final)
+    if sequence := _sequence(base, modifiers):
+        return Key(sequence.encode(), sequence.encode())
     # People write `Alt+X` for a lower-case x, but in tmux's notation `M-X` is an upper-case X.
-    text = _sequence(base, modifiers) or _character(base if "+" in name else rest, modifiers)
-    return Key(text.encode(), text.encode()) if text else None
+    char = _CHARACTERS.get(base, base if "+" in name else rest)
+    if len(char) == 1 and (text := _character(char, modifiers)):
+        return Key(text.encode(), text.encode(), _modified(char, modifiers))
+    return None
 
 
 def _sequence(base: str, modifiers: int) -> str | None:
@@ -77,10 +86,7 @@ def _sequence(base: str, modifiers: int) -> str | None:
     return None
 
 
-def _character(name: str, modifiers: int) -> str | None:
-    char = _CHARACTERS.get(name.lower(), name)
-    if len(char) != 1:
-        return None
+def _character(char: str, modifiers: int) -> str | None:
     if modifiers & _SHIFT:
         char = char.upper()
     if modifiers & _CONTROL and char not in "\r\t\x1b":
@@ -88,3 +94,23 @@ def _character(name: str, modifiers: int) -> str | None:
             return None
         char = _ODD_CONTROLS.get(char) or chr(ord(char.upper()) & 0x1F)
     return f"\x1b{char}" if modifiers & _ALT else char
+
+
+def _modified(char: str, modifiers: int) -> tuple[bytes, bytes]:
+    """Return what a key sends at each level of modifyOtherKeys, where that is not the usual.
+
+    Level 1 changes only keys whose modifiers would otherwise be lost. Level 2 changes every key
+    that has a modifier, except where Shift or Ctrl merely selects another character.
+    """
+    if modifiers & _SHIFT:
+        char = char.upper()
+    elif modifiers & _CONTROL:
+        char = char.lower()  # `^C` and `C-C` are usual ways to write `C-c`.
+    elif modifiers and char.isupper():
+        modifiers |= _SHIFT
+    if not modifiers or len(char) != 1 or (char, modifiers) == ("\x7f", _CONTROL):
+        return b"", b""
+    sequence = b"\x1b[27;%d;%d~" % (modifiers + 1, ord(char))
+    is_lost = char in "\r\t" or (char in _NOT_CONTROLS_IN_XTERM and modifiers & _CONTROL)
+    only_selects = modifiers == _SHIFT and not (char in "\r\x1b " or "@" <= char <= "\x7f")
+    return sequence if is_lost and not modifiers & _ALT else b"", b"" if only_selects else sequence

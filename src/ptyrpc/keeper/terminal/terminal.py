@@ -1,6 +1,5 @@
 """A session's terminal, as its keeper uses it: for input, for the screen, and for input probes."""
 
-import os
 import termios
 
 from ptyrpc.errors import Refusal
@@ -11,7 +10,7 @@ from ptyrpc.keeper.terminal.emulator import Emulator
 from ptyrpc.keeper.terminal.input_queue import InputQueue
 from ptyrpc.keeper.terminal.screen_tracker import ScreenTracker
 from ptyrpc.linux.input_probe import ProbeResult, inspect_foreground
-from ptyrpc.linux.pty import Pty
+from ptyrpc.linux.pty import Pty, foreground_group
 from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.input_line import InputLine
@@ -92,7 +91,7 @@ class Terminal:
         termios.tcsetwinsize(self._pty.master, (rows, columns))
 
     def foreground_group(self) -> int:
-        return os.tcgetpgrp(self._pty.master)
+        return foreground_group(self._pty.master)
 
     def stop_input(self) -> None:
         self._takes_input = False
@@ -105,6 +104,9 @@ class Terminal:
     def _type(self, request: messages.Write, text: bytes, keys: list[bytes]) -> messages.Report:
         if not self._takes_input:
             return messages.ENDED
+        if request.modified_keys and (level := self.screen.other_keys_level):
+            pairs = zip(request.modified_keys, keys, strict=False)
+            keys = [modified[level - 1] or usual for modified, usual in pairs]
         discipline = self._input.discipline()
         try:
             self._input.accept(text, keys, discipline)

@@ -47,6 +47,7 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
         raise invalid(given[0], "holds the sequence that ends a paste; remove it, or unset paste")
     wait = parse_condition(message.wait) if message.HasField("wait") else None
     depends_on_mode = any(key.normal != key.application for key in keys)
+    can_be_modified = any(any(key.modified) for key in keys)
     fingerprint = resolver.call.fingerprint
     keeper_request = messages.Write(
         text=text,
@@ -55,6 +56,7 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
         paste=message.paste,
         request_key=fingerprint.key,
         request_digest=fingerprint.digest,
+        modified_keys=[key.modified for key in keys] if can_be_modified else [],
     )
     return Write(resolver.session(message.id), keeper_request, wait)
 
