@@ -16,7 +16,8 @@ class LineDiscipline:
         attributes: list[Any] = termios.tcgetattr(terminal)
         self._input_flags, _, _, self._local_flags, _, _, self._characters = attributes
         self.canonical = bool(self._local_flags & termios.ICANON)
-        self.secret = self.canonical and not self._local_flags & termios.ECHO
+        self.echo = bool(self._local_flags & termios.ECHO)
+        self.secret = self.canonical and not self.echo
 
     def character(self, index: int) -> bytes:
         """Return a special character such as VEOF, or no bytes if it is disabled."""

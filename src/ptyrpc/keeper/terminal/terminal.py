@@ -115,7 +115,11 @@ class Terminal:
         self.line = self.line.after(request.typed(), discipline.secret)
         count = len(text) + sum(map(len, keys))
         written = messages.Written(
-            self._log.extent.total_bytes, count, discipline.secret, self.line
+            self._log.extent.total_bytes,
+            count,
+            discipline.secret,
+            self.line,
+            kernel_echo=discipline.echo,
         )
         if request.request_key:
             self.receipts.add(request.receipt(written))
