@@ -1,7 +1,6 @@
 """`ptyrpc mcp`, through the official MCP client."""
 
 import asyncio
-import json
 import os
 import signal
 from contextlib import asynccontextmanager
@@ -9,9 +8,9 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import Client, StdioServerParameters
 
+from ptyrpc.v1.session_pb2 import CAUSE_OWNER_CLOSED
 from tests.harness import PTYRPC, children_of, eventually, is_alive
-
-ENTER = ["Enter"]
+from tests.mcp.host import ENTER, session_named
 
 
 class Agent:
@@ -49,10 +48,6 @@ def connect(server, tmp_path):
     return connection
 
 
-def session_named(api, session_id):
-    return next((s for s in api.List(all_owners=True).sessions if s.id == session_id), None)
-
-
 async def test_an_agents_work(connect, api, tmp_path):
     async with connect() as agent:
         tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
@@ -69,7 +64,7 @@ async def test_an_agents_work(connect, api, tmp_path):
         )
         assert "pty_write" in text
         text = await agent("write", id=repl, text="Ada", keys=ENTER, pattern="^hi")
-        assert text.startswith(f"{repl}: matched: hi Ada\n<output>\nAda\nhi Ada\n</output>")
+        assert text.startswith(f"{repl}: matched: hi Ada\n<output>\nname? Ada\nhi Ada\n</output>")
 
         text = await agent("wait", id=repl, pattern="ready")
         assert "<output>\n1\n2\n" in text
@@ -88,7 +83,7 @@ async def test_an_agents_work(connect, api, tmp_path):
 
         left, _ = await agent.sh("cat")
         pid = session_named(api, left).pid
-    eventually(lambda: not session_named(api, left))
+    eventually(lambda: session_named(api, left).exit.cause == CAUSE_OWNER_CLOSED)
     assert not is_alive(pid)
 
 
@@ -128,27 +123,4 @@ async def test_connections_are_apart_and_a_signal_closes_the_owner(connect, api)
             assert "SESSION_NOT_FOUND" in await second("kill", id=session_id, fails=True)
         os.kill(pid, signal.SIGTERM)
         eventually(lambda: not is_alive(pid))
-        assert not session_named(api, session_id)
-
-
-def test_a_host_that_dies_in_mid_call_leaves_nothing(cli, api):
-    host = cli.start("mcp", env={"PTYRPC_OWNER": ""})
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
-    hello["clientInfo"] = {"name": "test", "version": "1"}
-    arguments = {"command": "cat", "title": api.owner, "pattern": "never", "wait_seconds": 3600}
-    for message in (
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/call", "params": {"name": "pty_spawn", "arguments": arguments}},
-    ):
-        host.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-    host.stdin.flush()
-
-    def its_sessions():
-        return [s for s in api.List(all_owners=True).sessions if s.title == api.owner]
-
-    eventually(its_sessions, timeout=60)
-    host.stdout.close()
-    host.stdin.close()
-    host.wait(30)
-    assert (its_sessions(), host.stderr.read()) == ([], b"")
+        assert session_named(api, session_id).exit.cause == CAUSE_OWNER_CLOSED
