@@ -112,6 +112,7 @@ def test_an_approval_covers_one_project_and_can_be_listed_and_revoked(serve, a, 
 
     api = server.restart().api()
     assert api.ListApprovals().approvals == [of_a, of_b]
+    assert (of_a.project, of_b.project) == (a, b)
     assert api.RevokeApproval(id=of_b.id).revoked
     api.spawn("ls", project=a)
     assert asked_about(api, spawning(api, "ls", project=b)) == ("spawn", "ls")

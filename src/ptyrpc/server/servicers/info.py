@@ -4,6 +4,7 @@ from ptyrpc import __version__
 from ptyrpc.access.asks import Ask, Asks
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.features import FEATURES
+from ptyrpc.linux.input_probe import shows_system_calls
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.sessions.registry import Registry
@@ -40,7 +41,7 @@ class InfoServicer:
             principal=name,
             roles=call.principal.roles,
             draining=self._spawner.draining,
-            features=FEATURES,
+            features=FEATURES if shows_system_calls() else (*FEATURES, "input_wanted_limited"),
             usage=pb2.Usage(
                 owner_sessions=len(self._registry.of(call.scope)),
                 running_sessions=self._quotas.running[name],
