@@ -17,6 +17,7 @@ from grpc_reflection.v1alpha import reflection_pb2
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Proceed, handler_kind
 from ptyrpc.server.methods import find_method
+from ptyrpc.server.servicers.standard import REFLECTION_V1, REFLECTION_V1ALPHA
 from ptyrpc.v1 import admin_service_pb2, permission_service_pb2, pty_service_pb2
 
 SERVICES: list[ServiceDescriptor] = [
@@ -39,15 +40,17 @@ def add_services(server: grpc.aio.Server, servicers: Iterable[object]) -> None:
         for servicer in servicers
         for _, function in inspect.getmembers(type(servicer), inspect.isfunction)
     }
-    for service in SERVICES:
+    served = {service.full_name: service for service in SERVICES}
+    served[REFLECTION_V1] = served[REFLECTION_V1ALPHA]
+    for name, service in served.items():
         handlers = {}
         for descriptor in service.methods:
-            method = find_method(f"/{service.full_name}/{descriptor.name}")
+            method = find_method(f"/{name}/{descriptor.name}")
             servicer = None if method.role == "nobody" else by_function[method.handler]
             handlers[descriptor.name] = _grpc_handler(descriptor, partial(method.handler, servicer))
-        generic = grpc.method_handlers_generic_handler(service.full_name, handlers)
+        generic = grpc.method_handlers_generic_handler(name, handlers)
         server.add_generic_rpc_handlers([generic])
-        server.add_registered_method_handlers(service.full_name, handlers)
+        server.add_registered_method_handlers(name, handlers)
 
 
 def _grpc_handler(descriptor: MethodDescriptor, handler: Any) -> Any:
