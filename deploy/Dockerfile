@@ -6,6 +6,8 @@ COPY src src
 RUN python -m venv /opt/ptyrpc && /opt/ptyrpc/bin/pip install --no-cache-dir '.[tracing]'
 
 FROM python:3.11-slim-bookworm
+# The command is linked and its virtual environment stays off PATH, so that a session's `python`
+# and `pip` are not the server's.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git tini \
     && rm -rf /var/lib/apt/lists/* \
@@ -13,8 +15,9 @@ RUN apt-get update \
     && useradd --uid 10001 --gid ptyrpc --create-home ptyrpc \
     && install --directory --owner ptyrpc --group ptyrpc /var/lib/ptyrpc /workspace \
     && ln --symbolic /opt/ptyrpc/bin/ptyrpc /usr/local/bin/ptyrpc
-# The command is linked and its virtual environment stays off PATH, so that a session's `python`
-# and `pip` are not the server's.
+# A volume mounted at /workspace belongs to root, and git refuses a repository that another user
+# owns. This is set in git's system config, because sessions do not get the image's variables.
+RUN git config --system --add safe.directory /workspace
 COPY --from=build /opt/ptyrpc /opt/ptyrpc
 COPY deploy/kubernetes/base/config.toml /etc/ptyrpc/config.toml
 

@@ -92,6 +92,22 @@ def test_the_pod_agrees_with_the_servers_config(overlay):
     assert config["state_dir"].startswith(lasting)
 
 
+@pytest.mark.parametrize("overlay", ["envoy", "istio"])
+def test_commands_can_write_nowhere_that_counts_as_ephemeral_storage(overlay):
+    nodes = build(overlay)["StatefulSet", "ptyrpc"]["spec"]
+    pod = nodes["template"]["spec"]
+    container = pod["containers"][0]
+    claims = {claim["metadata"]["name"] for claim in nodes["volumeClaimTemplates"]}
+    claims |= {volume["name"] for volume in pod["volumes"] if "ephemeral" in volume}
+    writable = {
+        m["mountPath"]: m["name"] for m in container["volumeMounts"] if not m.get("readOnly")
+    }
+
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert set(writable) == {"/home/ptyrpc", "/tmp", "/var/lib/ptyrpc", "/workspace"}
+    assert set(writable.values()) <= claims
+
+
 def test_istio_routes_each_node_to_itself_alone_and_retries_nothing():
     objects = build("istio")
     *named, unknown, hashed = objects["VirtualService", "ptyrpc"]["spec"]["http"]

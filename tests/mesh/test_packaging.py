@@ -76,6 +76,24 @@ def test_the_containers_config_needs_a_principal_and_takes_one_appended(shipped_
     assert "refusing to listen" not in ptyrpc("config", "check", server.config_file)
 
 
+def test_the_images_git_accepts_a_workspace_that_another_user_owns(shipped_server):
+    config_file = DEPLOY / "kubernetes/base/config.toml"
+    workspace = tomllib.loads(config_file.read_text())["server"]["project"]
+    [set_up] = re.findall(
+        r"^RUN (git config .*)", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE
+    )
+    server = shipped_server(config_file).start()
+    # These stand in for the image's /etc/gitconfig, and for a directory that root owns.
+    env = {"GIT_CONFIG_SYSTEM": str(server.root / "gitconfig")}
+    foreign = env | {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}
+    api = server.api()
+    project = api.run(f"{need('git')} init -q; pwd", env=env).text.strip()
+
+    assert "dubious ownership" in api.run("git status", env=foreign).text
+    api.run(replace_once(set_up, workspace, project), env=env)
+    assert api.run("git status", env=foreign).session.exit.code == 0
+
+
 def test_the_build_context_is_what_the_dockerfile_copies():
     copies = re.findall(r"^COPY (?!--)(.*) \S+$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
     sources = {source for copy in copies for source in copy.split()}

@@ -98,8 +98,20 @@ spec:
             - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: config, configMap: { name: ptyrpc } }
-        - { name: home, emptyDir: {} }
-        - { name: tmp, emptyDir: {} }
+        # An emptyDir counts towards the ephemeral-storage limit, so a package cache there would get
+        # the pod evicted. These claims do not count, and they too are deleted with the pod.
+        - name: home
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources: { requests: { storage: 10Gi } }
+        - name: tmp
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources: { requests: { storage: 10Gi } }
   volumeClaimTemplates:
     # Room for total_output_bytes (8 GiB), 25 running sessions' output and the audit log
     - metadata: { name: state }
