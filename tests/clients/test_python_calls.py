@@ -25,6 +25,7 @@ from ptyrpc.client import (
     UnavailableError,
     Until,
 )
+from tests.certificates import Authority
 from tests.harness import eventually, need
 
 ASK_ALWAYS = '[permissions]\nrules = [{ action = "spawn", resource = "*", effect = "ask" }]'
@@ -74,6 +75,13 @@ def test_settings_come_from_the_environment(serve, monkeypatch):
         client.wait(session.id)
         assert client.drain(timeout=0.1) == 0
     assert server.process.wait(30) == 0
+
+
+def test_tls_is_not_used_on_a_unix_socket(server, monkeypatch, tmp_path):
+    monkeypatch.setenv("PTYRPC_TLS", "1")
+    (tmp_path / "ca").write_bytes(Authority().pem)
+    with Client(server.address, tls_ca=tmp_path / "ca", retry_for=0) as client:
+        assert client.server_info().principal == "local"
 
 
 def test_mutual_tls(make_server, tmp_path, monkeypatch):

@@ -65,6 +65,10 @@ class Settings(Fixtures):
         for sdk in (by_options, connect(address, env)):
             assert sdk.GetServerInfo().principal == "agent"
 
+    def test_tls_is_not_used_on_a_unix_socket(self, server, pems, connect):
+        sdk = connect(server.address, {"PTYRPC_TLS": 1}, tlsCa=pems["ca"], retryMs=0)
+        assert sdk.GetServerInfo().principal == "local"
+
     def test_default_address_is_the_servers(self, server, api, connect, monkeypatch, cleanups):
         root = server.root / api.owner
         cleanups.callback(shutil.rmtree, root)
