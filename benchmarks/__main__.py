@@ -10,13 +10,14 @@ os.environ["GRPC_VERBOSITY"] = "NONE"
 
 import uvloop
 
-from benchmarks import chart, scale, speed
+from benchmarks import chart, rendering, scale, speed
 from benchmarks.figures import HEADER, Figure
 
 BENCHMARKS = {
     run.__name__: run
     for run in (
         *(speed.flood, speed.echo, speed.spawn, speed.read, speed.memory, speed.queries),
+        rendering.rendered,
         *(scale.thousand, scale.tenfold, scale.busy),
     )
 }

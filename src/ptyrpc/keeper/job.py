@@ -1,8 +1,10 @@
 """What a process does after the launcher has forked it: keep a session, or emulate its output."""
 
+import math
 import os
 import resource
 import select
+import signal
 import socket
 import traceback
 from contextlib import suppress
@@ -78,11 +80,13 @@ def _emulate(job: messages.Replay | messages.Render, server: socket.socket) -> N
     def is_wanted() -> bool:
         return not _is_readable(server)
 
-    answer = (
-        messages.ScreenShown(replay_screen(job, is_wanted))
-        if isinstance(job, messages.Replay)
-        else render(job, is_wanted)
-    )
+    answer: messages.Report | None
+    if isinstance(job, messages.Replay):
+        answer = messages.ScreenShown(replay_screen(job, is_wanted))
+    else:
+        # Rendering watches the time itself. This ends the process if the emulator never returns.
+        signal.alarm(math.ceil(max(job.seconds, 0)) + 1)
+        answer = render(job, is_wanted)
     if answer:
         with suppress(ConnectionError):
             server.sendall(encode_frame(answer))

@@ -4,18 +4,14 @@ A "frame" is the text between two clears. If most of a frame's lines are also in
 the program is repainting a display, and only the lines that have gone are kept.
 """
 
-from ptyrpc.limits import KIB
 from ptyrpc.output.rendering.budget import RenderedLine, TextBudget
-
-_MIN_HELD_CHARACTERS = 64 * KIB
 
 
 class Frames:
-    """Passes lines on to a budget. It holds back two frames, each up to the budget or 64 KiB."""
+    """Passes lines on to a budget. It holds back two frames, unless they are larger than that."""
 
     def __init__(self, budget: TextBudget) -> None:
         self._budget = budget
-        self._limit = max(budget.size, _MIN_HELD_CHARACTERS)
         self._wiped: list[RenderedLine] = []
         self._current: list[RenderedLine] = []
         self._characters = 0
@@ -26,7 +22,7 @@ class Frames:
 
     def add(self, line: RenderedLine) -> None:
         self._characters += len(line.text)
-        if self._characters <= self._limit:
+        if self._characters <= self._budget.size:
             self._current.append(line)
             return
         if self._current or self._wiped:

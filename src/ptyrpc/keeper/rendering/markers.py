@@ -61,13 +61,13 @@ class Markers:
 
     def tab(self) -> None:
         row, column = self._grid.cursor
-        self._emulator.feed(b"\t")
-        width = self._grid.cursor[1] - column
+        width = min(_TAB_STOP - column % _TAB_STOP, self._emulator.columns - 1 - column)
         if width <= 0:
-            self._put(_TAB_AT_MARGIN)
-        elif width <= _TAB_STOP and not self._grid.has_text(row, column):
-            forward = f"\x1b[{width - 1}C" if width > 1 else ""
-            self._put(f"\x1b[{width}D{chr(_TAB + width)}{forward}")
+            self._put(_TAB_AT_MARGIN + "\t")
+        elif self._grid.has_text(row, column):
+            self._put("\t")
+        else:
+            self._put(chr(_TAB + width) + "\b\t")
 
     def mark_going_on(self) -> None:
         """Say that the backslash before the cursor joins its row to the next."""

@@ -7,6 +7,7 @@ What is drawn on the alternate screen is skipped, and never emulated.
 
 import re
 from collections.abc import Callable
+from time import monotonic
 
 import re2
 
@@ -26,10 +27,13 @@ _LOOK_AHEAD = 4 * KIB
 _SLICE_BYTES = 2 * KIB
 # A step's newlines may put this many cells into the scrollback.
 _STEP_CELLS = 1_000_000
+_STEP_SECONDS = 0.02
 _PROBE_SPACING = 256
 
 _MOVE = re.compile(rb"\x1b(?:\[[0-9;]{0,16}[ABEFHLMSTdefru]|\[\??2J|[8DEMc])")
 _LAST_MOVE = re.compile(rb"(?s).*" + _MOVE.pattern)
+_ERASE_TO_END = re.compile(rb"\x1b\[0?K")
+_COLUMN_MOVE = re.compile(rb"\x1b\[[0-9]*[CG]")
 _LINK = rb"\x1b\]8;[^;\x00-\x1f]*;([^\x00-\x1f]*)(?:\x07|\x1b\\)"
 _NEXT_LINK = re.compile(rb"(?:\x1b\[[0-9;:]*m)*" + _LINK)
 _SWITCH = re.compile(MODE_SWITCH)
@@ -39,7 +43,9 @@ _options.encoding = re2.Options.Encoding.LATIN1
 _options.never_capture = True
 _EVENTS = b"|".join(
     (
-        rb"\x1b\[\??[23]J|\x1b\[[01]?(?:;[01]?)?[Hf](?:\x1b\[[0-9;]*m)*\x1b\[0?J",
+        rb"\x1b\[\??[23]J",
+        rb"\x1b\[[01]?(?:;[01]?)?[Hf](?:\x1b\[(?:[0-9;]*m|\?25[hl])){0,4}\x1b\[0?J",
+        rb"\x1b\[\?3(?:;4)?[hl]",  # Column mode clears the screen too, where it is allowed.
         RESET,
         MODE_SWITCH,
         rb"(?:\r*\n)?" + _LINK,
@@ -150,6 +156,7 @@ class Player:
     def _play_stretch(self, data: bytes, length: int, end: int) -> bool:
         """Play `length` bytes, or fewer after a costly event. Return False if any were skipped."""
         start, done = self.position, 0
+        step_ends = monotonic() + _STEP_SECONDS
         while done < length and (found := self._events.search(data, done)):
             event_start, event_end = found.span()
             if event_start >= length:
@@ -166,6 +173,7 @@ class Player:
                 length = done
             else:
                 self._on_event(event, data, done)
+                length = done if monotonic() > step_ends else length
         self._feed(data[done:length])
         self.position = start + max(done, length)
         return True
@@ -177,8 +185,7 @@ class Player:
         elif event.endswith(b"3J"):
             pass  # This erases only the scrollback, which is kept.
         elif event.startswith(b"\x1b"):
-            transcript.wipe()
-            self._feed(event)
+            transcript.clear(event)
         elif transcript.grid.in_sequence:
             self._feed(event)
         elif event == b"\t":
@@ -189,6 +196,8 @@ class Player:
             if transcript.grid.cursor[1] >= self._size.columns - 1:
                 transcript.markers.mark_going_on()
             self._feed(event[1:])
+        elif data.startswith((b"\n", b"\r\n"), after):
+            self._feed(event)
         else:
             self._on_padding(event)
 
@@ -223,10 +232,21 @@ class Player:
         if self._on_pipes and data:
             self._mid_line = not data.endswith(b"\n")
             data = data.replace(b"\n", b"\r\n")
+        # An erasure straight after a row's last character would erase it. As in clean text it is
+        # kept, because gcc and grep erase after every colour, wherever the row happens to end.
+        columns, done = self._size.columns, 0
+        for erasure in _ERASE_TO_END.finditer(data):
+            at = erasure.start()
+            row = data.rfind(b"\r", max(at - columns, 0), at)
+            if row < 0 or _COLUMN_MOVE.search(data, row, at):
+                self._feed_in_slices(data[done:at])
+                done = erasure.end() if transcript.grid.cursor[1] == columns else at
+        self._feed_in_slices(data[done:])
+
+    def _feed_in_slices(self, data: bytes) -> None:
         for start in range(0, len(data), _SLICE_BYTES):
-            if start:
-                self._check()
-            transcript.emulator.feed(data[start : start + _SLICE_BYTES])
+            self._check()
+            self.transcript.emulator.feed(data[start : start + _SLICE_BYTES])
 
 
 def _events_at(columns: int) -> "re2._Regexp[bytes]":

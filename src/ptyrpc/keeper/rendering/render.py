@@ -5,7 +5,7 @@ If much is left, only the end is played, on a blank screen, and the rest is repo
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic, process_time
 
@@ -26,7 +26,9 @@ _SCENE_SECONDS = 0.15
 # costly, the short amount has to do.
 _SCENE_BYTES, _SHORT_BYTES = 64 * KIB, KIB
 _ALTERNATE_BYTES = 8 * MIB
-_GROWTH = 8
+# A shorter tail might begin after the last time that some row of a display was drawn.
+_MIN_TAIL_BYTES = 16 * KIB
+_MAX_GROWTH = 8
 _WATCHED_STEPS, _WATCHED_BYTES = 256, 32 * KIB
 _REGION_BYTES = MIB
 _LAST_REGION = re.compile(rb"(?s).*\x1b(\[[0-9;]*r|c)")
@@ -72,13 +74,12 @@ class _Renderer:
         if job.span.alternate:
             return Rendered(self._alternate_screen(), True, first)
         player = self._set_scene(max(job.start, first))
-        budget = player.transcript.budget
         is_spent = self._allowance(self._part_seconds, 0.45)
-        if player.play(job.end, until=lambda: budget.omitted is not None or is_spent()):
+        if player.play(job.end, until=lambda: player.transcript.overflowed or is_spent()):
             self._finish(player)
         else:
             self._play_tail(player)
-        return Rendered(budget.text(), False, first)
+        return Rendered(self._within_log(player.transcript.budget.text()), False, first)
 
     def _set_scene(self, start: int) -> Player:
         """Return a player at `start`, whose screen shows what the terminal showed there."""
@@ -99,15 +100,15 @@ class _Renderer:
         """Play ever more of the output's end, until that fills the budget or meets the head."""
         end, budget = self._job.end, head.transcript.budget
         is_spent = self._allowance(self._part_seconds, 0.75)
-        tail, tail_start = TextBudget(budget.size), end
-        for reach in self._reaches():
+        tail, tail_start, reach = TextBudget(0), end, _SHORT_BYTES
+        while True:
             if end - reach <= head.position:
                 if head.play(tail_start, until=is_spent):
-                    head.play(end)
+                    head.play(end)  # This takes no longer than the last attempt did.
                     self._finish(head)
                     return
                 break
-            attempt = TextBudget(budget.size, keeps_head=False)
+            attempt = TextBudget(budget.tail_size, keeps_head=False)
             player = self._player_near(end - reach, end, attempt)
             player.transcript.begin(skip_blanks=True)
             start = player.position
@@ -115,21 +116,26 @@ class _Renderer:
                 break
             self._finish(player)
             tail, tail_start = attempt, start
-            if attempt.omitted is not None and reach > _SHORT_BYTES:
+            if attempt.omitted is not None and reach >= _MIN_TAIL_BYTES:
                 break
-        if budget.omitted is None:
+            # Aim a little beyond the amount that would fill the budget, at the rate seen so far.
+            growth = 1.25 * attempt.size / max(attempt.used, 1)
+            reach = max(int(reach * min(max(growth, 1.5), _MAX_GROWTH)), _MIN_TAIL_BYTES)
+        if not head.transcript.overflowed:
             self._watch_redrawing(head, tail_start)
         offset, mid_line = self._view.locate(tail_start)
         stop = max(offset + mid_line, tail.omitted.stop if tail.omitted else 0)
         stop = max(stop, tail.tail[0].first if tail.tail else 0)
         budget.skip(head.transcript.interrupt(), stop, tail.tail)
 
-    def _reaches(self) -> Iterator[int]:
-        yield _SHORT_BYTES
-        reach = _SCENE_BYTES + 2 * self._job.budget
-        while True:
-            yield reach
-            reach *= _GROWTH
+    def _within_log(self, text: RenderedText) -> RenderedText:
+        """Take out of the omitted lines the one that follows the last newline, if it is empty."""
+        if not text.omitted_lines:
+            return text
+        stop = self._view.locate(self._job.end - 1)[0] + 1
+        first = min(text.omitted_offset, stop - 1)
+        count = min(text.omitted_offset + text.omitted_lines, stop) - first
+        return text._replace(omitted_offset=first, omitted_lines=count)
 
     def _watch_redrawing(self, head: Player, end: int) -> None:
         """Play a little more, move by move, to see which lines belong to a live display."""

@@ -42,6 +42,11 @@ class Transcript:
         self._highest = 0
         self._was_wiped = False
 
+    @property
+    def overflowed(self) -> bool:
+        """Whether the text is already too long, so that no further output can change its head."""
+        return self.budget.omitted is not None or len(self._scrolled_off) > self.budget.size
+
     def begin(self, *, skip_blanks: bool = False) -> None:
         """Make the cursor's row the first of the text."""
         self._scrolled_off = ""
@@ -80,9 +85,12 @@ class Transcript:
         self.take_stock()
         self.offset = self._last_offset = offset
 
-    def wipe(self) -> None:
-        """Keep the screen's text, which is about to be cleared."""
+    def clear(self, sequence: bytes) -> None:
+        """Feed a sequence that may clear the screen, and keep the text that it wipes."""
         self.take_stock()
+        self.emulator.feed(sequence)
+        if self.grid.text_from(0):
+            return
         if self._begun:
             for line in self._lines[: self._last_with_text() + 1]:
                 self._emit(line)
@@ -111,10 +119,11 @@ class Transcript:
         What has been redrawn since `watch_cursor` is left out, because later output replaces it.
         """
         left_out = self._lines[self._highest :]
-        if self._was_wiped:
+        if self._was_wiped and not self.overflowed:
             left_out += self._frames.held
         else:
-            for line in self._lines[: self._highest]:
+            # A line that is too long is passed on unfinished, since the head may show its start.
+            for line in self._lines[: max(self._highest, self.overflowed)]:
                 self._emit(line)
             self._frames.flush()
         return min([self.offset, *(line.first for line in left_out)])

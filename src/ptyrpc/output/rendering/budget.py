@@ -32,25 +32,30 @@ class TextBudget:
         self.tail: deque[RenderedLine] = deque()
         self._head: list[str] = []
         self._head_is_open = keeps_head
-        self._used = 0
+        self.used = 0
         # The offsets in the log of the lines that have been left out.
         self.omitted: range | None = None
 
+    @property
+    def tail_size(self) -> int:
+        """How many bytes the head has left for the tail."""
+        return self.size - self.used + sum(_bytes(line.text) for line in self.tail)
+
     def add(self, line: RenderedLine) -> None:
-        self._used += _bytes(line.text)
-        if self._head_is_open and self._used <= self.size // 2:
+        self.used += _bytes(line.text)
+        if self._head_is_open and self.used <= self.size // 2:
             self._head.append(line.text)
             return
         self._head_is_open = False
         self.tail.append(line)
-        while self._used > self.size and len(self.tail) > 1:
+        while self.used > self.size and len(self.tail) > 1:
             self._omit_oldest()
 
     def skip(self, first: int, stop: int, then: Iterable[RenderedLine]) -> None:
         """Count the log's lines from `first` up to `stop` as omitted, and add those that follow."""
         lines = list(then)
         needed = sum(_bytes(line.text) for line in lines)
-        if self.omitted is None and self._used + needed <= self.size:
+        if self.omitted is None and self.used + needed <= self.size:
             self._head += (line.text for line in self.tail)
             self.tail.clear()
         while self.tail:
@@ -62,9 +67,9 @@ class TextBudget:
 
     def text(self) -> RenderedText:
         tail = "".join(line.text for line in self.tail)
-        if self._used > self.size:  # The last line is too long even by itself.
+        if self.used > self.size:  # The last line is too long even by itself.
             self._omit_oldest()
-            tail = tail_bytes(tail, self.size - self._used)
+            tail = tail_bytes(tail, self.size - self.used)
         head = "".join(self._head)
         if self.omitted is None:
             return RenderedText(head + tail)
@@ -72,12 +77,12 @@ class TextBudget:
 
     def _omit_oldest(self) -> None:
         line = self.tail.popleft()
-        self._used -= _bytes(line.text)
+        self.used -= _bytes(line.text)
         # If the very first line is too long for the head, the head is the start of that line.
         is_first = not self._head and self.omitted is None
-        if is_first and (start := head_bytes(line.text, self.size // 2)[:-1]):
-            self._head.append(start + "\n")
-            self._used += _bytes(start) + 1
+        if is_first and (start := _unfinished(head_bytes(line.text, self.size // 2))):
+            self._head.append(start)
+            self.used += _bytes(start)
         self._omit(line.first, line.stop)
 
     def _omit(self, first: int, stop: int) -> None:
@@ -86,13 +91,28 @@ class TextBudget:
         self.omitted = range(first, max(stop, first + 1))
 
 
+def cut(head: str, tail: str, size: int) -> tuple[str, str]:
+    """Return what `TextBudget` would keep of a text that is too long, given its start and end."""
+    head = head_bytes(head, size // 2)
+    head = head[: head.rfind("\n") + 1] or _unfinished(head)
+    kept = tail_bytes(tail, size - _bytes(head))
+    if not tail.endswith("\n" + kept):
+        kept = kept.partition("\n")[2] or kept
+    return head, kept
+
+
 def screen_text(rows: list[str], size: int, first: int, stop: int) -> RenderedText:
     """Return a screen as a wait's text. The log's lines from `first` up to `stop` have drawn it."""
-    budget = TextBudget(size)
-    *whole, last = "\n".join(rows).rstrip("\n").split("\n")
-    for text in (*(row + "\n" for row in whole), last):
-        budget.add(RenderedLine(text, first, stop))
-    return budget.text()
+    text = "\n".join(rows).rstrip("\n")
+    if _bytes(text) <= size:
+        return RenderedText(text)
+    head, tail = cut(text, text, size)
+    return RenderedText(head + tail, first, max(stop - first, 1), head.count("\n"))
+
+
+def _unfinished(start: str) -> str:
+    """Make the start of a line into a head of its own, by putting a newline in its last place."""
+    return start[:-1] + "\n" if len(start) > 1 else ""
 
 
 def _bytes(text: str) -> int:
