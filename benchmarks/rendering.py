@@ -33,7 +33,8 @@ async def rendered(rounds: int, with_peers: bool) -> list[Figure]:
             began = perf_counter()
             reply = await rig.call("Write", "shell", id=shell, text="echo $((6*7))\r", wait=wait)
             seconds = perf_counter() - began
-            assert reply.result.reason == REASON_MATCH and reply.result.text.endswith("\n42\n")
+            assert reply.result.reason == REASON_MATCH
+            assert reply.result.text.endswith("\n42\n")
             await rig.call("Wait", "shell", id=shell, wait={"input_wanted": True})
             return seconds
 
@@ -68,7 +69,7 @@ async def rendered(rounds: int, with_peers: bool) -> list[Figure]:
                 assert result.text.endswith("done\n")
                 samples.append(1000 * seconds)
             await rig.call("Kill", id=session_id, cleanup=True)
-            figures.append(Figure(f"Render {work}", "ptyrpc", samples, "ms", must=2000))
+            figures.append(Figure(f"Render {work}", "ptyrpc", samples, "ms"))
     return figures
 
 

@@ -113,8 +113,8 @@ def _keep_session(
     except (Refusal, OSError) as error:
         # The preforked child may be left, or a command that started just before a shortage.
         with suppress(OSError):
-            while reap()[1]:
-                kill_all(descendants())
+            while reap()[1] and (processes := descendants()):
+                kill_all(processes)
                 os.wait()
         # A directory with no state file tells any later server, too, that nothing ran.
         with suppress(OSError):
