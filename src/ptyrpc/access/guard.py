@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
+from ptyrpc.access import resources
 from ptyrpc.access.approvals import Approvals
 from ptyrpc.access.asks import Asks
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
 from ptyrpc.access.hook_runner import Hook
 from ptyrpc.access.principals import Policy
-from ptyrpc.access.rules import Effect, decide, strictest
+from ptyrpc.access.rules import Effect, strictest
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.hooks import Evaluation
 from ptyrpc.text import head_bytes, quoted
@@ -53,14 +54,13 @@ class Guard:
 
     def without_denied(self, principal: str, env: Mapping[str, str]) -> Mapping[str, str]:
         """Return the variables that no `env` rule denies. This asks nobody, and audits nothing."""
-        rules = self.policy.rules_for(principal)
-        if not rules:
+        if not self.policy.has_rules:
             return env
-        return {
-            name: value
-            for name, value in env.items()
-            if decide(rules, "env", f"{name}={value}", "").effect != "deny"
+        rulings = self.policy.rulings(principal, "env", resources.of_env(env))
+        denied = {
+            ruling.resource.partition("=")[0] for ruling in rulings if ruling.effect == "deny"
         }
+        return {name: value for name, value in env.items() if name not in denied}
 
     def allowed_outright(self, check: Check) -> str | None:
         """If a check is allowed with no hook or approver, return what allows it.
@@ -104,8 +104,9 @@ class Guard:
         return verdict
 
     def _by_rules(self, check: Check) -> Verdict:
-        rules = self.policy.rules_for(check.scope.principal)
-        rulings = [decide(rules, check.action, text, check.command) for text in check.resources]
+        rulings = self.policy.rulings(
+            check.scope.principal, check.action, check.resources, check.command
+        )
         effect, resource, rule = strictest(rulings)
         by = f"rule:{rule.source}" if rule else "default"
         if rule and effect == "deny":

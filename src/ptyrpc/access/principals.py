@@ -2,12 +2,12 @@
 
 import hashlib
 import hmac
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ptyrpc.access.forwarded import last_client_names
-from ptyrpc.access.rules import Rule
+from ptyrpc.access.rules import Action, Rule, Ruling, decide
 from ptyrpc.errors import Reason, Refusal
 
 Role = Literal["user", "approver", "admin", "proxy"]
@@ -61,6 +61,13 @@ class Policy:
         """Return the rules for a principal, or None if the config has no rules for anyone."""
         principal = self.named(name)
         return self.rules + (principal.rules if principal else ()) if self.has_rules else None
+
+    def rulings(
+        self, name: str, action: Action, resources: Iterable[str], command: str = ""
+    ) -> list[Ruling]:
+        """Decide each resource for a principal. `command` is the session's command line."""
+        rules = self.rules_for(name)
+        return [decide(rules, action, resource, command) for resource in resources]
 
     def authenticate(self, credentials: Credentials) -> Principal:
         if not self.principals:

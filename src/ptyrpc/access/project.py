@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ptyrpc.access import resources
 from ptyrpc.access.principals import LOCAL, Principal
 from ptyrpc.limits import REMEMBERED_PROJECTS
 
@@ -26,7 +27,7 @@ class Projects:
 
     def __init__(self, own: Path, *, from_caller: bool) -> None:
         self.own_directory = own
-        self.own = Project(bytes(own).decode(errors="backslashreplace"), _project_id(own))
+        self.own = Project(resources.of_path(bytes(own)), _project_id(own))
         self.from_caller = from_caller
         # This maps a directory and its repository's stamp to its id, least recently used first.
         self._lookups: dict[tuple[str, object], asyncio.Task[str]] = {}

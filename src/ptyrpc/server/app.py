@@ -33,6 +33,7 @@ from ptyrpc.server.listeners import bind
 from ptyrpc.server.metrics import StateCollector
 from ptyrpc.server.observers import start_observers
 from ptyrpc.server.owners import Owners
+from ptyrpc.server.readiness import report_readiness
 from ptyrpc.server.rebinding import Rebinder
 from ptyrpc.server.reload import Reloader
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
@@ -55,6 +56,7 @@ from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
 from ptyrpc.sessions.store.leases import Leases
+from ptyrpc.sessions.store.state_check import StateCheck
 from ptyrpc.sessions.store.state_dir import StateDir
 
 log = logging.getLogger(__name__)
@@ -94,6 +96,8 @@ class App:
         self._open_calls: set[Call] = set()
         self._projects = Projects(settings.project, from_caller=settings.project_from_caller)
 
+        self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
+        self._state = StateCheck(state_dir, on_replaced=self._audit.reopen)
         self._scheduler = ScanScheduler()
         self._registry = Registry(state_dir, node, self._scheduler)
         closed_owners = ClosedOwners(state_dir, limits.retention)
@@ -102,13 +106,15 @@ class App:
             self._registry,
             launcher,
             closed_owners,
+            self._state,
             limits.output_bytes,
             config.server.orphan_timeout,
         )
-        self._housekeeper = Housekeeper(self._registry, closed_owners, leases, launcher, limits)
+        self._housekeeper = Housekeeper(
+            self._registry, closed_owners, leases, launcher, self._state, limits
+        )
 
         self._quotas = Quotas(limits, by_principal=config.limits_by_principal)
-        self._audit = _open_audit(config.audit.path or state_dir.audit_log, config.audit.max_bytes)
         self._approvals = Approvals(state_dir.approvals, self._projects, node)
         self._asks = Asks(self._approvals, node, config.permissions.ask_timeout)
         self._guard = Guard(
@@ -144,12 +150,16 @@ class App:
         rebinder.start()
         self._owners.start_clocks()
         housekeeping = asyncio.create_task(self._housekeeper.run())
+        readiness = asyncio.create_task(
+            report_readiness(self._state, self._lifecycle, self._spawner)
+        )
         gc.freeze()  # What has been loaded is never freed, so collections need not look at it.
         announce(settings, self._guard.policy, addresses, len(self._registry.all()))
 
         await self._lifecycle.until_stopped()
         self._owners.stop_clocks()
         housekeeping.cancel()
+        readiness.cancel()
         await asyncio.gather(server.stop(_STOP_GRACE_SECONDS), rebinder.stop(_STOP_GRACE_SECONDS))
         await self._registry.finish_removals()
         for session in self._registry.all():
@@ -161,10 +171,12 @@ class App:
         state = StateCollector(registry, spawner, self._quotas, self._asks)
         planner = SpawnPlanner(settings, self._projects, registry, spawner, self._audit)
         return [
-            ErrorsInterceptor(self._open_calls, start_observers(settings, state, cleanup)),
+            ErrorsInterceptor(
+                self._open_calls, start_observers(settings, state, cleanup), self._state
+            ),
             IdentityInterceptor(self._guard, self._audit, tls=settings.certificates is not None),
             RetriesInterceptor(registry.request_ids),
-            ValidationInterceptor(registry, planner, settings.node),
+            ValidationInterceptor(registry, planner, self._state, settings.node),
             QuotaInterceptor(self._quotas, registry, self._scheduler),
             PermissionInterceptor(self._guard, self._audit, self._quotas, spawner, self._projects),
         ]

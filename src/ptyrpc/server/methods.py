@@ -51,6 +51,8 @@ class Method(Generic[R]):
     parser: Callable[[Any, Resolver], Awaitable[R]]
     # What must be true of the session that the parser found.
     needs: Sequence[Callable[[Session], None]] = ()
+    # Whether it reads that session's files. If those were gone, the output would only look empty.
+    reads_files: bool = False
     # Says what must be reserved before the call runs.
     quota: Callable[[R], Demand] = quota.nothing
     # Whether long scans of output slow down for a while when this method is called.
@@ -100,6 +102,7 @@ _ROWS = (
         f"{_PTY}/Read",
         role="user",
         parser=output.parse_read,
+        reads_files=True,
         quota=quota.for_read,
         prioritized=False,
         handler=OutputServicer.read,
@@ -108,6 +111,7 @@ _ROWS = (
         f"{_PTY}/Wait",
         role="user",
         parser=output.parse_wait,
+        reads_files=True,
         quota=quota.stream,
         handler=OutputServicer.wait,
     ),
@@ -115,6 +119,7 @@ _ROWS = (
         f"{_PTY}/Watch",
         role="user",
         parser=output.parse_watch,
+        reads_files=True,
         quota=quota.stream,
         handler=OutputServicer.watch,
     ),
@@ -123,6 +128,7 @@ _ROWS = (
         role="user",
         parser=parse_session_id,
         needs=[Session.require_terminal],
+        reads_files=True,
         handler=OutputServicer.get_screen,
     ),
     Method(

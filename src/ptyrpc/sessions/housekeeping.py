@@ -13,6 +13,7 @@ from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
 from ptyrpc.sessions.store.leases import Leases
 from ptyrpc.sessions.store.session_files import flush_directories
+from ptyrpc.sessions.store.state_check import StateCheck
 from ptyrpc.tasks import BackgroundTasks
 
 log = logging.getLogger(__name__)
@@ -31,12 +32,14 @@ class Housekeeper:
         closed_owners: ClosedOwners,
         leases: Leases,
         launcher: LauncherClient,
+        state: StateCheck,
         limits: Limits,
     ) -> None:
         self._registry = registry
         self._closed_owners = closed_owners
         self._leases = leases
         self._launcher = launcher
+        self._state = state
         self._sweeper = Sweeper(registry, limits)
         self._tasks = BackgroundTasks()
         # When each ended session is due to be synced, and its id, in order of time.
@@ -44,11 +47,13 @@ class Housekeeper:
         registry.on_ended.append(self._on_ended)
 
     def tidy(self) -> None:
+        self._launcher.restart_if_dead()
+        if self._state.problem():
+            return
         self._sweeper.sweep()
         self._registry.notices.retry_saves()
         self._closed_owners.tidy()
         self._leases.retry_saves()
-        self._launcher.restart_if_dead()
 
     async def run(self) -> None:
         """Tidy up at every interval, until cancelled."""

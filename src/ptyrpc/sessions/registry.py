@@ -15,6 +15,7 @@ from ptyrpc.output.summary import Summary
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.receipts import WriteReceipt
 from ptyrpc.protocol.state import State
+from ptyrpc.sessions.disk_usage import DiskUsage
 from ptyrpc.sessions.phases import Phase
 from ptyrpc.sessions.request_ids import Fingerprint, RequestIds
 from ptyrpc.sessions.session import Session
@@ -62,6 +63,7 @@ class Registry:
         self.notices = Notices(state_dir)
         self.request_ids = RequestIds()
         self.totals = Totals()
+        self.disk_usage = DiskUsage()
         self.on_added: list[Callable[[Session], None]] = []
         self.on_ended: list[Callable[[Session], None]] = []
 
@@ -107,6 +109,15 @@ class Registry:
         """Forget an ended session now. Its files are deleted once its readers have finished."""
         if session.phase is Phase.REMOVED:
             return
+        self.notices.before_removal(session.id)
+        # If this server dies now, the next one deletes any directory that has no record.
+        try:
+            os.unlink(f"{session.directory}/{RECORD_FILE}")
+        except OSError as error:
+            # On a read-only disk the session stays whole, and the caller is told. A fault in this
+            # one directory must not stand in the way of removing others.
+            if not isinstance(error, FileNotFoundError) and not os.access(self._root, os.W_OK):
+                raise
         session.mark_removed()
         del self._sessions[session.id]
         siblings = self._by_scope[session.scope]
@@ -115,10 +126,7 @@ class Registry:
             del self._by_scope[session.scope]
         self._evicted.pop(session.id, None)
         self.request_ids.forget(session.record)
-        self.notices.before_removal(session.id)
-        # If this server dies now, the next one deletes any directory that has no record.
-        with suppress(FileNotFoundError):
-            os.unlink(f"{session.directory}/{RECORD_FILE}")
+        self.disk_usage.forget(session)
         self._removals[session.id] = self._tasks.start(self._delete_files(session))
 
     async def finish_removals(self, sessions: Collection[Session] | None = None) -> None:
@@ -133,6 +141,7 @@ class Registry:
         self._sessions[session.id] = session
         self._by_scope.setdefault(session.scope, {})[session.id] = session
         self.request_ids.add_spawn(session.record)
+        self.disk_usage.touch(session)
         for callback in self.on_added:
             callback(session)
 
@@ -143,6 +152,7 @@ class Registry:
 
     def on_output(self, session: Session, count: int) -> None:
         self.totals.output_bytes += count
+        self.disk_usage.touch(session)
         # A flood keeps two cores busy. Each process on a keystroke's path would then have to wait
         # for a core, so floods are slowed down while anyone is typing.
         if count >= _FLOOD_BYTES and monotonic() < self._typing_until:
@@ -172,6 +182,7 @@ class Registry:
 
     def _publish_exit(self, session: Session, state: State) -> None:
         session.publish_exit(state)
+        self.disk_usage.touch(session)
         for callback in self.on_ended:
             callback(session)
 

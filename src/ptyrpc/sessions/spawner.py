@@ -17,6 +17,7 @@ from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.closed_owners import ClosedOwners
 from ptyrpc.sessions.store.record import SessionRecord, save_record
 from ptyrpc.sessions.store.session_files import discard_directory
+from ptyrpc.sessions.store.state_check import StateCheck
 from ptyrpc.tasks import uninterrupted
 
 _ATTEMPTS = 3
@@ -28,12 +29,14 @@ class Spawner:
         registry: Registry,
         launcher: LauncherClient,
         closed_owners: ClosedOwners,
+        state: StateCheck,
         output_bytes: int,
         orphan_timeout: float,
     ) -> None:
         self._registry = registry
         self._launcher = launcher
         self._closed_owners = closed_owners
+        self._state = state
         self._segment_bytes = segment_size(output_bytes)
         self._orphan_timeout = float(orphan_timeout)  # msgspec cannot encode a subclass of float.
         self._launches: dict[asyncio.Task[None], Session] = {}
@@ -41,13 +44,14 @@ class Spawner:
         self.draining = False
 
     def require_accepting(self, scope: Scope, since: float) -> None:
-        """Refuse a Spawn that began at `since`, if the server drains or the owner is closed."""
+        """Refuse a Spawn that began at `since`, if the server or the owner cannot take it."""
         if self.draining:
             raise Refusal(
                 Reason.DRAINING, "this server is going out of service; try again, or another node"
             )
         if self._closed_owners.closure(scope, since):
             raise self._closed_owners.refusal(scope)
+        self._state.require_usable()
 
     async def spawn(
         self, record: SessionRecord, env: dict[str, str], workdir: int, since: float

@@ -1,5 +1,6 @@
 """`ptyrpc policy` shows how the permission rules would decide an action."""
 
+import os
 import shlex
 from typing import Annotated
 
@@ -26,7 +27,7 @@ def check_policy(
     command: Annotated[str, typer.Option(help="For input: the session's command line.")] = "",
 ) -> None:
     """Say which rule decides, and why. Exits with 0 for allow, 3 for ask and 4 for deny."""
-    from ptyrpc.access.rules import ACTIONS, decide, explain, strictest
+    from ptyrpc.access.rules import ACTIONS, explain, strictest
     from ptyrpc.config.loading import find_config, load_config
 
     in_force = load_config(find_config(config_file)).policy()
@@ -35,15 +36,24 @@ def check_policy(
         raise StartupError(f"--action {quoted(action)} is not one of {', '.join(ACTIONS)}")
     if principal and not in_force.named(principal):
         raise StartupError(f"--principal {quoted(principal)} is not in the config")
-    words = [word.encode(errors="replace").decode() for word in words]
-    resources = {
-        "spawn": [shlex.join(words)],
-        "kill": [shlex.join(words)],
-        "input": [" ".join(words)],
-    }
-    rules = in_force.rules_for(principal or "")
-    rulings = [decide(rules, checked, text, command) for text in resources.get(checked, words)]
+    rulings = in_force.rulings(principal or "", checked, _resources(checked, words), command)
+    if not rulings:
+        typer.echo("allow: empty input adds to no line, so nothing is checked")
+        return
     for ruling in rulings:
         typer.echo(visible(f"{ruling.effect}: {checked} {ruling.resource}"))
-        typer.echo(visible(f"  {explain(ruling, checked, has_rules=rules is not None)}"))
+        typer.echo(visible(f"  {explain(ruling, checked, has_rules=in_force.has_rules)}"))
     raise typer.Exit({"allow": 0, "ask": 3, "deny": 4}[strictest(rulings).effect])
+
+
+def _resources(action: str, words: list[str]) -> list[str]:
+    """Return what the server would check if a call had these words."""
+    from ptyrpc.access import resources
+    from ptyrpc.protocol.input_line import InputLine
+
+    if action == "input":
+        return resources.of_input(InputLine(), os.fsencode(" ".join(words)))
+    if action == "external_directory":
+        return [resources.of_path(os.path.realpath(os.fsencode(word))) for word in words]
+    words = [word.encode(errors="replace").decode() for word in words]
+    return words if action == "env" else [shlex.join(words)]

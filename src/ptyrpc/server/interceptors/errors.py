@@ -18,6 +18,7 @@ from ptyrpc.errors import DOMAIN, Reason, Refusal, invalid, shortage
 from ptyrpc.server.call import Call, Context
 from ptyrpc.server.interceptors.base import GrpcHandler, Interceptor, Proceed, handler_kind
 from ptyrpc.server.methods import find_method
+from ptyrpc.sessions.store.state_check import StateCheck
 from ptyrpc.text import head_bytes
 
 log = logging.getLogger(__name__)
@@ -30,11 +31,14 @@ _MESSAGE_BYTES = 1400
 
 
 class ErrorsInterceptor(Interceptor):
-    def __init__(self, open_calls: set[Call], observers: Sequence[Observer]) -> None:
+    def __init__(
+        self, open_calls: set[Call], observers: Sequence[Observer], state: StateCheck
+    ) -> None:
         """Each call is in `open_calls` while it runs."""
         super().__init__()
         self._open_calls = open_calls
         self._observers = observers
+        self._state = state
 
     def wrap(self, path: str, handler: GrpcHandler) -> GrpcHandler:
         kind = handler_kind(handler.request_streaming, handler.response_streaming)
@@ -65,7 +69,7 @@ class ErrorsInterceptor(Interceptor):
             code = "NOT_FOUND"
             raise
         except (Exception, asyncio.CancelledError) as error:
-            refusal = _as_refusal(call, error)
+            refusal = _as_refusal(call, error, self._state)
             if refusal is None:
                 left = call.context.time_remaining()
                 code = "DEADLINE_EXCEEDED" if left is not None and left <= 0 else "CANCELLED"
@@ -82,13 +86,13 @@ class ErrorsInterceptor(Interceptor):
             raise asyncio.CancelledError from None  # The caller has gone.
 
 
-def _as_refusal(call: Call, error: BaseException) -> Refusal | None:
+def _as_refusal(call: Call, error: BaseException, state: StateCheck) -> Refusal | None:
     """Return the error to send, or None if the caller has gone."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, asyncio.CancelledError | grpc.aio.InternalError):
         return call.interruption
-    if refusal := shortage(error):
+    if refusal := shortage(error) or (state.problem() if isinstance(error, OSError) else None):
         return refusal
     error_id = secrets.token_hex(6)
     log.error(

@@ -5,12 +5,13 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
+from ptyrpc.access import resources
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
 from ptyrpc.access.project import Project, Projects
 from ptyrpc.access.quotas import Quotas
-from ptyrpc.access.rules import Action, input_resource
+from ptyrpc.access.rules import Action
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
@@ -47,7 +48,7 @@ class PermissionInterceptor(Interceptor):
         checks = []
         if plan.is_external:
             checks.append(make_check("external_directory", [record.workdir]))
-        if entries := [f"{name}={value}" for name, value in sorted(plan.callers_env.items())]:
+        if entries := resources.of_env(plan.callers_env):
             checks.append(make_check("env", entries))
         checks.append(make_check("spawn", [record.command_line]))
 
@@ -67,10 +68,10 @@ class PermissionInterceptor(Interceptor):
         call.until_acted.callback(session.write_lock.release)
         make_check = await self._check_maker(call, session.record)
         session.require_running()
-        lines = session.line.touched_by(request.input.typed())
+        lines = resources.of_input(session.line, request.input.typed())
         if not lines:
             return
-        check = make_check("input", [*map(input_resource, dict.fromkeys(lines))])
+        check = make_check("input", lines)
         check.secret = session.line.secret
         if by := self._guard.allowed_outright(check):
             # No hook or approver will see this input, so only the audit entry must hide it if it is
@@ -104,12 +105,12 @@ class PermissionInterceptor(Interceptor):
 
 
 def _check(
-    call: Call, record: SessionRecord, project: Project, action: Action, resources: list[str]
+    call: Call, record: SessionRecord, project: Project, action: Action, texts: list[str]
 ) -> Check:
     return Check(
         scope=call.scope,
         action=action,
-        resources=resources,
+        resources=texts,
         session_id=record.id,
         command=record.command_line,
         workdir=record.workdir,

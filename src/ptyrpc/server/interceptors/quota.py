@@ -62,6 +62,9 @@ class QuotaInterceptor(Interceptor):
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
         if call.method.prioritized:
             self._scheduler.prioritize_calls()
+        if call.session and not call.session.ended:
+            # A Write or a Resize, for example, makes the keeper add to the session's files.
+            self._registry.disk_usage.touch(call.session)
         demand = call.method.quota(request)
         async with AsyncExitStack() as whole_call:
             if demand.search:

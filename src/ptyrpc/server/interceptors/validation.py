@@ -7,13 +7,17 @@ from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.sessions.registry import Registry
+from ptyrpc.sessions.store.state_check import StateCheck
 
 
 class ValidationInterceptor(Interceptor):
-    def __init__(self, registry: Registry, planner: SpawnPlanner, node: str) -> None:
+    def __init__(
+        self, registry: Registry, planner: SpawnPlanner, state: StateCheck, node: str
+    ) -> None:
         super().__init__()
         self._registry = registry
         self._planner = planner
+        self._state = state
         self._node = node
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
@@ -26,4 +30,6 @@ class ValidationInterceptor(Interceptor):
             # A repeated request is exempt: it gets its first result even if the session has ended.
             for require in call.method.needs:
                 require(call.session)
+            if call.method.reads_files:
+                self._state.require_usable(writing=False)
         return await proceed(parsed, call)

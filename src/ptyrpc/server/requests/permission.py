@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ptyrpc import limits
 from ptyrpc.errors import invalid
-from ptyrpc.names import node_of
 from ptyrpc.server.requests import fields
 from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.v1 import permission_service_pb2 as pb2
@@ -32,7 +31,7 @@ async def parse_answer(message: pb2.AnswerAskRequest, resolver: Resolver) -> Ans
         raise invalid("save", "is only for DECISION_ALWAYS; leave it out")
     for index, pattern in enumerate(message.save):
         fields.within_bytes(f"save[{index}]", pattern, limits.COMMAND_BYTES)
-    resolver.require_node(node_of(message.id))
+    resolver.require_id_of_this_node(message.id)
     return AnswerAsk(message.id, message.decision, message.message, list(message.save))
 
 

@@ -1,5 +1,7 @@
 """Finding what a request refers to, for one caller on this node."""
 
+import re
+
 from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.names import NODE_METADATA, node_of
 from ptyrpc.server.call import Call
@@ -7,6 +9,8 @@ from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.session import Session
 from ptyrpc.text import quoted
+
+_ID_WITH_NODE = re.compile(r"[a-z]+_\w+\.\w[\w.-]{0,62}")
 
 
 class Resolver:
@@ -27,20 +31,30 @@ class Resolver:
             call.session, call.record = session, session.record
             return session
         if session is None:
-            self.require_node(node_of(session_id))
+            self.require_id_of_this_node(session_id)
         raise Refusal(
             Reason.SESSION_NOT_FOUND,
             f"there is no session {quoted(session_id)} under this owner; "
             "run `ptyrpc list`, or call List, to see your sessions",
         )
 
+    def require_id_of_this_node(self, identifier: str) -> None:
+        """Refuse an id that names another node, or that has a dot but cannot name a node."""
+        node = node_of(identifier)
+        if node and not _ID_WITH_NODE.fullmatch(identifier):
+            raise invalid(
+                "id",
+                f"is {quoted(identifier, 80)}, which is not an id; pass one that a reply gave you",
+            )
+        self._require_node(node)
+
     def require_addressed_here(self) -> None:
         """Refuse a call whose metadata names another node."""
         if self._node:
             for node in self.call.metadata.get(NODE_METADATA, ()):
-                self.require_node(node)
+                self._require_node(node)
 
-    def require_node(self, node: str) -> None:
+    def _require_node(self, node: str) -> None:
         """Refuse the call if `node` is set and is not this node's name."""
         if node and node != self._node:
             here = f"node {quoted(self._node)}" if self._node else "a node with no name"

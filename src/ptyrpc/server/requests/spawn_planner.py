@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from ptyrpc import limits
+from ptyrpc.access import resources
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.hook_runner import Hook
 from ptyrpc.access.project import Projects
@@ -102,8 +103,10 @@ class SpawnPlanner:
             title=request.title or shlex.join(draft.argv)[: limits.TITLE_CHARACTERS],
             description=request.description,
             argv=draft.argv,
-            workdir=_as_text(real_workdir),
-            project=_as_text(real_project) if self._projects.chosen_by(call.principal) else "",
+            workdir=resources.of_path(real_workdir),
+            project=resources.of_path(real_project)
+            if self._projects.chosen_by(call.principal)
+            else "",
             labels=dict(request.labels),
             pipes=request.mode == session_pb2.MODE_PIPES,
             rows=rows,
@@ -192,7 +195,3 @@ def _open(field: str, path: str, start: str = "") -> int:
             f"cannot use the {field} {quoted(whole, 500)}: {error.strerror}{hint}; "
             "name a directory on the server",
         ) from None
-
-
-def _as_text(path: bytes) -> str:
-    return path.decode(errors="backslashreplace")

@@ -32,6 +32,7 @@ class InfoServicer:
     async def get_server_info(self, request: None, call: Call) -> pb2.GetServerInfoResponse:
         name = call.principal.name
         theirs = (session for session in self._registry.all() if session.scope.principal == name)
+        self._registry.disk_usage.refresh()
         asks = self._asks.pending(name)
         return pb2.GetServerInfoResponse(
             version=__version__,
@@ -46,7 +47,7 @@ class InfoServicer:
                 owner_sessions=len(self._registry.of(call.scope)),
                 running_sessions=self._quotas.running[name],
                 streams=self._quotas.streams[name],
-                output_bytes=sum(session.kept_bytes for session in theirs),
+                output_bytes=sum(map(self._registry.disk_usage.of, theirs)),
                 pending_asks=len(asks),
             ),
             held_calls=[_held_call(ask) for ask in asks if ask.check.scope == call.scope],

@@ -71,7 +71,8 @@ class Notices:
 
     def waive(self, session_id: str) -> None:
         """Make sure that a session which is still running gets no notice."""
-        _unlink(self._marker(session_id))
+        with suppress(OSError):  # A read-only disk must not keep the session from being ended.
+            self._marker(session_id).unlink()
 
     def is_owed(self, record: SessionRecord, end: Exit) -> bool:
         wanted = record.notify_on_exit and end.cause != Cause.KILL
