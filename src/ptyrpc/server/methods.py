@@ -29,7 +29,7 @@ from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
 from ptyrpc.server.servicers.sessions import SessionServicer
-from ptyrpc.server.servicers.standard import StandardServicer
+from ptyrpc.server.servicers.standard import REFLECTION_V1, REFLECTION_V1ALPHA, StandardServicer
 from ptyrpc.sessions.session import Session
 
 # The type of a method's parsed request.
@@ -76,7 +76,6 @@ _PTY = "/ptyrpc.v1.PtyService"
 _PERMISSION = "/ptyrpc.v1.PermissionService"
 _ADMIN = "/ptyrpc.v1.AdminService"
 _HEALTH = "/grpc.health.v1.Health"
-_REFLECTION = "/grpc.reflection.v1alpha.ServerReflection"
 
 _ROWS = (
     Method(
@@ -233,7 +232,19 @@ _ROWS = (
         handler=StandardServicer.watch_health,
     ),
     Method(
-        f"{_REFLECTION}/ServerReflectionInfo",
+        f"{_HEALTH}/List",
+        role="anyone",
+        parser=pass_through,
+        handler=StandardServicer.list_health,
+    ),
+    Method(
+        f"/{REFLECTION_V1}/ServerReflectionInfo",
+        role="any role",
+        parser=pass_through,
+        handler=StandardServicer.reflect,
+    ),
+    Method(
+        f"/{REFLECTION_V1ALPHA}/ServerReflectionInfo",
         role="any role",
         parser=pass_through,
         handler=StandardServicer.reflect,
