@@ -2,7 +2,7 @@
 
 Python optimizes bytecode and fills caches when it first runs code, and cffi parses its types then.
 When the launcher has done that, every keeper shares the result. A keeper that does it for itself
-needs a third more memory and page faults.
+needs a third more memory and page faults. One tiny render does the same for rendered waits.
 """
 
 import gc
@@ -15,9 +15,14 @@ from contextlib import suppress
 from typing import NoReturn
 
 from ptyrpc.keeper.job import run_job
-from ptyrpc.limits import MIB
+from ptyrpc.keeper.rendering.render import render
+from ptyrpc.limits import DEFAULT_COLUMNS, DEFAULT_ROWS, MIB
 from ptyrpc.linux.paths import open_directory
 from ptyrpc.linux.process_tree import descendants, kill_all
+from ptyrpc.output.log.format import TERMINAL
+from ptyrpc.output.log.timeline import Size
+from ptyrpc.output.log.writer import LogWriter
+from ptyrpc.output.rendering.switches import Span
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.frames import encode_frame
 
@@ -25,6 +30,7 @@ from ptyrpc.protocol.frames import encode_frame
 _TIMES = 9
 _MAX_SECONDS = 2
 _ARGV = ["sh", "-c", r"read line; printf '\033[6n'"]
+_REDRAWN = b"old\r\n\x1b[A\x1b[2Jnew\tline\r\n"
 
 
 def warm_up(directory: str, keeping: int) -> None:
@@ -39,6 +45,7 @@ def warm_up(directory: str, keeping: int) -> None:
             os.makedirs(directory, 0o700, exist_ok=True)
             for _ in range(_TIMES):
                 _run_one_session(directory)
+            _render_once(directory)
         except _OutOfTime:
             kill_all(descendants())
     signal.alarm(0)
@@ -63,6 +70,15 @@ def _run_one_session(directory: str) -> None:
         for call, request in enumerate(requests):
             server.sendall(encode_frame(request, call))
         run_job(keeper)
+
+
+def _render_once(directory: str) -> None:
+    log = LogWriter(directory, MIB)
+    log.append(_REDRAWN, TERMINAL)
+    log.close()
+    end, sizes = log.extent.total_bytes, [Size(0, DEFAULT_ROWS, DEFAULT_COLUMNS)]
+    job = messages.Render(directory, MIB, log.extent, sizes, False, 1, end, Span(0, end), MIB, 1)
+    render(job, is_wanted=lambda: True)
 
 
 class _OutOfTime(Exception):

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 # A session has only one of these at a time, so its costly output cannot hold up other sessions.
 _PROCESSES_AT_ONCE = 32
-_KEEPER_SECONDS = 1.0
 # The keeper's screen may be this far ahead of the wait, if it has not been cleared or left since.
 _SCREEN_LEAD_BYTES = 64 * KIB
 _WIPE = re.compile(rb"\x1b\[2J|\x1b\[H\x1b\[J|" + RESET + b"|" + MODE_SWITCH)
@@ -124,7 +123,7 @@ class Renderer:
     ) -> Screen | None:
         """Return the session's screen as it is now, unless that takes long or there is none."""
         if not session.record.pipes:
-            seconds = min(_KEEPER_SECONDS, (deadline - monotonic()) / 2)
+            seconds = (deadline - monotonic()) / 2
             with suppress(TimeoutError, Refusal, OSError, RuntimeError):
                 async with asyncio.timeout(seconds), state.busy:
                     return await self._screens.get(session)
