@@ -125,3 +125,13 @@ def test_notices_that_find_no_room_outlive_their_sessions_and_the_server(disk):
     eventually(lambda: {path.name for path in server.state_dir.glob("notices/*")} == saved)
     api.Acknowledge(ids=ids)
     assert not noticed(server.restart().api())
+
+
+def test_a_timeout_ends_a_session_whose_command_has_exited_on_a_full_disk(disk, gate):
+    api = disk.server.api()
+    flood = Flood(api, gate, 3000, mode=pb.MODE_PIPES, timeout=seconds(2))
+    with disk.kept_full():
+        gate.open()
+        session = api.finish(flood.id).session
+    assert (session.exit.code, session.exit.cause) == (6, pb.CAUSE_FINISHED)
+    assert session.exit.unsaved_bytes == len(numbers(3000, b"\n")) - session.total_bytes > 0

@@ -2,22 +2,14 @@
 
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from ptyrpc.v1 import wait_pb2
-from tests.harness import Server, eventually, need, seconds
-
-PROGRAMS = Path(__file__).parent / "programs"
-
-
-def compile_c(name, directory, *flags):
-    output = directory / name
-    subprocess.run([need("cc"), *flags, "-o", output, PROGRAMS / f"{name}.c"], check=True)
-    return str(output)
+from tests.harness import Server, eventually, seconds
+from tests.service.programs import LIBRARY, compile_c
 
 
 def state_of(pid):
@@ -52,7 +44,7 @@ def test_a_program_that_was_stopped_and_continued_is_judged_as_before(api, waite
 def limited(request, tmp_path_factory):
     """A client of a server that sees a kernel like gVisor's; see programs/lesser_kernel.c."""
     directory = tmp_path_factory.mktemp("limited")
-    flags = ["-shared", "-fPIC", f"-DIOCTL_ERROR={request.param}"]
+    flags = [*LIBRARY, f"-DIOCTL_ERROR={request.param}"]
     server = Server(env={"LD_PRELOAD": compile_c("lesser_kernel", directory, *flags)}, fork=False)
     try:
         yield server.start().api()
@@ -78,6 +70,11 @@ def test_a_lesser_kernel_still_gives_a_terminal_and_shows_a_password_prompt(limi
     assert unseen.reason == wait_pb2.REASON_WAIT_EXPIRED
     limited.Signal(id=session_id, signal="TERM")
     assert limited.finish(session_id).session.exit.signal == "SIGTERM"
+
+
+def test_only_a_lesser_kernel_is_reported_as_limited(api, limited):
+    assert "input_wanted_limited" in limited.GetServerInfo().features
+    assert "input_wanted_limited" not in api.GetServerInfo().features
 
 
 def test_a_busy_program_with_echo_off_is_not_at_a_password_prompt(limited):

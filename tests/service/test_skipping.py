@@ -129,7 +129,7 @@ class Comparison:
 
     def check_live(self):
         shown = []
-        self.tracker.show(shown.append)
+        self.tracker.show(lambda draw: shown.append(draw()))
         while not shown:
             self.take_a_turn()
         assert shown == [self.expected()]

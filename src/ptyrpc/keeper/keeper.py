@@ -8,8 +8,11 @@ server told, so whoever sees the exit can read every byte and finds no process l
 import os
 import signal
 import socket
+import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from ptyrpc.errors import Reason
 from ptyrpc.keeper.leftovers import Leftovers
@@ -26,7 +29,7 @@ from ptyrpc.output.log.writer import LogWriter
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.frames import FrameReader
 from ptyrpc.protocol.input_line import InputLine
-from ptyrpc.protocol.state import Cause, Exit, State, save_state
+from ptyrpc.protocol.state import Cause, Exit, Screen, State, save_state
 
 # A batch of output this large is part of a flood, and the report of it may wait this long.
 _FLOOD_BYTES, _FLOOD_REPORT_SECONDS = 64 * KIB, 0.008
@@ -76,6 +79,8 @@ class Keeper:
         self._server.adopt(server, requests)
         self._loop.run()
         self._server.flush(_LAST_REPORT_SECONDS)
+        if self._terminator.survivors:
+            sys.exit(1)  # The launcher goes on killing the processes of a keeper that has failed.
 
     def _on_connected(self) -> None:
         self._loop.cancel(self._on_orphaned)
@@ -128,12 +133,16 @@ class Keeper:
             reply(terminal.probe(request.deep))
         elif isinstance(request, messages.ShowScreen):
             self._recorder.catch_up()
-            terminal.screen.show(lambda screen: reply(messages.ScreenShown(screen)))
+            terminal.screen.show(partial(self._show, reply))
         elif isinstance(request, messages.Resize):
             terminal.resize(request.rows, request.columns)
             self._state.rows, self._state.columns = request.rows, request.columns
             self._publish_state()
             reply(messages.Done())
+
+    def _show(self, reply: Reply, draw: Callable[[], Screen]) -> None:
+        # Drawing a large screen would delay the end. The server gets it from a replay instead.
+        reply(messages.ENDED if self._told_to_end else messages.ScreenShown(draw()))
 
     def _on_signal(self) -> None:
         caught = os.read(self._signals, 4096)
@@ -143,6 +152,7 @@ class Keeper:
             self._reap()
 
     def _on_timeout(self) -> None:
+        # This also ends the wait for a full disk, if the command has already exited.
         self._end(Cause.TIMEOUT)
 
     def _on_orphaned(self) -> None:
@@ -161,7 +171,6 @@ class Keeper:
         status, children_remain = reap_inspecting(self._state.pid, self._leftovers.on_orphan_exit)
         if status is not None and self._wait_status is None:
             self._wait_status = status
-            self._loop.cancel(self._on_timeout)
             if self._terminal:
                 self._terminal.stop_input()
             if not self._terminator.started:

@@ -4,8 +4,8 @@ The server sends it one end of a connection. The launcher forks, and the new pro
 from that connection. Everything that a keeper needs is imported before the fork, so keepers share
 that memory and are not affected when the package is upgraded.
 
-If a keeper dies, its descendants become the launcher's children, and the launcher kills them. So it
-stays until its last keeper has gone, even when its server has stopped.
+If a keeper dies or gives up, its descendants become the launcher's children, and the launcher kills
+them. So it stays until its last keeper has gone, even when its server has stopped.
 """
 
 import gc
@@ -14,6 +14,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 from contextlib import suppress
 from typing import NoReturn
 
@@ -23,11 +24,12 @@ from ptyrpc.keeper.warmup import warm_up
 from ptyrpc.limits import MIB
 from ptyrpc.linux import prctl
 from ptyrpc.linux.malloc import keep_freed_memory
-from ptyrpc.linux.process_tree import descendants, kill_all, reap
+from ptyrpc.linux.process_tree import Killer, reap
 from ptyrpc.linux.signals import catch_signals, reset_signals, signal_pipe
 
-_SWEEP_SECONDS = 0.05
-_MAX_SWEEPS = 40
+# A dead keeper's processes are killed in quick rounds at first, and in slow ones if any survive.
+_QUICK_SWEEP_SECONDS, _SLOW_SWEEP_SECONDS = 0.005, 1.0
+_QUICK_PHASE_SECONDS = 2.0
 
 
 class Launcher:
@@ -36,7 +38,8 @@ class Launcher:
         self._server_gone = False
         self._loop = Loop()
         self._keepers: set[int] = set()
-        self._sweeps_left = 0
+        self._killer = Killer()
+        self._quick_until = 0.0
         self._signals = signal_pipe()
 
     def run(self) -> None:
@@ -77,6 +80,7 @@ class Launcher:
             signal.set_wakeup_fd(-1)
             for inherited in (self._server.detach(), *self._signals):
                 os.close(inherited)
+            self._killer.close()
             run_job(socket.socket(fileno=descriptor))
             status = 0
         finally:
@@ -86,26 +90,22 @@ class Launcher:
         os.read(self._signals[0], 4096)
         statuses, _ = reap()
         if any(statuses[pid] for pid in self._keepers & statuses.keys()):
-            self._sweeps_left = _MAX_SWEEPS
+            self._quick_until = time.monotonic() + _QUICK_PHASE_SECONDS
             self._loop.after(0, self._sweep)
         self._keepers -= statuses.keys()
         self._stop_if_done()
 
     def _sweep(self) -> None:
         """Kill the processes that a dead keeper has left, and repeat until there are none."""
-        self._sweeps_left -= 1
-        # Reading /proc needs a descriptor. If there is none to be had, the next sweep tries again.
-        with suppress(OSError):
-            orphans = descendants(sparing=self._keepers)
-            kill_all(orphans)
-            if not orphans:
-                self._sweeps_left = 0
-        if self._sweeps_left:
-            self._loop.after(_SWEEP_SECONDS, self._sweep)
+        is_quick = time.monotonic() < self._quick_until
+        if any(self._killer.kill(sparing=self._keepers)):
+            self._loop.after(_QUICK_SWEEP_SECONDS if is_quick else _SLOW_SWEEP_SECONDS, self._sweep)
+        else:
+            self._quick_until = 0.0
         self._stop_if_done()
 
     def _stop_if_done(self) -> None:
-        if self._server_gone and not self._keepers and not self._sweeps_left:
+        if self._server_gone and not self._keepers and time.monotonic() >= self._quick_until:
             self._loop.stop()
 
 

@@ -6,13 +6,15 @@ from collections.abc import Callable
 
 from ptyrpc.keeper.leftovers import Leftovers
 from ptyrpc.keeper.loop import Loop
-from ptyrpc.linux.process_tree import Process, descendants, kill_all, signal_group
+from ptyrpc.linux.process_tree import Killer, Process, descendants, signal_group
 
 # How long processes get to exit after SIGTERM, and then again after SIGKILL.
 _GRACE_SECONDS = 1.0
 # How long the command's own process group gets to exit before the other descendants are looked for.
 _HEAD_START_SECONDS = 0.02
-_RETRY_SECONDS = 0.05
+_RETRY_SECONDS = 0.005
+# SIGKILL is repeated for this long if new processes keep appearing.
+_LONGEST_CHASE_SECONDS = 5.0
 _MAX_REPORTED = 64
 
 
@@ -27,7 +29,10 @@ class Terminator:
         self._leftovers = leftovers
         self._on_give_up = on_give_up
         self._signalled_group = 0
-        self._give_up_at = 0.0
+        self._killer = Killer()
+        # When SIGKILL was first sent, and the pids that it was last sent to.
+        self._killing_since = 0.0
+        self._last_killed: set[int] = set()
         self.started = False
         self.survivors: list[int] = []
 
@@ -70,13 +75,15 @@ class Terminator:
             process.send(*signums, signal.SIGCONT)
 
     def _kill(self) -> None:
-        processes = descendants()
-        kill_all(processes)
+        children, processes = self._killer.kill()
         self._leftovers.add(processes)
-        self._give_up_at = self._give_up_at or time.monotonic() + _GRACE_SECONDS
-        if time.monotonic() < self._give_up_at:
-            self._loop.after(_RETRY_SECONDS, self._kill)
-        else:
-            alive = [process.pid for process in processes if process.alive]
+        self._killing_since = self._killing_since or time.monotonic()
+        seconds = time.monotonic() - self._killing_since
+        alive = [process.pid for process in processes if process.alive] or children
+        is_stuck = seconds > _GRACE_SECONDS and set(alive) == self._last_killed
+        self._last_killed = set(alive)
+        if alive and (is_stuck or seconds > _LONGEST_CHASE_SECONDS):
             self.survivors = alive[:_MAX_REPORTED]
             self._on_give_up()
+        else:
+            self._loop.after(_RETRY_SECONDS, self._kill)

@@ -1,4 +1,8 @@
-"""Finding a process's descendants, and signalling our own. No other process is ever signalled."""
+"""Finding a process's descendants, and signalling our own. No other process is ever signalled.
+
+A scan never raises. It leaves out each process that has gone, is hidden, or cannot be inspected
+because descriptors have run out. So only `reap` can tell for sure that no descendant is left.
+"""
 
 import os
 import signal
@@ -8,12 +12,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-_GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
 # Some kernels are built without the file that lists a task's children.
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 MAX_NAMES = 64
 # `stopped_below` runs on the server's loop, so it inspects at most this many processes and threads.
 _MAX_INSPECTED = 512
+_MAX_REAPED_AT_ONCE = 256
 
 
 class Process(NamedTuple):
@@ -55,7 +59,7 @@ class Process(NamedTuple):
 def possible_descendants(sparing: Collection[int] = ()) -> list[int]:
     """Return our descendants' pids or, on a kernel that does not list children, every pid."""
     if not _LISTS_CHILDREN:
-        return [pid for pid in _all_pids() if pid not in sparing]
+        return [pid for pid in _numbered_entries("/proc") if pid not in sparing]
     found = [os.getpid()]
     for pid in found:
         found += [child for child in _children(pid) if child not in sparing]
@@ -72,19 +76,15 @@ def descendants(sparing: Collection[int] = ()) -> list[Process]:
 def stopped_below(pid: int) -> list[str]:
     """Return the names of the descendants of `pid` that a signal has stopped.
 
-    In a huge tree only the processes nearest to `pid` are inspected. If /proc cannot be read, as
-    when descriptors have run out, the list is empty.
+    In a huge tree only the processes nearest to `pid` are inspected.
     """
-    try:
-        if _LISTS_CHILDREN:
-            processes: Iterable[Process] = _nearest_below(pid)
-        else:
-            # Pids are given out in rising order until they wrap, so descendants come after `pid`.
-            pids = sorted(_all_pids(), key=lambda other: (other < pid, other))
-            processes = _below(pid, pids[:_MAX_INSPECTED])
-        return printable_names(process for process in processes if process.state == "T")
-    except OSError:
-        return []
+    if _LISTS_CHILDREN:
+        processes: Iterable[Process] = _nearest_below(pid)
+    else:
+        # Pids are given out in rising order until they wrap, so descendants come after `pid`.
+        pids = sorted(_numbered_entries("/proc"), key=lambda other: (other < pid, other))
+        processes = _below(pid, pids[:_MAX_INSPECTED])
+    return printable_names(process for process in processes if process.state == "T")
 
 
 def printable_names(processes: Iterable[Process]) -> list[str]:
@@ -102,6 +102,37 @@ def kill_all(processes: list[Process]) -> None:
     # the scan. Commands start in a session of their own, so their groups hold only descendants.
     for group in {process.group for process in processes} - {os.getpgrp(), 0}:
         signal_group(group, signal.SIGKILL)
+
+
+class Killer:
+    """Sends SIGKILL to our descendants. Call `kill` again and again, until no child is left.
+
+    A scan is too slow to catch a process that keeps forking and exiting. But each of its copies
+    becomes our own child, whose pid cannot be reused before we reap it and so needs no check. The
+    list of our children stays open, so that this also works when descriptors have run out.
+    """
+
+    def __init__(self) -> None:
+        self._list = -1
+        with suppress(OSError):
+            self._list = os.open(f"/proc/self/task/{os.getpid()}/children", os.O_RDONLY)
+
+    def close(self) -> None:
+        if self._list >= 0:
+            os.close(self._list)
+
+    def kill(self, sparing: Collection[int] = ()) -> tuple[list[int], list[Process]]:
+        """Return the pids of the children that were signalled, and the descendants that were."""
+        listed = _read_pids(self._list) if self._list >= 0 else _children(os.getpid())
+        children = [pid for pid in listed if pid not in sparing]
+        for pid in reversed(children):
+            # A group that has a child's number was founded by it, and may hold its newest child.
+            signal_group(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        processes = descendants(sparing)
+        kill_all(processes)
+        return children, processes
 
 
 def signal_group(group: int, *signums: int) -> None:
@@ -131,23 +162,27 @@ def reap_inspecting(
     """
     command_status = None
     try:
-        while exited := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            if exited.si_pid == command:
-                command_status = os.waitpid(command, 0)[1]
-                continue
-            orphan = None
-            with suppress(OSError):
-                orphan = _inspect(exited.si_pid)
+        for _ in range(_MAX_REAPED_AT_ONCE):
+            if not (exited := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+                return command_status, True
+            orphan = None if exited.si_pid == command else _inspect(exited.si_pid)
             status = os.waitpid(exited.si_pid, 0)[1]
-            if orphan:
+            if exited.si_pid == command:
+                command_status = status
+            elif orphan:
                 on_orphan(orphan, status)
     except ChildProcessError:
         return command_status, False
+    # Children may exit as fast as they are reaped. The signal brings the caller back for the rest.
+    signal.raise_signal(signal.SIGCHLD)
     return command_status, True
 
 
-def _all_pids() -> list[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+def _numbered_entries(directory: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(directory) if name.isdigit()]
+    except OSError:
+        return []
 
 
 def _below(root: int, candidates: Iterable[int]) -> list[Process]:
@@ -178,23 +213,27 @@ def _nearest_below(root: int) -> Iterator[Process]:
 
 
 def _children(pid: int, max_threads: int | None = None) -> list[int]:
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")[:max_threads]
-    except _GONE_OR_HIDDEN:
-        return []
-    return [child for thread in threads for child in _children_of_thread(pid, int(thread))]
+    threads = _numbered_entries(f"/proc/{pid}/task")[:max_threads]
+    return [child for thread in threads for child in _children_of_thread(pid, thread)]
 
 
 def _children_of_thread(pid: int, thread: int) -> list[int]:
-    listed = b""
-    with suppress(*_GONE_OR_HIDDEN):
+    try:
         descriptor = os.open(f"/proc/{pid}/task/{thread}/children", os.O_RDONLY)
-        try:
-            while more := os.read(descriptor, 4096):
-                listed += more
-        finally:
-            os.close(descriptor)
-    return [int(child) for child in listed.split()]
+    except OSError:
+        return []
+    pids = _read_pids(descriptor)
+    os.close(descriptor)
+    return pids
+
+
+def _read_pids(descriptor: int) -> list[int]:
+    listed = b""
+    with suppress(OSError):
+        while more := os.pread(descriptor, 4096, len(listed)):
+            listed += more
+    # Each pid is followed by a space, so this drops one that an error has cut short.
+    return [int(pid) for pid in listed.split(b" ")[:-1] if pid]
 
 
 def _inspect(pid: int) -> Process | None:
@@ -204,7 +243,7 @@ def _inspect(pid: int) -> Process | None:
             line = os.read(descriptor, 2048)
         finally:
             os.close(descriptor)
-    except _GONE_OR_HIDDEN:
+    except OSError:
         return None
     # The name may hold spaces and parentheses of its own.
     head, _, tail = line.rpartition(b") ")

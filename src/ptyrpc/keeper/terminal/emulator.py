@@ -26,7 +26,7 @@ _UNFINISHED_BYTES = 64 * KIB
 # The emulator answers colour queries only if it has been given default colours.
 _FOREGROUND, _BACKGROUND = (229, 229, 229), (0, 0, 0)
 _CELL_WIDTH, _CELL_HEIGHT = 8, 16
-_APPLICATION_CURSOR, _BRACKETED_PASTE = 1, 2004
+_APPLICATION_CURSOR, _SIDE_MARGIN_MODE, _BRACKETED_PASTE = 1, 69, 2004
 _REVERSE_WRAP_MODES = (45, 1045)
 _BLANK_SCREEN = b"\x1b[0m\x1b[r\x1b[H\x1b[2J"
 # Keys are sent as xterm sends them. The reply that offers the kitty keyboard protocol is dropped.
@@ -35,6 +35,17 @@ _KITTY_KEYBOARD_REPLY = re.compile(rb"\x1b\[\?[0-9]+u")
 _COLUMN_MODE = re.compile(rb"\x1b\[\?[^\x1b@-~3]*+3[^\x1b@-~]*+[hlr]")
 _SCROLL_REGION = re.compile(rb"\x1b\[[0-9]+;([0-9]+)r")
 _SIDE_MARGINS = re.compile(rb"\x1b\[[0-9]+;[0-9]+s")
+
+# One byte can make the emulator move every cell, and each character that REP repeats can make it
+# move every row. `feed_briefly` allows this many such moves, which take about 50 ms at worst.
+_BRIEF_CELL_MOVES, _BRIEF_ROW_MOVES = 16_000_000, 1_000_000
+_BRIEF_BYTES = 2 * KIB
+_MAX_REPEATS = 65_535
+_NOT_A_COLOUR = re.compile(rb"\x1b(?!\[[0-9;:]*+m)|\Z")
+# These match up to the last byte of every REP, from its start or from somewhere inside it.
+_REST_OF_REPEAT = re.compile(rb"[^\x1b@-Z\\-~]*+(?=b)")
+_REPEAT = re.compile(rb"\x1b" + _REST_OF_REPEAT.pattern)
+_REPEAT_COUNT = re.compile(rb"\x1b\[0*+([0-9]{1,6})[0-9]*")
 
 
 class Emulator:
@@ -64,6 +75,31 @@ class Emulator:
             self._keep_width()
             start = end
 
+    def feed_briefly(self, data: bytes, start: int) -> int:
+        """Feed as much of `data[start:]` as is sure to be quick, and return where that ended."""
+        piece = data[start : start + _BRIEF_BYTES]
+        size = _BRIEF_CELL_MOVES // (self.rows * self.columns)
+        if size < len(piece):
+            # Text and colours are cheap on any screen, unless they scroll between side margins.
+            is_cheap = not (self._in_sequence() or self._terminal.mode(_SIDE_MARGIN_MODE))
+            other = _NOT_A_COLOUR.search(piece) if is_cheap else None
+            piece = piece[: max(size, other.start() if other else 0)]
+        repeat = (self._in_sequence() and _REST_OF_REPEAT.match(piece)) or _REPEAT.search(piece)
+        if not repeat:
+            self.feed(piece)
+            return start + len(piece)
+        self.feed(piece[: repeat.end()])
+        most = _BRIEF_ROW_MOVES // self.rows
+        given = _REPEAT_COUNT.fullmatch(
+            _take(lib.ghostty_terminal_continuation_alloc, self._handle)
+        )
+        if given and (count := min(int(given[1]), _MAX_REPEATS)) > most:
+            # Do a part, and leave a REP for the rest unfinished. It gets the original's last byte.
+            self.feed(b"\x1b[%db\x1b[%d" % (most, count - most))
+            return start + repeat.end()
+        self.feed(b"b")
+        return start + repeat.end() + 1
+
     def resize(self, rows: int, columns: int) -> None:
         self.rows, self.columns = rows, columns
         self._terminal.resize(columns, rows, _CELL_WIDTH, _CELL_HEIGHT)
@@ -88,7 +124,7 @@ class Emulator:
             return False
         options = self._format_options(lib.GHOSTTY_FORMATTER_FORMAT_VT, 1, 1)
         options.extra.scrolling_region = True
-        described = self._format(options).encode()
+        described = self._format(options)
         region = _SCROLL_REGION.search(described)
         last_row = (int(region[1]) if region else self.rows) - 1
         return self._terminal.get("cursor_y") == last_row and not _SIDE_MARGINS.search(described)
@@ -97,7 +133,7 @@ class Emulator:
         cursor_column, cursor_row = self._terminal.cursor
         # Ghostty's own trimming would drop a combining mark that is on a space.
         options = self._format_options(lib.GHOSTTY_FORMATTER_FORMAT_PLAIN, self.rows, self.columns)
-        lines = [line.rstrip(" ") for line in self._format(options).split("\n")]
+        lines = [line.rstrip(" ") for line in self._format(options).decode().split("\n")]
         return Screen(
             rows=self.rows,
             columns=self.columns,
@@ -111,13 +147,7 @@ class Emulator:
 
     def snapshot(self) -> bytes:
         """Return the whole state for `restore`, or no bytes if it cannot be saved."""
-        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
-        if lib.ghostty_snapshot_encode_alloc(self._handle, ffi.NULL, data, size):
-            return b""
-        try:
-            return bytes(ffi.buffer(data[0], size[0]))
-        finally:
-            lib.ghostty_free(ffi.NULL, data[0], size[0])
+        return _take(lib.ghostty_snapshot_encode_alloc, self._handle)
 
     def restore(self, snapshot: bytes) -> bool:
         """Take on a saved state. Return False if it is damaged, or is in another format."""
@@ -166,7 +196,7 @@ class Emulator:
         extra = options.extra.screen
         extra.cursor = extra.style = extra.charsets = True
         # Column mode is left out, because it would resize the terminal that the screen is drawn on.
-        return self._format(options).replace("\x1b[?3h", "").replace("\x1b[?40h", "").encode()
+        return self._format(options).replace(b"\x1b[?3h", b"").replace(b"\x1b[?40h", b"")
 
     def _format_options(self, emit: int, rows: int, columns: int) -> Any:
         """Return options that format this much of the screen. They hold until the next call."""
@@ -177,12 +207,12 @@ class Emulator:
         options.emit, options.selection = emit, selection
         return options
 
-    def _format(self, options: Any) -> str:
+    def _format(self, options: Any) -> bytes:
         formatter = ffi.new("GhosttyFormatter*")
         if lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self._handle, options[0]):
             raise MemoryError("cannot make a screen formatter")
         try:
-            return str(read_buf(partial(lib.ghostty_formatter_format_buf, formatter[0])))
+            return _take(lib.ghostty_formatter_format_alloc, formatter[0])
         finally:
             lib.ghostty_formatter_free(formatter[0])
 
@@ -197,6 +227,17 @@ class Emulator:
         size.rows, size.columns = self.rows, self.columns
         size.cell_width, size.cell_height = _CELL_WIDTH, _CELL_HEIGHT
         return True
+
+
+def _take(function: Any, source: Any) -> bytes:
+    """Return the bytes that one of Ghostty's `_alloc` functions makes, or none if it fails."""
+    data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
+    if function(source, ffi.NULL, data, size) or not size[0]:
+        return b""
+    try:
+        return bytes(ffi.buffer(data[0], size[0]))
+    finally:
+        lib.ghostty_free(ffi.NULL, data[0], size[0])
 
 
 class Grid:
@@ -222,6 +263,7 @@ class Grid:
         self._options.emit = lib.GHOSTTY_FORMATTER_FORMAT_PLAIN
         self._options.selection = self._selection
         self._cell, self._flag = ffi.new("uint64_t*"), ffi.new("bool*")
+        self._width = ffi.new("GhosttyCellWide*")
 
     @property
     def scrollback_rows(self) -> int:
@@ -251,7 +293,8 @@ class Grid:
     def has_text(self, row: int, column: int) -> bool:
         lib.ghostty_grid_ref_cell(self._locate(row, column), self._cell)
         lib.ghostty_cell_get(self._cell[0], lib.GHOSTTY_CELL_DATA_HAS_TEXT, self._flag)
-        return bool(self._flag[0])
+        lib.ghostty_cell_get(self._cell[0], lib.GHOSTTY_CELL_DATA_WIDE, self._width)
+        return bool(self._flag[0] or self._width[0] == lib.GHOSTTY_CELL_WIDE_SPACER_TAIL)
 
     def _locate(self, row: int, column: int) -> Any:
         self._point.value.x, self._point.value.y = column, row

@@ -22,7 +22,7 @@ from ptyrpc.output.log.view import Dropped, LogView
 _MIN_SKIP_BYTES, _MAX_SKIP_BYTES = 8 * KIB, 4 * MIB
 _FIRST_TAIL_BYTES, _MAX_TAIL_BYTES = 4 * KIB, 512 * KIB
 _READ_BYTES = 16 * KIB
-_SLICE_BYTES = 2 * KIB
+_BYTES_BETWEEN_TRIES = 2 * KIB
 
 _NO_TEXT = re2.compile(rb"(?:[\x00-\x1a\x1c-\x1f]|\x1b\[[0-9;:]*[mK])*", BYTE_PATTERNS)
 
@@ -91,7 +91,7 @@ class LazyEmulator:
             return False
         if self._emulator and not self._emulator.scrolls_text_away():
             return False
-        with suppress(Dropped):
+        with suppress(Dropped, OSError):
             if (landing := self._landing(view, end)) is not None:
                 pen = self._scanner.pen_changes(view.read, start, landing)
                 if pen is not None:
@@ -133,13 +133,13 @@ class LazyEmulator:
         """Feed some output. Where a skip may soon be possible, stop at the end of a line."""
         plain_from, plain_to = self._stretches[0]
         if max(plain_from, self._next_try) <= self.position < plain_to - _MIN_SKIP_BYTES:
-            data = view.read(self.position, min(goal, self.position + _SLICE_BYTES))
+            data = view.read(self.position, min(goal, self.position + _BYTES_BETWEEN_TRIES))
             data = data[: data.rfind(b"\n") + 1] or data
         else:
             data = view.read(self.position, min(goal, self.position + _READ_BYTES))
-        for start in range(0, len(data), _SLICE_BYTES):
-            piece = data[start : start + _SLICE_BYTES]
-            self.emulator.feed(piece)
-            self.position += len(piece)
+        first, fed = self.position, 0
+        while fed < len(data):
+            fed = self.emulator.feed_briefly(data, fed)
+            self.position = first + fed
             if time.monotonic() > deadline:
                 return

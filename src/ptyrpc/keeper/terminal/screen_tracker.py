@@ -31,6 +31,7 @@ from ptyrpc.protocol.state import Screen
 MAX_LAG_BYTES = MIB
 TURN_SECONDS = 0.01
 _LAST_TURN_SECONDS = 0.1
+_RETRY_SECONDS = 0.1
 
 # This matches every sequence that the emulator may reply to, and some that it does not.
 _QUERY = re2.compile(rb"\x1b(?:[Z\]P_]|\[[0-?]*[ -/]*[cnpqtux]|\[[0-?]*2048)", BYTE_PATTERNS)
@@ -63,6 +64,7 @@ class ScreenTracker:
         # An escape sequence that the last batch of output left unfinished.
         self._carried = b""
         self._waiters: deque[tuple[int, Callable[[Emulator], None]]] = deque()
+        self._turn_is_scheduled = False
         # The level of modifyOtherKeys, from 0 to 2. It is always up to date, so a key such as
         # Ctrl-C does not have to wait for the emulator.
         self.other_keys_level = 0
@@ -87,22 +89,28 @@ class ScreenTracker:
         if self._lagging():
             self._due = max(self._due, end - self._max_lag // 2)
         if self.busy:
-            self._loop.after(0, self._feed_for_a_turn)
+            self._schedule_turn()
             self._on_lag(self._lagging())
 
     def when_current(self, action: Callable[[Emulator], None]) -> None:
         """Call `action` once the emulator has seen all output so far, and no more."""
         self._due = self._extent.total_bytes
         self._waiters.append((self._due, action))
-        self._feed_for_a_turn()
+        # However many requests arrive together, they get one turn before the loop has its own.
+        if not self._turn_is_scheduled:
+            self._schedule_turn()
+            self._feed_for(TURN_SECONDS)
 
-    def show(self, on_screen: Callable[[Screen], None]) -> None:
-        self.when_current(lambda emulator: on_screen(emulator.screen(self._lazy.position)))
+    def show(self, on_ready: Callable[[Callable[[], Screen]], None]) -> None:
+        """Once the emulator is up to date, give `on_ready` a function that draws the screen."""
+        self.when_current(lambda emulator: on_ready(lambda: emulator.screen(self._lazy.position)))
 
     def resize(self, rows: int, columns: int) -> None:
         def apply(emulator: Emulator) -> None:
             emulator.resize(rows, columns)
-            save_checkpoint(self._directory, emulator, self._lazy.position, final=False)
+            # Of many resizes in a row, only the last is saved. A replay can repeat the others.
+            if not self._waiters:
+                save_checkpoint(self._directory, emulator, self._lazy.position, final=False)
 
         self.when_current(apply)
 
@@ -111,7 +119,7 @@ class ScreenTracker:
         lazy = self._lazy
         if lazy.started or self.busy:
             self._due = self._extent.total_bytes
-            self._feed_for_a_turn(_LAST_TURN_SECONDS)
+            self._feed_for(_LAST_TURN_SECONDS)
         if lazy.started:
             final = not (self.busy or self._waiters)
             save_checkpoint(self._directory, lazy.emulator, lazy.position, final=final)
@@ -122,16 +130,28 @@ class ScreenTracker:
     def _view(self) -> LogView:
         return LogView(self._directory, self._segment_bytes, self._extent, pipes=False, final=False)
 
-    def _feed_for_a_turn(self, seconds: float = TURN_SECONDS) -> None:
+    def _schedule_turn(self, seconds: float = 0) -> None:
+        self._turn_is_scheduled = True
+        self._loop.after(seconds, self._take_turn)
+
+    def _take_turn(self) -> None:
+        self._turn_is_scheduled = False
+        self._feed_for(TURN_SECONDS)
+
+    def _feed_for(self, seconds: float) -> None:
         lazy, waiters = self._lazy, self._waiters
-        deadline = time.monotonic() + seconds
-        while True:
-            while waiters and waiters[0][0] <= lazy.position:
+        deadline, pause = time.monotonic() + seconds, 0.0
+        while waiters or self.busy:
+            if waiters and waiters[0][0] <= lazy.position:
                 waiters.popleft()[1](lazy.emulator)
-            if not self.busy or time.monotonic() > deadline:
+            else:
+                shown_at = waiters[0][0] if waiters else self._extent.total_bytes
+                try:
+                    lazy.advance(self._view(), min(self._due, shown_at), shown_at, deadline)
+                except OSError:  # Reading the log needs a descriptor, and there may be none.
+                    pause = _RETRY_SECONDS
+            if pause or time.monotonic() > deadline:
                 break
-            shown_at = waiters[0][0] if waiters else self._extent.total_bytes
-            lazy.advance(self._view(), min(self._due, shown_at), shown_at, deadline)
-        if self.busy:
-            self._loop.after(0, self._feed_for_a_turn)
+        if waiters or self.busy:
+            self._schedule_turn(pause)
         self._on_lag(self.busy and self._lagging())
