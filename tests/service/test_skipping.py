@@ -10,7 +10,7 @@ from random import Random
 import pytest
 
 from ptyrpc.keeper.loop import Loop
-from ptyrpc.keeper.terminal import screen_tracker
+from ptyrpc.keeper.terminal import plain, screen_tracker
 from ptyrpc.keeper.terminal.emulator import Emulator
 from ptyrpc.keeper.terminal.replay import replay_screen
 from ptyrpc.keeper.terminal.screen_tracker import ScreenTracker
@@ -29,7 +29,7 @@ STATES = [
     *("\x1b[?69h\x1b[3;9s", "\x1b[?69l", "\x1b[?6h", "\x1b[?45h", "\x1b[?1045h", "\x1b[?7l"),
     *("\x1b[4h", "\x1b[20h", "\x1b7", "\x1b8", "\x1b[?1049h", "\x1b[?1049l", "\x1b[?47h"),
     *("\x1b[H", "\x1b[3;7H", "\x1b[2J", "\x1b[3b", "\x1b[3g\x1b[5G\x1bH", "\x1bM", "\x1bc"),
-    *("\x1b[44m", "\x1b[1;3;4m", "\x1b[6n", "\x1b[?40h\x1b[?3h", "\x1b[?2027h", '\x1b[1"q'),
+    *("\x1b[44m", "\x1b[1;3;4m", "\x1b[6n", "\x1b[?40h\x1b[?3h", "\x1b[?2026;2027h", '\x1b[1"q'),
     *("\x1b]0;title", "\x1bPq", "\x1b_", "\x1b[", "\x1b[3", "\x1b", "\x07", "\x1b\\", "word"),
     *("\x1b]8;;http://a\x1b\\", "\x1b]133;A\x07", "\x1b[" + "0" * 300 + "2H"),
 ]
@@ -62,13 +62,22 @@ def encode(text):
     return text.encode(errors="surrogateescape")
 
 
+def style(random):
+    if random.random() < 0.2:
+        parameters = ["38", "48", "58", "5", "2", "1", "3", "", "39", "4:3", "999", "70000", "101"]
+        return f"\x1b[{';'.join(random.choices(parameters, k=random.randint(1, 6)))}m"
+    return f"\x1b[{random.choice(STYLES).format(random.randrange(256))}m"
+
+
+def noise(random):
+    """Pieces of escape sequences and characters, in any order."""
+    pieces = [*["\x1b", "\x1b["] * 4, *"0123;:? ![]P\\()mKHbrshlc78\r\n\x07\x18\x0e\udce6\udc9b漢"]
+    return "".join(random.choices(pieces, k=random.choice([0, 0, 40])))
+
+
 def flood(random):
     """Plain lines, with some styles that are used all the time and some that are used once."""
-
-    def style():
-        return f"\x1b[{random.choice(STYLES).format(random.randrange(256))}m"
-
-    usual = [style() for _ in range(random.choice([0, 0, 1, 3]))]
+    usual = [style(random) for _ in range(random.choice([0, 0, 1, 3]))]
     usual += random.sample([*WORDS, "\x1b[K", "\x1b[1K"], random.choice([0, 2, 5, 5]))
     endings = random.choice([["\r\n"]] * 4 + [["\n"], ["\n", "\n", "\r\n"]])
     kinds = [
@@ -79,7 +88,7 @@ def flood(random):
     size = random.choice([12, 40, 90]) * KIB
     lines = random.choices(kinds, k=size * len(kinds) // len(encode("".join(kinds))))
     for _ in range(random.randrange(4)):
-        once = random.choice([style(), style(), style(), "once", "\x0e", "\x0f"])
+        once = random.choice([style(random)] * 3 + ["once", "\x0e", "\x0f"])
         lines.insert(random.randrange(len(lines)), once)
     return encode("".join(lines))
 
@@ -146,7 +155,7 @@ def compare(seed):
         both = Comparison(directory, random)
         for _ in range(random.randint(1, 3)):
             both.write(encode("".join(random.choices(STATES, k=random.randrange(4)))))
-            both.write(flood(random))
+            both.write(encode(noise(random)) + flood(random))
             if random.random() < 0.3:
                 both.resize()
             if random.random() < 0.4:
@@ -163,6 +172,25 @@ def test_the_screen_is_the_same_as_if_every_byte_were_fed(monkeypatch, turn_seco
     for seed in range(50):
         print("seed", turn_seconds + 100 * seed)  # pytest shows this if the comparison fails.
         compare(turn_seconds + 100 * seed)
+
+
+def test_a_few_sequences_leave_the_same_pen_as_a_whole_stretch(monkeypatch):
+    monkeypatch.setattr(plain, "_WORTH_A_PATTERN_BYTES", 600)
+    for seed in range(150):
+        random, scanner, log = Random(seed), plain.PlainScanner(), bytearray()
+        whole, summed_up = (Emulator(2, 5, lambda reply: None) for _ in range(2))
+        usual = [style(random) for _ in range(random.randint(1, 3))] + ["some plain text"]
+        for _ in range(5):
+            items = random.choices(usual, k=400)
+            for _ in range(random.choice([0, 0, 1, 2])):
+                items.insert(random.randrange(400), style(random))
+            start = len(log)
+            log += (stretch := encode("".join(items)))
+            assert scanner.is_plain(stretch, len(log))
+            pen = scanner.pen_changes(lambda a, b, log=log: bytes(log[a:b]), start, len(log))
+            whole.feed(stretch + b"\x1b[2J\x1b[Hx")
+            summed_up.feed(pen + b"\x1b[2J\x1b[Hx")
+            assert summed_up.screen(0) == whole.screen(0), seed
 
 
 SMALL = {"rows": 6, "columns": 20}

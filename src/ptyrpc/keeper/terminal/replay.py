@@ -30,25 +30,30 @@ def replay_screen(job: Replay, is_wanted: Callable[[], bool]) -> Screen:
     history = SizeHistory(load_sizes(job.directory) or [final._replace(position=0)])
     start = max(saved.position if saved else 0, job.extent.first_position)
     first = history.at(start)
-    size = (saved.rows, saved.columns) if saved else (first.rows, first.columns)
-    lazy = LazyEmulator(*size, lambda reply: None, start)
+    lazy = LazyEmulator((saved or first).rows, (saved or first).columns, lambda reply: None, start)
     if saved:
         saved.restore(lazy.emulator)
-        lazy.emulator.resize(first.rows, first.columns)
+        _resize(lazy, first)
     view = LogView(job.directory, job.segment_bytes, job.extent, pipes=False, final=True)
     _scan(lazy, view)
     began = time.monotonic()
-    for position, rows, columns in [*history.between(start, final.position), final]:
-        while lazy.position < position:
+    for size in [*history.between(start, final.position), final]:
+        while lazy.position < size.position:
             now = time.monotonic()
             if now > began + _REPLAY_SECONDS or not is_wanted():
-                lazy.emulator.resize(job.rows, job.columns)
+                _resize(lazy, final)
                 return lazy.emulator.screen(lazy.position)
             if now > began + _EXACT_SECONDS:
                 lazy.position = max(lazy.position, final.position - _LAST_PART_BYTES)
-            lazy.advance(view, position, position, now + TURN_SECONDS)
-        lazy.emulator.resize(rows, columns)
+            lazy.advance(view, size.position, size.position, now + TURN_SECONDS)
+        _resize(lazy, size)
     return lazy.emulator.screen(lazy.position)
+
+
+def _resize(lazy: LazyEmulator, size: Size) -> None:
+    # Even a resize to the same size has an effect: it ends synchronized output.
+    if (lazy.emulator.rows, lazy.emulator.columns) != (size.rows, size.columns):
+        lazy.emulator.resize(size.rows, size.columns)
 
 
 def _scan(lazy: LazyEmulator, view: LogView) -> None:
