@@ -118,8 +118,11 @@ class Emulator:
 
         That needs the cursor to be on the last row of the scroll region and to stay there. Text
         never scrolls if it is below the region or beside the margins, and in the reverse-wrap modes
-        a backspace can take the cursor up and out of the region.
+        a backspace can take the cursor up and out of the region. Text that is marked as part of
+        a prompt (OSC 133) does not count either: a resize may erase it, back to the prompt's start.
         """
+        if self._terminal.get("cursor_at_prompt", "bool"):
+            return False
         if self._in_sequence() or any(map(self._terminal.mode, _REVERSE_WRAP_MODES)):
             return False
         options = self._format_options(lib.GHOSTTY_FORMATTER_FORMAT_VT, 1, 1)

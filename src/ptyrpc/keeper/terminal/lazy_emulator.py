@@ -6,7 +6,9 @@ part left. Enough lines follow that point to replace the screen and the scrollba
 the same as if every byte had been fed.
 """
 
+import re
 import time
+import unicodedata
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,6 +27,7 @@ _READ_BYTES = 16 * KIB
 _BYTES_BETWEEN_TRIES = 2 * KIB
 
 _NO_TEXT = re2.compile(rb"(?:[\x00-\x1a\x1c-\x1f]|\x1b\[[0-9;:]*[mK])*", BYTE_PATTERNS)
+_SEQUENCE_OR_TEXT = re.compile(rb"\x1b\[[0-9;:]*[mK]?|([^\x00-\x1f]+)")
 
 
 class LazyEmulator:
@@ -125,9 +128,9 @@ class LazyEmulator:
         # The emulator remembers the last character, for REP, and a single shift waits for the next
         # one. So if any text is skipped, some more has to follow.
         follows = before[landing - first :] + view.read(start, start + _FIRST_TAIL_BYTES)
-        if _NO_TEXT.fullmatch(follows[: follows.rfind(b"\n") + 1]):
-            return landing if _NO_TEXT.fullmatch(view.read(self.position, landing)) else None
-        return landing
+        if _fills_a_cell(follows) or _NO_TEXT.fullmatch(view.read(self.position, landing)):
+            return landing
+        return None
 
     def _feed(self, view: LogView, goal: int, deadline: float) -> None:
         """Feed some output. Where a skip may soon be possible, stop at the end of a line."""
@@ -143,3 +146,10 @@ class LazyEmulator:
             self.position = first + fed
             if time.monotonic() > deadline:
                 return
+
+
+def _fills_a_cell(plain: bytes) -> bool:
+    """Return whether plain output has a character that is neither a control nor a mark."""
+    texts = (found[1] for found in _SEQUENCE_OR_TEXT.finditer(plain) if found[1])
+    chars = (char for text in texts for char in text.decode(errors="ignore"))
+    return any(unicodedata.category(char)[0] not in "CM" for char in chars)
