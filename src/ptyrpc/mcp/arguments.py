@@ -144,7 +144,7 @@ class Write(Arguments):
     paste: bool | None = Field(
         None,
         description="true pastes all of the text, so submit it with Enter. false types it key by "
-        "key. Default: paste only several lines.",
+        "key, as several commands to a debugger need. Default: paste only several lines.",
     )
     pattern: Pattern = ""
     input_wanted: InputWanted = None
