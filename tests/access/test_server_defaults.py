@@ -1,6 +1,5 @@
 """What differs on a server that a client command started, and making room for a new session."""
 
-import os
 import sys
 
 import pytest
@@ -21,14 +20,14 @@ def session_limits(limits):
     return limits.sessions_per_owner, limits.running_sessions, limits.running_per_principal
 
 
-def test_an_on_demand_server_is_roomy_and_keeps_its_first_projects_path_to_itself(make_server):
-    server = make_server(env={"PATH": f"/project-a/.venv/bin:{os.environ['PATH']}"})
+def test_an_on_demand_server_is_roomy_and_takes_the_callers_project(make_server):
+    server = make_server()
     places = [server.config_file, server.address, server.state_dir]
     server.command = lambda: [sys.executable, "-c", SERVE_ON_DEMAND, *places]
     api = server.start().api()
     assert session_limits(api.GetServerInfo().limits) == (100, 100, 100)
     result = api.run("echo $PATH; pwd", project=str(server.home))
-    assert result.text == f"/usr/local/bin:/usr/bin:/bin\n{server.home}\n"
+    assert result.text == f"{server.env['PATH']}\n{server.home}\n"
     reload(server, permissions("allow spawn *"))
     assert session_limits(api.GetServerInfo().limits) == (100, 100, 100)
     reload(server, principal("a") + principal("b"))

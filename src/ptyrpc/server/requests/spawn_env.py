@@ -12,8 +12,6 @@ from ptyrpc.errors import Refusal, invalid
 from ptyrpc.server.requests import fields
 from ptyrpc.text import quoted
 
-_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-
 
 @dataclass
 class Environment:
@@ -35,7 +33,7 @@ class Environment:
         return Refusal(refusal.reason, message, **refusal.details)
 
 
-def base_env(*, on_demand: bool) -> dict[str, str]:
+def base_env() -> dict[str, str]:
     """Return the variables that every command gets. The server's other ones are left out."""
 
     def own(name: str, default: str) -> str:
@@ -46,8 +44,7 @@ def base_env(*, on_demand: bool) -> dict[str, str]:
         "HOME": own("HOME", os.path.expanduser("~")),
         "USER": user,
         "LOGNAME": own("LOGNAME", user),
-        # A server that was started on demand has the PATH of whichever project needed it first.
-        "PATH": _SYSTEM_PATH if on_demand else own("PATH", _SYSTEM_PATH),
+        "PATH": own("PATH", "/usr/local/bin:/usr/bin:/bin"),
         "LANG": own("LANG", "C.UTF-8"),
         "SHELL": "/bin/sh",
         "TERM": "xterm-256color",

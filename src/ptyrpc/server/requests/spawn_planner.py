@@ -50,7 +50,7 @@ class SpawnPlanner:
     ) -> None:
         self._projects = projects
         self._before_spawn = settings.before_spawn
-        self._base_env = spawn_env.base_env(on_demand=settings.on_demand)
+        self._base_env = spawn_env.base_env()
         self._config = settings.config.spawn
         self._registry = registry
         self._spawner = spawner
