@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.durability.faults import history as h
 from tests.durability.faults.checkers import CHECKERS, violations
-from tests.durability.faults.run import DECK, run_faults
+from tests.durability.faults.run import DECK, DECK_SIZE, run_faults
 
 TOTAL, FIRST = 100_000, 32_768
 GAP = h.Piece(10, FIRST, None)
@@ -48,6 +48,7 @@ def sound_history():
         "notified again": h.Notified("owner", []),
         "ledger": h.Ledger("a", 1, ["word"]),
         "reopened": h.Reopened("state.json", "pty_c", "pty_d", ["pty_d"]),
+        "ended": h.Ended("forker", "KILL", "KILL", 137, False, 1.0),
         "remains": h.Remains([], [], []),
         "format": h.NewerFormat(2, 1, "it has format 2"),
         "error": None,
@@ -109,6 +110,13 @@ BREAKAGES = {
         "a newer format is opened": {"format": {"status": 0}},
         "the refusal is vague": {"format": {"message": "bad state"}},
     },
+    "ending_always_wins": {
+        "the keeper is given up": {"ended": {"cause": "LOST", "code": -1}},
+        "a call hangs": {"ended": {"cause": "DEADLINE_EXCEEDED"}},
+        "a timeout never comes": {"ended": {"wanted": "TIMEOUT", "cause": "UNSPECIFIED"}},
+        "the status is unknown": {"ended": {"code": -1}},
+        "a process escapes": {"ended": {"escaped": True}},
+    },
     "nothing_is_left": {
         field: {"remains": {field: ["one"]}} for field in ("processes", "descriptors", "files")
     },
@@ -136,8 +144,9 @@ def test_a_broken_promise_fails_its_own_checker_alone(checker, case):
 
 @pytest.mark.timeout(300)
 def test_a_short_run_with_every_kind_of_fault_keeps_the_promises():
-    history = run_faults(sum(DECK.values()), seed=1)
+    history = run_faults(DECK_SIZE, seed=1)
     assert violations(history) == {}
     assert {fault.kind for fault in h.of_type(history, h.Fault)} >= set(DECK)
     for kind in (h.Wrote, h.Watched, h.Notified, h.Ledger, h.Reopened, h.Remains, h.NewerFormat):
         assert h.of_type(history, kind)
+    assert h.of_type(history, h.Ended)

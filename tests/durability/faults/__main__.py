@@ -31,6 +31,12 @@ def tally(history):
     yield f"{len(kinds)} faults: {counted(kinds)}"
     yield f"{len(causes)} sessions: {counted(causes.values())}"
     yield f"{len(writes)} writes, {len(watches)} watches with {gaps} gaps, {len(notices)} notices"
+    slowest = {}
+    for ended in h.of_type(history, h.Ended):
+        slowest[ended.fault] = max(slowest.get(ended.fault, 0), ended.seconds)
+    yield "slowest endings: " + ", ".join(
+        f"{kind} {s:.2f} s" for kind, s in sorted(slowest.items())
+    )
 
 
 def main():

@@ -4,6 +4,7 @@ An owner has one client, which does one thing at a time, so the order of its eve
 in which they happened.
 """
 
+import signal
 from collections import Counter, defaultdict
 from zlib import crc32
 
@@ -11,6 +12,7 @@ from tests.durability.faults import history as h
 from tests.durability.faults.history import of_type
 
 _LIVE = ("RUNNING", "KILLING")
+_ENDING_SIGNALS = (signal.SIGHUP, signal.SIGTERM, signal.SIGKILL)
 
 
 def sessions_survive(history):
@@ -163,6 +165,17 @@ def damage_is_contained(history):
                     yield f"format {number} was not refused by name: {message!r}"
 
 
+def ending_always_wins(history):
+    """Whatever is in the way, Kill or a timeout ends every process and gives the real status."""
+    for ended in of_type(history, h.Ended):
+        if ended.cause != ended.wanted:
+            yield f"{ended.fault}: wanted {ended.wanted}, and got {ended.cause}"
+        elif ended.code - 128 not in _ENDING_SIGNALS:
+            yield f"{ended.fault}: got the exit code {ended.code}, which is not the real one"
+        if ended.escaped:
+            yield f"{ended.fault}: a process outlived its session, which named no survivor"
+
+
 def nothing_is_left(history):
     for remains in of_type(history, h.Remains):
         for stray in (*remains.processes, *remains.descriptors, *remains.files):
@@ -176,6 +189,7 @@ CHECKERS = (
     notices_last_until_acknowledged,
     output_is_bounded_and_never_shifts,
     damage_is_contained,
+    ending_always_wins,
     nothing_is_left,
 )
 

@@ -1,12 +1,13 @@
 """One owner's client: it works at random, retries what the faults interrupt, and records all."""
 
+import socket
 import threading
 import traceback
 from zlib import crc32
 
 import grpc
 
-from ptyrpc.addresses import grpc_target
+from ptyrpc.addresses import grpc_target, unix_path
 from ptyrpc.protocol.state import load_state
 from ptyrpc.v1 import session_pb2 as pb
 from tests.durability.faults import history as h
@@ -16,6 +17,7 @@ from tests.harness import Api, seconds
 
 MOST_JOBS = 4
 _PATIENCE = 60
+_STALLED_WATCHERS = 16
 
 
 class Client(threading.Thread):
@@ -41,10 +43,35 @@ class Client(threading.Thread):
     def ledgers(self):
         return [h.Ledger(job.name, *job.read_ledger()) for job in self._all_jobs]
 
+    def stall(self):
+        """Leave watchers unread while a job floods and is killed. Then read them to the end."""
+        self._begin_job(job := Job.flooding(f"{self._owner}-0", self._run.ledgers))
+        address = self._run.server.address
+        # Without probing, gRPC keeps its window small, so the server soon has to stop sending.
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.http2.bdp_probe", 0)]
+        with (
+            grpc.insecure_channel(grpc_target(address), options) as channel,
+            socket.socket(socket.AF_UNIX) as silent,
+        ):
+            silent.connect(str(unix_path(address)))
+            silent.sendall(b"PRI * HTTP/2.0\r\n")  # This is only half of a client's greeting.
+            api = Api(channel, self._owner)
+            streams = [api.Watch(id=job.id, deadline=_PATIENCE) for _ in range(_STALLED_WATCHERS)]
+            while not job.told_to_end:
+                self._write(job)
+                self._call("Wait", id=job.id, wait={"input_wanted": True, "max_text_bytes": 1})
+            self._kill(job)
+            for stream in streams:
+                job.position = 0
+                self._follow(stream, job, most_events=None)
+        self._wind_up()
+        self._api.channel.close()
+
     def _step(self):
         random = self._random
         if len(self._jobs) < MOST_JOBS:
-            self._begin_job()
+            name = f"{self._owner}-{len(self._all_jobs)}"
+            self._begin_job(Job.draw(name, self._run.ledgers, random))
             return
         job = random.choice(self._jobs)
         weights = {
@@ -71,8 +98,7 @@ class Client(threading.Thread):
         self._notices()
         self._list()
 
-    def _begin_job(self):
-        job = Job.draw(f"{self._owner}-{len(self._all_jobs)}", self._run.ledgers, self._random)
+    def _begin_job(self, job):
         self._all_jobs.append(job)
         self._jobs.append(job)
         self._record(h.Planned(job.name, self._owner, job.pipes, job.notify, job.code))
@@ -112,11 +138,16 @@ class Client(threading.Thread):
     def _watch(self, job):
         if self._random.random() < 0.2:
             job.position = self._random.randint(0, job.position)
-        self._retrying(lambda api: self._follow(api, job, self._random.randint(1, 20)))
 
-    def _follow(self, api, job, most_events):
+        def follow(api):
+            stream = api.Watch(id=job.id, position=job.position, deadline=_PATIENCE)
+            self._follow(stream, job, self._random.randint(1, 20))
+
+        self._retrying(follow)
+
+    def _follow(self, stream, job, most_events):
+        """Read a watch until it is quiet or has given `most_events`, or with None to its end."""
         watched = h.Watched(job.name, job.position, [], None)
-        stream = api.Watch(id=job.id, position=job.position, deadline=_PATIENCE)
         try:
             for event in stream:
                 kind = event.WhichOneof("event")
@@ -128,7 +159,7 @@ class Client(threading.Thread):
                 elif kind == "exit":
                     watched.total_bytes = event.exit.session.total_bytes
                     self._see(job, event.exit.session)
-                if kind == "heartbeat" or len(watched.pieces) >= most_events:
+                if most_events and (kind == "heartbeat" or len(watched.pieces) >= most_events):
                     break
         finally:
             stream.cancel()

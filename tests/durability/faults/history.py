@@ -136,6 +136,21 @@ class Fault(Event):
     pids: list[int]
 
 
+class Ended(Event):
+    """A session was to end with the cause `wanted` while `fault` was in its way.
+
+    `cause` is the one that it got, or the status code of a call that failed. `escaped` means that a
+    process lived on which the session did not name. `seconds` is how long the ending took.
+    """
+
+    fault: str
+    wanted: str
+    cause: str
+    code: int
+    escaped: bool
+    seconds: float
+
+
 class Reopened(Event):
     """A server has started after `file` was damaged. Of two sessions, these still read whole."""
 

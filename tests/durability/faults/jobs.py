@@ -57,6 +57,13 @@ class Job:
             ledger=ledgers / name,
         )
 
+    @classmethod
+    def flooding(cls, name, ledgers):
+        """A scribe with the largest bursts."""
+        return cls(
+            name, "scribe", False, True, code=0, burst=20_000, rounds=0, ledger=ledgers / name
+        )
+
     def spawn_request(self):
         script = _PROLOGUE + _SCRIPTS[self.kind]
         rounds = self.rounds if self.kind == "counter" else 0

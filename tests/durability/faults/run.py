@@ -15,12 +15,26 @@ from ptyrpc.sessions.store.state_dir import FORMAT
 from tests.durability import support
 from tests.durability.faults import history as h
 from tests.durability.faults.client import Client
-from tests.harness import Server, children_of, eventually, parent_of
+from tests.durability.faults.endings import Ending, stopped
+from tests.harness import children_of, eventually, parent_of
+from tests.release.servers import VersionedServer
+from tests.release.versions import TODAY, install_release
 
 _CLIENTS = 4
 _CONFIG = f"{support.QUICK_HEARTBEAT}[limits]\noutput_bytes = {h.OUTPUT_BYTES}\n"
-# Faults are dealt from shuffled decks of 25, so that even a short run has every kind.
-DECK = {"keeper": 11, "launcher": 5, "server": 6, "recovery": 1, "reboot": 1, "damage": 1}
+# These faults each try to keep a session from starting or ending; see `Ending`.
+_ENDINGS = (
+    *("stopped_launcher", "stopped_keeper", "stopped_command"),
+    *("costly_output", "costly_screens", "forker"),
+)
+_RARER = (
+    *("recovery", "reboot", "damage", "upgrade"),
+    *("paused_server", "paused_keeper", "stalled_client"),
+)
+# Faults are dealt from shuffled decks, so that even a short run has every kind.
+DECK = {"keeper": 6, "launcher": 3, "server": 3} | dict.fromkeys((*_RARER, *_ENDINGS), 1)
+DECK_SIZE = sum(DECK.values())
+_LONGEST_PAUSE_SECONDS = 0.5
 # The longest pause between faults. It is counted in history events and not in seconds, so that
 # clients do as much between faults on a busy machine as on an idle one.
 _LONGEST_CALM = 60
@@ -47,7 +61,8 @@ def run_faults(count, seed):
 
 class Run:
     def __init__(self, seed):
-        self.server = Server(_CONFIG, fork=False)
+        self._release = install_release()
+        self.server = VersionedServer(TODAY, _CONFIG)
         self.ledgers = self.server.project
         self.history = []
         self.over = threading.Event()
@@ -76,8 +91,8 @@ class Run:
             for _ in range(count):
                 if not self._let_clients_work(self._random.randint(0, _LONGEST_CALM)):
                     break
-                deck = deck or self._random.sample(list(DECK), 25, counts=DECK.values())
-                getattr(self, f"_strike_{deck.pop()}")()
+                deck = deck or self._random.sample(list(DECK), DECK_SIZE, counts=DECK.values())
+                self._strike(deck.pop())
         finally:
             self.over.set()
             for client in self._clients:
@@ -110,6 +125,45 @@ class Run:
         self.history.append(h.Fault(kind, []))
         self.server.crash()
 
+    def _strike(self, kind):
+        if kind in _ENDINGS:
+            self.history.append(h.Fault(kind, []))
+            self.history.append(Ending(self.server, kind, self._random).play())
+        else:
+            getattr(self, f"_strike_{kind}")()
+
+    def _strike_paused_server(self):
+        self._pause("paused_server", self.server.process.pid)
+
+    def _strike_paused_keeper(self):
+        if pid := self._pick("keeper"):
+            self._pause("paused_keeper", pid)
+
+    def _pause(self, kind, pid):
+        # The fault names no pid, because a pause is no excuse for losing a session.
+        self.history.append(h.Fault(kind, []))
+        with stopped(pid):
+            time.sleep(self._random.uniform(0, _LONGEST_PAUSE_SECONDS))
+
+    def _strike_stalled_client(self):
+        self.history.append(h.Fault("stalled_client", []))
+        client = Client(self, f"stalled{len(self.history)}", self._random)
+        client.stall()
+        self.history += client.ledgers()
+
+    def _strike_upgrade(self):
+        """Roll back to the last release, let it start sessions, and then upgrade again."""
+        self._crash("upgrade")
+        self.server.version = self._release
+        self._start()
+        goal = len(h.of_type(self.history, h.Planned)) + _CLIENTS
+        while len(h.of_type(self.history, h.Planned)) < goal and self._let_clients_work(10):
+            pass
+        self._warn_clients()
+        self.server.crash()
+        self.server.version = TODAY
+        self._start()
+
     def _strike_server(self):
         self._crash("server")
         self._start()
@@ -141,22 +195,24 @@ class Run:
         self._kill_one("keeper")
 
     def _kill_one(self, kind):
-        def candidates():
-            # Leave out children: until it calls exec, a command may have its keeper's name.
-            pids = self.server.processes(f"ptyrpc-{kind}").keys()
-            return sorted(pids - children_of(pids))
+        while pid := self._pick(kind):
+            self.history.append(fault := h.Fault(kind, [pid]))
+            try:
+                os.kill(pid, signal.SIGKILL)
+                return
+            except ProcessLookupError:
+                fault.kind, fault.pids = "missed", []
 
+    def _pick(self, kind):
+        """Wait for a keeper or a launcher and return its pid, or None if the run is over."""
         while not self.over.is_set():
-            if pids := candidates():
+            # Leave out children: until it calls exec, a command may have its keeper's name.
+            named = self.server.processes(f"ptyrpc-{kind}").keys()
+            if pids := sorted(named - children_of(named)):
                 # The newest is the likeliest to be in the middle of starting.
-                pid = self._random.choice([pids[-1], self._random.choice(pids)])
-                self.history.append(fault := h.Fault(kind, [pid]))
-                try:
-                    os.kill(pid, signal.SIGKILL)
-                    return
-                except ProcessLookupError:
-                    fault.kind, fault.pids = "missed", []
+                return self._random.choice([pids[-1], self._random.choice(pids)])
             self.over.wait(0.01)
+        return None
 
     def _strike_damage(self):
         """Run two equal sessions, kill the server, damage a file of one, and start a new server."""
