@@ -17,6 +17,7 @@ from ptyrpc.output.log.format import Extent
 from ptyrpc.output.log.timeline import Size, SizeHistory, load_sizes
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.output.search.typed_input import InputHistory, TypedInput
 from ptyrpc.output.summary import Summary, summarize
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.input_line import InputLine
@@ -88,6 +89,7 @@ class Session:
         self._extent = Extent()
         self._sizes: SizeHistory | None = None
         self._line = InputLine()
+        self._typed = InputHistory()
         self._last_output_at = 0.0
         self._keeper: KeeperClient | None = None
         self._readers = 0
@@ -220,10 +222,21 @@ class Session:
         finally:
             # The write is recorded even if its caller has gone, so that a retry types nothing.
             if isinstance(written := answer.result(), messages.Written):
-                self._line = written.line
+                self._remember(request, written)
                 self._observer.on_input(self, written.count)
                 if request.request_key:
                     self._observer.on_receipts(self, [request.receipt(written)])
+
+    def typed_input(self, request: messages.Write, position: int) -> TypedInput:
+        """Return what is known of a write that was queued at `position`, to recognise its echo."""
+        return self._typed.find(request.request_key, position, request.typed())
+
+    def _remember(self, request: messages.Write, written: messages.Written) -> None:
+        if not written.secret:
+            begun = b"" if self._line.secret else self._line.text
+            typed = TypedInput(written.position, request.typed(), written.kernel_echo, begun)
+            self._typed.add(request.request_key, typed)
+        self._line = written.line
 
     def pause_output(self, seconds: float) -> None:
         if self._keeper:

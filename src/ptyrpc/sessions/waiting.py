@@ -1,7 +1,6 @@
 """Waiting on a session until a line matches, it asks for input, it goes quiet, or it ends."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from time import monotonic
@@ -12,6 +11,7 @@ from ptyrpc.output.page import retry_if_dropped
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.match_follower import Match, MatchFollower
 from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.search.typed_input import TypedInput
 from ptyrpc.output.text.excerpt import Excerpt, excerpt, settled_end
 from ptyrpc.protocol import messages
 from ptyrpc.sessions.rendering import Renderer
@@ -70,9 +70,9 @@ class Waiter:
         position: int,
         condition: Condition,
         time_left: float | None,
-        typed: Sequence[str] = (),
+        typed: TypedInput | None = None,
     ) -> None:
-        """`time_left` is the time to the call's deadline. Echoes of `typed` lines never match."""
+        """`time_left` is the time to the call's deadline. The echo of `typed` never matches."""
         self._scheduler = scheduler
         self._renderer = renderer
         self._session = session

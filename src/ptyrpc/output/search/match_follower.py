@@ -1,19 +1,16 @@
 """Following a log as it grows, to find the first line that matches a pattern."""
 
-import time
-from collections.abc import Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from ptyrpc.limits import LINE_CHARACTERS
 from ptyrpc.output.log.view import Dropped, LogView
 from ptyrpc.output.scan_scheduler import ScanScheduler, Turn
 from ptyrpc.output.search.echo import Echoes
+from ptyrpc.output.search.echo_tracker import Verdict
 from ptyrpc.output.search.pattern import Pattern
+from ptyrpc.output.search.typed_input import TypedInput
 from ptyrpc.output.text.scanner import Block, LineScanner
-
-# An unfinished line may match and yet be the start of an echo. It counts as a match only if no
-# more output comes for this long.
-_ECHO_WAIT_SECONDS = 0.25
 
 
 class Match(NamedTuple):
@@ -26,16 +23,21 @@ class Match(NamedTuple):
 
 class MatchFollower:
     def __init__(
-        self, scheduler: ScanScheduler, pattern: Pattern, position: int, typed: Sequence[str] = ()
+        self,
+        scheduler: ScanScheduler,
+        pattern: Pattern,
+        position: int,
+        typed: TypedInput | None = None,
     ) -> None:
-        """Start at `position`. The echoes of the `typed` lines never count as a match."""
+        """Start at `position`. The echo of what was `typed` there never counts as a match."""
         self._scheduler = scheduler
         self._pattern = pattern
-        self._echoes = Echoes(typed)
+        self._typed = typed
+        self._echoes: Echoes | None = None
         self._scanner: LineScanner | None = None
         self._start = position
-        self._grew_at = time.monotonic()
-        self._open_line_seen = False
+        self._grew_at = monotonic()
+        self._open_line_seen = self._quiet = False
         # If set, call `advance` again at this time even if there is no new output.
         self.look_again_at: float | None = None
 
@@ -49,7 +51,7 @@ class MatchFollower:
 
     def stop_waiting_for_echo(self) -> None:
         """Let the unfinished line match now, because the program has gone quiet."""
-        self._grew_at -= _ECHO_WAIT_SECONDS
+        self._quiet = True
 
     async def advance(self, view: LogView, end: int, deadline: float) -> Match | None:
         """Search the output up to `end`, but stop at `deadline` on the monotonic clock."""
@@ -61,11 +63,14 @@ class MatchFollower:
 
     async def _advance(self, view: LogView, end: int, deadline: float) -> Match | None:
         scanner = self._scanner = self._scanner or LineScanner(view, self._start)
+        if self._typed and not self._echoes:
+            self._echoes = Echoes(view, self._typed)
         turn = Turn(self._scheduler)
         while scanner.position < end:
+            start = self.settled_position()
             block = scanner.step(view, end)
-            self._grew_at, self._open_line_seen = time.monotonic(), False
-            if block and (match := await self._match_finished(block)):
+            self._grew_at, self._open_line_seen = monotonic(), False
+            if block and (match := await self._match_finished(view, start, block)):
                 return match
             if scanner.position < end:
                 if self._grew_at > deadline:
@@ -75,28 +80,45 @@ class MatchFollower:
             return None
         self.look_again_at, self._open_line_seen = None, True
         block = scanner.open_line(final=view.final)
-        return await self._match_unfinished(block, view.final) if block else None
+        return await self._match_unfinished(view, block) if block else None
 
-    async def _match_finished(self, block: Block) -> Match | None:
-        if not self._echoes and not await self._pattern.may_match(self._scheduler, block.raw):
+    async def _match_finished(self, view: LogView, start: int, block: Block) -> Match | None:
+        echoes = self._echoes
+        outputs = echoes.take(view, start, block) if echoes else {}
+        if not await self._pattern.may_match(self._scheduler, block.raw):
             return None
-        echoes = self._echoes.take(block)
-        hits = await self._pattern.hits(self._scheduler, block.text(), len(echoes) + 1)
-        for index, line, _ in hits:
-            if index not in echoes:
-                return await self._match(line, block.end_of(index))
+        # Usually the first hit that is not known to be echo is the match.
+        tried = 0
+        for most in (len(outputs) + 1, block.count):
+            hits = await self._pattern.hits(self._scheduler, block.text(), most)
+            for index, line, _ in hits[tried:]:
+                if index in outputs:
+                    if await self._is_hit(outputs[index]):
+                        return await self._match(line, outputs[index], block.end_of(index))
+                elif not (echoes and echoes.is_late_echo(view, start, block, index, line)):
+                    return await self._match(line, line, block.end_of(index))
+            if (tried := len(hits)) < most:
+                break
         return None
 
-    async def _match_unfinished(self, block: Block, final: bool) -> Match | None:
+    async def _match_unfinished(self, view: LogView, block: Block) -> Match | None:
         line = block.text()
-        if self._echoes.is_echo(line) or not await self._pattern.hits(self._scheduler, line, 1):
+        if not await self._pattern.hits(self._scheduler, line, 1):
             return None
-        echo_due = self._grew_at + _ECHO_WAIT_SECONDS
-        if not final and self._echoes.may_become_echo(line) and time.monotonic() < echo_due:
-            self.look_again_at, self._open_line_seen = echo_due, False
+        output, seconds = Verdict(None)
+        if self._echoes:
+            output, seconds = self._echoes.judge_unfinished(view, self.settled_position(), block)
+        if output is not None and not await self._is_hit(output):
             return None
-        return await self._match(line, block.end)
+        if not (view.final or self._quiet) and monotonic() < self._grew_at + seconds:
+            self.look_again_at, self._open_line_seen = self._grew_at + seconds, False
+            return None
+        return await self._match(line, output or line, block.end)
 
-    async def _match(self, line: str, position: int) -> Match:
-        groups = await self._pattern.groups(self._scheduler, line)
+    async def _is_hit(self, output: str) -> bool:
+        """Return whether the pattern matches what is left of a line without its echo."""
+        return bool(output and await self._pattern.hits(self._scheduler, output, 1))
+
+    async def _match(self, line: str, output: str, position: int) -> Match:
+        groups = await self._pattern.groups(self._scheduler, output)
         return Match(line[:LINE_CHARACTERS], groups, position)

@@ -1,7 +1,5 @@
 """The method of PtyService that types into a session."""
 
-from ptyrpc.output.text.clean import clean
-from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests.write import Write
 from ptyrpc.server.servicers.waits import Waits
@@ -20,8 +18,8 @@ class InputServicer:
             request.written = await self._registry.write(request.session, request.input)
             done = request.input.receipt(request.written)
         # The wait must not match the echo of what was typed. A password has no echo.
-        typed = []
+        typed = None
         if request.wait and request.wait.pattern and not done.secret:
-            typed = [clean(line) for line in InputLine().touched_by(request.input.typed())]
+            typed = request.session.typed_input(request.input, done.position)
         result = await self._waits.run(call, request.session, done.position, request.wait, typed)
         return pb2.WriteResponse(bytes_written=done.written, position=done.position, result=result)

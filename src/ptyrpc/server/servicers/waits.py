@@ -1,8 +1,7 @@
 """The wait with which Spawn, Write and Wait can all end."""
 
-from collections.abc import Sequence
-
 from ptyrpc.output.scan_scheduler import ScanScheduler
+from ptyrpc.output.search.typed_input import TypedInput
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.sessions.launcher_client import LauncherClient
@@ -25,7 +24,7 @@ class Waits:
         session: Session,
         position: int,
         condition: Condition | None,
-        typed: Sequence[str] = (),
+        typed: TypedInput | None = None,
     ) -> wait_pb2.WaitResult | None:
         """Release what the call needed in order to act, and then wait if it has a condition."""
         call.until_acted.close()
