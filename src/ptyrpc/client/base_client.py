@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 from ptyrpc import limits
-from ptyrpc.addresses import default_address
+from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.client.errors import ConfigError
 from ptyrpc.client.settings import (
     FITS_METADATA,
@@ -67,7 +67,9 @@ class BaseClient:
         self._token = header_setting("token", token)
         # This is None until the node is known, and "" if the server has no node name.
         self._node: str | None = header_setting("node", node) or None
-        self._credentials = tls_credentials(tls, tls_ca, tls_cert, tls_key)
+        credentials = tls_credentials(tls, tls_ca, tls_cert, tls_key)
+        # The server never uses TLS on a Unix socket.
+        self._credentials = None if unix_path(self.address) else credentials
         self._auto_acknowledge = auto_acknowledge
         self._closed = False
         self._lock = threading.Lock()
