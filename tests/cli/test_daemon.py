@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from ptyrpc.cli.local_server import listener_on
+from ptyrpc.cli.server_start import server_environment
 from ptyrpc.client import Client, Until
 from ptyrpc.linux.other_process import ProcessHandle
 from tests.cli.conftest import Cli, user_variables
@@ -52,9 +53,13 @@ def local():
         (config / "config.toml").write_text(ALLOW_SPAWN)
         a, b = machine.root / "a", machine.root / "b"
         extra = {"API_KEY": "hunter2", "https_proxy": "http://me:hunter2@127.0.0.1:1"}
+        in_a = activated_project(a)
+        (tools := machine.home / ".local/bin").mkdir(parents=True)
+        (tools / "my-tool").symlink_to(need("true"))
+        in_a["PATH"] = f"{a}/bin:{in_a['PATH']}:{tools}"
         starter = subprocess.Popen(
             [sys.executable, "-c", CARELESS_HOST, *PTYRPC, "watch", "--notices"],
-            env=cli.env | activated_project(a) | extra,
+            env=cli.env | in_a | extra,
             cwd=a,
             stderr=subprocess.PIPE,
         )
@@ -91,10 +96,27 @@ def test_case_33_the_server_keeps_nothing_of_its_starter(local):
 
     # A caller that names no project still starts in the starter's directory.
     with Client(f"unix:{local.socket}") as client:
-        script = 'pwd; ulimit -n; test "$(ulimit -f)" = "$(ulimit -Hf)" && echo raised; echo $PATH'
+        script = 'pwd; ulimit -n; test "$(ulimit -f)" = "$(ulimit -Hf)" && echo raised'
+        script += "; my-tool && echo found; echo $PATH"
         *facts, path = client.spawn("sh", "-c", script, wait=Until()).result.text.splitlines()
-    assert facts == [str(local.a), "1024", "raised"]
+    assert facts == [str(local.a), "1024", "raised", "found"]
     assert str(local.a) not in path
+
+
+def test_the_servers_path_loses_only_what_belongs_to_one_project(tmp_path):
+    for folder in ("conda/conda-meta", "conda/condabin", "conda/envs/x/conda-meta", "app/src"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "app/.git").touch()
+    shared = [f"{tmp_path}/conda/bin", f"{tmp_path}/.cargo/bin", "/usr/bin"]
+    own = [f"{tmp_path}/conda/envs/x/bin", f"{tmp_path}/lib/node_modules/.bin", ".", ""]
+    starter = {"HOME": str(tmp_path), "PATH": ":".join([*own, f"{tmp_path}/app/bin", *shared])}
+
+    def path_from(directory):
+        return server_environment(starter, str(directory))["PATH"].split(":")
+
+    assert path_from(tmp_path / "app/src") == shared
+    for directory in (tmp_path, "/", "/usr", tmp_path / "gone"):
+        assert path_from(directory) == [f"{tmp_path}/app/bin", *shared]
 
 
 def test_cases_30_and_32_a_second_project_runs_its_own_python_in_its_own_directory(local):

@@ -127,11 +127,12 @@ def ensure() -> str:
     """
     if address := find():
         return address
+    directory = current_directory()
     with start_lock():
         server = LocalServer(
             f"unix:{_default_paths()[0]}",
-            current_directory(),
-            server_environment(os.environ),
+            directory,
+            server_environment(os.environ, directory),
             default_state_dir() / LOG_NAME,
         )
         deadline = time.monotonic() + _STATE_DIR_WAIT_SECONDS

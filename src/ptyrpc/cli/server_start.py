@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ptyrpc.addresses import default_state_dir
 from ptyrpc.cli.diagnostics import CommandError
+from ptyrpc.projects import project_of
 
 LOG_NAME = "server.log"
 # The option of `ptyrpc serve` that marks a server as started by a client command.
@@ -26,6 +27,14 @@ _USER_VARIABLES = re.compile(
 # These decide whether this interpreter starts, and where it finds its modules.
 _INTERPRETER_VARIABLES = re.compile(
     r"PYTHON(PATH|HOME|USERBASE|NOUSERSITE|UTF8|DONTWRITEBYTECODE|PYCACHEPREFIX)|LD_LIBRARY_PATH"
+)
+_SYSTEM_DIRECTORIES = (
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
 )
 _HOLDS_PATHS = re.compile(r"HOME|PYTHON(PATH|HOME|USERBASE|PYCACHEPREFIX)|LD_LIBRARY_PATH")
 
@@ -64,8 +73,11 @@ def last_error(stderr: bytes) -> str:
     return stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("ptyrpc: ")
 
 
-def server_environment(starter: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables for a server: the user's from `starter`, and this interpreter's own."""
+def server_environment(starter: Mapping[str, str], directory: str) -> dict[str, str]:
+    """Return the variables for a server: the user's from `starter`, and this interpreter's own.
+
+    `directory` is where the starter ran.
+    """
     chosen = {
         name: value
         for source, wanted in ((starter, _USER_VARIABLES), (os.environ, _INTERPRETER_VARIABLES))
@@ -75,19 +87,47 @@ def server_environment(starter: Mapping[str, str]) -> dict[str, str]:
     for name in filter(_HOLDS_PATHS.fullmatch, chosen):
         # The server runs in `/`, where a relative path would mean something else.
         chosen[name] = os.pathsep.join(map(_absolute, chosen[name].split(os.pathsep)))
-    shared = filter(_is_shared_directory, chosen.get("PATH", "").split(os.pathsep))
-    return chosen | {"PATH": os.pathsep.join(shared) or os.defpath}
+    home = chosen.get("HOME") or os.path.expanduser("~")
+    return chosen | {"PATH": _shared_path(chosen.get("PATH", ""), directory, home)}
 
 
 def _absolute(path: str) -> str:
     return path and os.path.join(current_directory(), path)
 
 
-def _is_shared_directory(entry: str) -> bool:
-    """Return whether a directory on PATH belongs to no single project."""
-    parent = os.path.dirname(os.path.normpath(entry))
-    in_virtualenv = os.path.exists(os.path.join(parent, "pyvenv.cfg"))
-    return os.path.isabs(entry) and not in_virtualenv and os.path.basename(parent) != "node_modules"
+def _shared_path(path: str, directory: str, home: str) -> str:
+    """Return `path` without the entries that belong to one project.
+
+    The server's PATH goes to every command whose caller sends none, whatever its project.
+    """
+    try:
+        project = project_of(directory)
+    except OSError:
+        project = Path("/")
+    # The home directory and those above it hold the user's own tools, and are no project.
+    is_project = not Path(os.path.realpath(home)).is_relative_to(project)
+
+    def is_shared(entry: str) -> bool:
+        if entry in _SYSTEM_DIRECTORIES:
+            return True
+        in_project = is_project and Path(os.path.realpath(entry)).is_relative_to(project)
+        return not (in_project or _is_environment(os.path.dirname(os.path.normpath(entry))))
+
+    return (
+        os.pathsep.join(filter(is_shared, filter(os.path.isabs, path.split(os.pathsep))))
+        or os.defpath
+    )
+
+
+def _is_environment(prefix: str) -> bool:
+    """Return whether `prefix` is a virtualenv, a `node_modules` or a conda environment but base."""
+
+    def has(name: str) -> bool:
+        return os.path.exists(os.path.join(prefix, name))
+
+    # Only conda's base environment has a `condabin`.
+    is_conda = has("conda-meta") and not has("condabin")
+    return has("pyvenv.cfg") or is_conda or os.path.basename(prefix) == "node_modules"
 
 
 def current_directory() -> str:

@@ -10,12 +10,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 from typing import Any
 
 from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.client.environment import Selection, is_utf8, select_variables
 from ptyrpc.features import FEATURES
+from ptyrpc.projects import project_of
 from ptyrpc.text import visible
 from ptyrpc.v1.pty_service_pb2 import GetServerInfoResponse
 
@@ -84,23 +84,9 @@ class Caller:
         """Return the git top level or else the directory, or "" if the server could not use it."""
         if unix_path(self.address):
             with suppress(CurrentDirectoryError, OSError):
-                directory = Path(os.path.realpath(self._resolve(""), strict=True))
-                if is_utf8(project := str(_git_top_level(directory) or directory)):
+                if is_utf8(project := str(project_of(self._resolve("")))):
                     return project
         return ""
-
-
-def _git_top_level(directory: Path) -> Path | None:
-    """Return the top of the git working tree that holds `directory`, without running git."""
-    # Like git, ignore a repository that a stranger has put in a shared parent such as /tmp.
-    owners = {os.getuid(), directory.stat().st_uid}
-    for folder in (directory, *directory.parents):
-        with suppress(OSError):
-            marker = folder / ".git"
-            # In a linked worktree or a submodule, `.git` is a file that names the repository.
-            if marker.stat().st_uid in owners and (marker.is_file() or (marker / "HEAD").exists()):
-                return folder
-    return None
 
 
 def command_for(address: str, *words: str) -> str:

@@ -85,7 +85,7 @@ def _successor_of(process: ProcessHandle, address: str) -> LocalServer:
             )
     # A server keeps its state directory open, to lock it. The config may name another by now.
     state_dir = next((path for path in files.values() if _is_state_dir(path)), None)
-    environment = server_environment(process.environment())
+    environment = server_environment(process.environment(), project)
     listen = f"unix:{unix_path(address)}"
     return LocalServer(listen, project, environment, stderr.with_name(LOG_NAME), state_dir)
 
