@@ -20,8 +20,9 @@ from ptyrpc.keeper.terminal.plain import BYTE_PATTERNS, PlainScanner
 from ptyrpc.limits import KIB, MIB
 from ptyrpc.output.log.view import Dropped, LogView
 
-# The upper limit bounds the time and memory that one skip can take.
-_MIN_SKIP_BYTES, _MAX_SKIP_BYTES = 8 * KIB, 4 * MIB
+_MIN_SKIP_BYTES = 8 * KIB
+# This bounds the time and memory that one skip can take.
+MAX_SKIP_BYTES = 8 * MIB
 _FIRST_TAIL_BYTES, _MAX_TAIL_BYTES = 4 * KIB, 512 * KIB
 _READ_BYTES = 16 * KIB
 _BYTES_BETWEEN_TRIES = 2 * KIB
@@ -45,10 +46,17 @@ class LazyEmulator:
         self._stretches = deque([[position, position]])
         # A skip has been found impossible, and is not tried again before this position.
         self._next_try = 0
+        # Where the last skip ended. Another can start there, with no need to ask the emulator.
+        self._landed_at = -1
 
     @property
     def started(self) -> bool:
         return self._emulator is not None
+
+    @property
+    def is_skipping(self) -> bool:
+        """Whether the last move was a skip, and all the output since then is plain."""
+        return self._stretches[-1][0] <= self.position == self._landed_at
 
     @property
     def emulator(self) -> Emulator:
@@ -89,10 +97,10 @@ class LazyEmulator:
         stretches, start = self._stretches, self.position
         while len(stretches) > 1 and stretches[0][1] <= start:
             stretches.popleft()
-        end = min(stretches[0][1], shown_at, start + _MAX_SKIP_BYTES)
+        end = min(stretches[0][1], shown_at, start + MAX_SKIP_BYTES)
         if start < max(stretches[0][0], self._next_try) or end - start < _MIN_SKIP_BYTES:
             return False
-        if self._emulator and not self._emulator.scrolls_text_away():
+        if self._emulator and start != self._landed_at and not self._emulator.scrolls_text_away():
             return False
         with suppress(Dropped, OSError):
             if (landing := self._landing(view, end)) is not None:
@@ -100,7 +108,7 @@ class LazyEmulator:
                 if pen is not None:
                     if pen:
                         self.emulator.feed(pen)
-                    self.position = landing
+                    self.position = self._landed_at = landing
                     return True
         self._next_try = end
         return False
@@ -115,7 +123,8 @@ class LazyEmulator:
             start = max(start - size, self.position)
             if start == self.position or end - start > _MAX_TAIL_BYTES:
                 return None
-            found += view.read(start, start + size).count(b"\n")
+            # This is quicker than `count`, above all for long lines.
+            found += size - len(view.read(start, start + size).replace(b"\n", b""))
             # The next read aims at the missing lines, from the average length of those so far.
             missing = (end - start) * (lines + 8 - found) // max(found, 1)
             size = min(max(missing, _FIRST_TAIL_BYTES), 8 * (end - start))

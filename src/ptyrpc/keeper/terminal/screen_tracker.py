@@ -20,7 +20,7 @@ import re2
 from ptyrpc.keeper.loop import Loop
 from ptyrpc.keeper.terminal.checkpoint import save_checkpoint
 from ptyrpc.keeper.terminal.emulator import Emulator
-from ptyrpc.keeper.terminal.lazy_emulator import LazyEmulator
+from ptyrpc.keeper.terminal.lazy_emulator import MAX_SKIP_BYTES, LazyEmulator
 from ptyrpc.keeper.terminal.plain import BYTE_PATTERNS
 from ptyrpc.limits import MIB
 from ptyrpc.output.log.format import SEGMENTS_KEPT, Extent
@@ -56,7 +56,9 @@ class ScreenTracker:
         self._segment_bytes = segment_bytes
         self._on_lag = on_lag
         # The lag stays well below what the log keeps, so that nothing is dropped before it is fed.
+        # A flood that is being skipped may lag further, because a long skip costs no more.
         self._max_lag = min(MAX_LAG_BYTES, segment_bytes * SEGMENTS_KEPT // 2)
+        self._max_skipping_lag = min(MAX_SKIP_BYTES // 2, segment_bytes * SEGMENTS_KEPT // 2)
         self._lazy = LazyEmulator(*size, on_reply)
         self._extent = Extent()
         # The emulator must be brought up to this position.
@@ -125,7 +127,8 @@ class ScreenTracker:
             save_checkpoint(self._directory, lazy.emulator, lazy.position, final=final)
 
     def _lagging(self) -> bool:
-        return self._extent.total_bytes - self._lazy.position > self._max_lag
+        lag = self._extent.total_bytes - self._lazy.position
+        return lag > self._max_lag and (lag > self._max_skipping_lag or not self._lazy.is_skipping)
 
     def _view(self) -> LogView:
         return LogView(self._directory, self._segment_bytes, self._extent, pipes=False, final=False)
