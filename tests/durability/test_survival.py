@@ -150,15 +150,17 @@ def test_a_keeper_that_is_slow_to_greet_lets_no_write_past_the_rules_or_in_twice
     keepers = [keeper_of(api, ruled), keeper_of(api, retried)]
     api.Write(id=ruled, text="tou")
     first = api.Write(id=retried, text="once\n", request_id="w", wait={"input_wanted": True})
-    for keeper in keepers:
-        os.kill(keeper, signal.SIGSTOP)
+    # The launcher would resume its keepers, so it is stopped too.
+    stopped = [launcher_of(server), *keepers]
+    for pid in stopped:
+        os.kill(pid, signal.SIGSTOP)
 
     api = server.restart().api()
     rest = api.Write.future(id=ruled, text="ch m\n")
     retry = api.Write.future(id=retried, text="once\n", request_id="w")
     assert [session.status for session in api.List().sessions] == [pb.STATUS_RUNNING] * 2
-    for keeper in keepers:
-        os.kill(keeper, signal.SIGCONT)
+    for pid in stopped:
+        os.kill(pid, signal.SIGCONT)
     with refused("BLOCKED"):
         rest.result()
     assert retry.result().position == first.position

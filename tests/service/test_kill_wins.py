@@ -128,3 +128,9 @@ def test_queued_requests_for_a_large_screen_do_not_hold_up_the_end(serve):
     api = server.start().api()
     assert api.Get(id=session_id).session.exit.signal == "SIGTERM"
     assert api.GetScreen(id=session_id).lines[199] == "x" * 1000
+
+
+def test_a_command_that_stops_its_keeper_still_times_out(api):
+    session_id = api.sh("sleep .2; kill -STOP $PPID; sleep 100", timeout=seconds(1))
+    eventually(lambda: api.Get(id=session_id).session.HasField("exit"))
+    assert api.Get(id=session_id).session.exit.cause == pb.CAUSE_TIMEOUT

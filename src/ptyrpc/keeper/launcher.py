@@ -30,6 +30,8 @@ from ptyrpc.linux.signals import catch_signals, reset_signals, signal_pipe
 # A dead keeper's processes are killed in quick rounds at first, and in slow ones if any survive.
 _QUICK_SWEEP_SECONDS, _SLOW_SWEEP_SECONDS = 0.005, 1.0
 _QUICK_PHASE_SECONDS = 2.0
+# A command can stop its own keeper. It is resumed after this long, so that timeouts still fire.
+_RESUME_SECONDS = 1.0
 
 
 class Launcher:
@@ -38,6 +40,7 @@ class Launcher:
         self._server_gone = False
         self._loop = Loop()
         self._keepers: set[int] = set()
+        self._stopped: set[int] = set()
         self._killer = Killer()
         self._quick_until = 0.0
         self._signals = signal_pipe()
@@ -93,7 +96,18 @@ class Launcher:
             self._quick_until = time.monotonic() + _QUICK_PHASE_SECONDS
             self._loop.after(0, self._sweep)
         self._keepers -= statuses.keys()
+        with suppress(ChildProcessError):
+            while stopped := os.waitid(os.P_ALL, 0, os.WSTOPPED | os.WNOHANG):
+                # Setting the timer again would put it off, for as long as keepers keep stopping.
+                if not self._stopped:
+                    self._loop.after(_RESUME_SECONDS, self._resume_keepers)
+                self._stopped.add(stopped.si_pid)
         self._stop_if_done()
+
+    def _resume_keepers(self) -> None:
+        for pid in self._stopped & self._keepers:
+            os.kill(pid, signal.SIGCONT)
+        self._stopped.clear()
 
     def _sweep(self) -> None:
         """Kill the processes that a dead keeper has left, and repeat until there are none."""

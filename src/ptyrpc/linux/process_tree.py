@@ -1,4 +1,4 @@
-"""Finding a process's descendants, and signalling our own. No other process is ever signalled.
+"""Finding and signalling the descendants of this process, or of one of its helpers.
 
 A scan never raises. It leaves out each process that has gone, is hidden, or cannot be inspected
 because descriptors have run out. So only `reap` can tell for sure that no descendant is left.
@@ -15,7 +15,7 @@ from typing import NamedTuple
 # Some kernels are built without the file that lists a task's children.
 _LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")
 MAX_NAMES = 64
-# `stopped_below` runs on the server's loop, so it inspects at most this many processes and threads.
+# `nearest_below` runs on the server's loop, so it inspects at most this many processes and threads.
 _MAX_INSPECTED = 512
 _MAX_REAPED_AT_ONCE = 256
 
@@ -49,7 +49,7 @@ class Process(NamedTuple):
         return bool(self.caught >> (signum - 1) & 1)
 
     def send(self, *signums: int) -> None:
-        now = _inspect(self.pid)
+        now = inspect_process(self.pid)
         if now and now.started == self.started:  # The pid may have been reused since the scan.
             with suppress(ProcessLookupError, PermissionError):
                 for signum in signums:
@@ -73,18 +73,18 @@ def descendants(sparing: Collection[int] = ()) -> list[Process]:
     return _below(os.getpid(), possible_descendants(sparing))
 
 
-def stopped_below(pid: int) -> list[str]:
-    """Return the names of the descendants of `pid` that a signal has stopped.
-
-    In a huge tree only the processes nearest to `pid` are inspected.
-    """
+def nearest_below(pid: int) -> list[Process]:
+    """Return the descendants of `pid`, parents first. In a huge tree, only the nearest ones."""
     if _LISTS_CHILDREN:
-        processes: Iterable[Process] = _nearest_below(pid)
-    else:
-        # Pids are given out in rising order until they wrap, so descendants come after `pid`.
-        pids = sorted(_numbered_entries("/proc"), key=lambda other: (other < pid, other))
-        processes = _below(pid, pids[:_MAX_INSPECTED])
-    return printable_names(process for process in processes if process.state == "T")
+        return list(_breadth_first(pid))
+    # Pids are given out in rising order until they wrap, so descendants come after `pid`.
+    pids = sorted(_numbered_entries("/proc"), key=lambda other: (other < pid, other))
+    return _below(pid, pids[:_MAX_INSPECTED])
+
+
+def stopped_below(pid: int) -> list[str]:
+    """Return the names of the descendants of `pid` that a signal has stopped."""
+    return printable_names(process for process in nearest_below(pid) if process.state == "T")
 
 
 def printable_names(processes: Iterable[Process]) -> list[str]:
@@ -165,7 +165,7 @@ def reap_inspecting(
         for _ in range(_MAX_REAPED_AT_ONCE):
             if not (exited := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
                 return command_status, True
-            orphan = None if exited.si_pid == command else _inspect(exited.si_pid)
+            orphan = None if exited.si_pid == command else inspect_process(exited.si_pid)
             status = os.waitpid(exited.si_pid, 0)[1]
             if exited.si_pid == command:
                 command_status = status
@@ -189,7 +189,7 @@ def _below(root: int, candidates: Iterable[int]) -> list[Process]:
     """Return those of the candidates that descend from `root`, parents first."""
     children = defaultdict(list)
     for pid in candidates:
-        if process := _inspect(pid):
+        if process := inspect_process(pid):
             children[process.parent].append(process)
     found = children.pop(root, [])
     for process in found:
@@ -197,12 +197,12 @@ def _below(root: int, candidates: Iterable[int]) -> list[Process]:
     return found
 
 
-def _nearest_below(root: int) -> Iterator[Process]:
+def _breadth_first(root: int) -> Iterator[Process]:
     """Yield descendants breadth first, until `_MAX_INSPECTED` threads have been looked at."""
     budget = _MAX_INSPECTED
     pids = _children(root, budget)
     for pid in pids:
-        process = _inspect(pid)
+        process = inspect_process(pid)
         if process:
             yield process
             single = process.threads == 1
@@ -236,7 +236,8 @@ def _read_pids(descriptor: int) -> list[int]:
     return [int(pid) for pid in listed.split(b" ")[:-1] if pid]
 
 
-def _inspect(pid: int) -> Process | None:
+def inspect_process(pid: int) -> Process | None:
+    """Return None if the process has gone, or cannot be inspected."""
     try:
         descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
         try:

@@ -13,7 +13,7 @@ from pyghostty import Terminal, ffi, lib
 from pyghostty._ffi import union_fn
 from pyghostty.core import init_sized, read_buf
 
-from ptyrpc.limits import KIB
+from ptyrpc.limits import KIB, MIB
 from ptyrpc.protocol.state import Screen
 
 # At least this many rows that have scrolled off are kept. A terminal that grows shows them again.
@@ -21,7 +21,7 @@ SCROLLBACK_ROWS = 200
 # Ghostty drops old rows a page at a time, and a page has at most this many cells.
 _PAGE_CELLS = 48_000
 # A snapshot can hold an unfinished escape sequence of up to this size.
-_UNFINISHED_BYTES = 64 * KIB
+_UNFINISHED_BYTES = MIB
 
 # The emulator answers colour queries only if it has been given default colours.
 _FOREGROUND, _BACKGROUND = (229, 229, 229), (0, 0, 0)
