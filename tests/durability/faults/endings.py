@@ -4,6 +4,7 @@ import fcntl
 import signal
 import sys
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -36,7 +37,8 @@ class Ending:
     def __init__(self, server, fault, random):
         self._server, self._fault, self._random = server, fault, random
         self._api = server.api("stubborn")
-        self._lock_file = server.project / "stubborn.lock"
+        # A Spawn that an earlier fault gave up on may still start, and must not take this lock.
+        self._lock_file = server.project / f"{uuid.uuid4()}.lock"
         self._id = None
 
     def play(self):

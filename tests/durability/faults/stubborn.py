@@ -11,7 +11,7 @@ import sys
 import time
 
 kind, path = sys.argv[1:]
-lock = os.open(path, os.O_WRONLY | os.O_CREAT)
+lock = os.open(path, os.O_WRONLY)
 fcntl.flock(lock, fcntl.LOCK_EX)
 if kind == "forker":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
