@@ -133,7 +133,7 @@ def test_a_write_that_waits_for_the_emulator_through_a_crash_is_typed_once(serve
     api = server.api()
     # Each escape sequence repeats a character 65,535 times, which keeps the emulator busy for as
     # long as the server takes to restart.
-    costly = r"printf 'x\033[65535b%.0s' $(seq 1500); echo up"
+    costly = r"printf 'x\033[65535b%.0s' $(seq 1500); echo; echo up"
     session_id = api.sh(f"{costly}; exec cat >{tmp_path}/read")
     api.expect(session_id, "up$")
     request = {"id": session_id, "text": "once\n", "paste": True, "request_id": "w"}
