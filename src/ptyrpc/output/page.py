@@ -54,7 +54,7 @@ async def retry_if_dropped(read: Callable[[], Awaitable[T]]) -> T:
 async def read_page(
     scheduler: ScanScheduler, view: LogView, query: Query, seconds: float = SEARCH_SECONDS
 ) -> Page:
-    time_budget = TimeBudget(scheduler, seconds)
+    time_budget = TimeBudget(scheduler.of(view.principal), seconds)
     return await retry_if_dropped(lambda: _read_page(view, query, time_budget, seconds))
 
 

@@ -41,8 +41,13 @@ class LogView:
         pipes: bool,
         final: bool,
         sizes: SizeHistory | None = None,
+        principal: str = "",
     ) -> None:
-        """`final` says that the session has ended, so its last line will never grow."""
+        """`final` says that the session has ended, so its last line will never grow.
+
+        Scans of the view use the time and memory that are set aside for `principal`.
+        """
+        self.principal = principal
         self._sizes = sizes
         self._directory = directory
         self._segment_bytes = segment_bytes

@@ -41,15 +41,16 @@ class LineSearch:
         for begin, end in self._windows_back_to(start):
             if len(found) >= most:
                 break
-            lines, reached = await self._within(begin, end, end - begin, time_budget)
+            lines, reached = await self._within(begin, end, most, time_budget, last=True)
             if reached < end:
                 return found, False
-            found[:0] = lines[-most:]
+            found[:0] = lines
         return found[-most:], True
 
     async def _within(
-        self, begin: int, end: int, most: int, time_budget: TimeBudget
+        self, begin: int, end: int, most: int, time_budget: TimeBudget, *, last: bool = False
     ) -> tuple[list[Line], int]:
+        """Return a window's first or `last` lines found, and the position reached."""
         if time_budget.spent:
             return [], begin
         await time_budget.turn.give_way()
@@ -59,10 +60,11 @@ class LineSearch:
         found: list[Line] = []
         reached = begin
         async for block in scan(self.view, begin, end, time_budget):
-            found += await self._select(block, most - len(found))
+            found += await self._select(block, block.count if last else most - len(found))
+            del found[:-most]
             # An unfinished last line may end before half a character, but all of it is searched.
             reached = end if block.offset == self.view.ended_lines else block.end
-            if len(found) >= most:
+            if len(found) >= most and not last:
                 break
         return found, reached
 

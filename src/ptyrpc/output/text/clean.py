@@ -38,6 +38,10 @@ class LineCleaner:
     def overflowed(self) -> bool:
         return self._editor.overflowed
 
+    @property
+    def held_bytes(self) -> int:
+        return self._editor.held_bytes
+
     def resize(self, columns: int) -> None:
         self._editor.resize(columns)
 

@@ -1,12 +1,14 @@
 """The clean text of a range of output, cut to its head and tail if it is too long."""
 
+from contextlib import nullcontext
+from math import inf
 from typing import NamedTuple
 
 from ptyrpc.limits import KIB, MIB
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.scan_scheduler import ScanScheduler, TimeBudget
 from ptyrpc.output.text.escapes import split_unfinished
-from ptyrpc.output.text.scanner import scan
+from ptyrpc.output.text.scanner import SMALL_BYTES, scan
 from ptyrpc.text import head_bytes, tail_bytes
 
 _WIDEST_TAIL = 8 * MIB
@@ -22,12 +24,31 @@ class Excerpt(NamedTuple):
 
 
 async def excerpt(
-    scheduler: ScanScheduler, view: LogView, start: int, end: int, budget: int, seconds: float
+    scheduler: ScanScheduler,
+    view: LogView,
+    start: int,
+    end: int,
+    budget: int,
+    seconds: float,
+    start_by: float = inf,
 ) -> Excerpt:
     """Return at most `budget` bytes of text, and spend at most `seconds` on each of head and tail.
 
     The middle is never cleaned, so the cost depends on the budget and not on the output's size.
+    Large excerpts queue for memory. One that is still queueing at `start_by` omits every line.
     """
+    scheduler = scheduler.of(view.principal)
+    room = scheduler.large_scan(start_by) if end - start > SMALL_BYTES else nullcontext(True)
+    async with room as has_room:
+        if has_room:
+            return await _excerpt(scheduler, view, start, end, budget, seconds)
+    first = view.locate(start)[0]
+    return Excerpt("", first, view.locate(end - 1)[0] + 1 - first)
+
+
+async def _excerpt(
+    scheduler: ScanScheduler, view: LogView, start: int, end: int, budget: int, seconds: float
+) -> Excerpt:
     text, whole = await _text(view, start, end, budget, TimeBudget(scheduler, seconds))
     if whole and len(text.encode()) <= budget:
         return Excerpt(text)

@@ -1,6 +1,7 @@
 """Applying text, cursor moves and erasures to one line, as a terminal would."""
 
 import re
+import sys
 from collections.abc import Callable
 
 from ptyrpc.limits import MATCHED_LINE_CHARACTERS, SCREEN_SIDE
@@ -15,6 +16,8 @@ _TOKEN = re.compile(rf"(\x1b\[{EDIT}|{CONTROL.pattern})")
 _RUN = re.compile(f"{NARROW}+|{WIDE}+|{ZERO}+|\t")
 _MARKS_PER_CELL = 16
 _REFLOWED_ROWS = 100
+_ROW_OVERHEAD = 80
+_PIECE_CHARACTERS = 16_384
 # This stands in each cell that was written before the editor's first text.
 _EARLIER = "\0"
 
@@ -38,13 +41,19 @@ class LineEditor:
         self._wraps = columns > 0
         # The text that is not laid out in rows. It is all of the line until the cursor moves.
         self._plain = ""
-        # A row of narrow characters may be a string, unless the cursor is in it.
+        # The cursor's row is `_cells`. To save memory, others are strings unless they have a tab.
         self._rows: list[str | list[str]] = []
         self._cells: list[str] = []
-        self._row = self._column = 0
+        self._row = self._column = self._plain_cells = 0
         self._repeatable = ""
         self._return_due = self._just_wrapped = False
         self.overflowed = False
+
+    @property
+    def held_bytes(self) -> int:
+        """About how much memory the line takes."""
+        rows = len(self._rows) * (_ROW_OVERHEAD + 8 * self._columns)
+        return sys.getsizeof(self._plain) + rows + 8 * len(self._cells)
 
     def text(self) -> str:
         text = self._plain + _joined(self._rows)
@@ -76,15 +85,16 @@ class LineEditor:
         if self._return_due:
             self._return_due = False
             self._apply_control("\r")
-        self._columns = columns
         if not self._rows or self.overflowed:
+            self._columns = columns
             return
         rows, row, column = self._rows, self._row, self._column
         first = max(0, row - _REFLOWED_ROWS)
         before = _joined([*rows[first:row], self._cells[:column]])
         after = _joined([self._cells[column:], *rows[row + 1 :]])
         beyond = max(0, column - len(self._cells))
-        self._plain += _joined(rows[:first])
+        self._settle(first)
+        self._columns = columns
         self._start_rows(before)
         row, column = self._row, self._column
         self._print_cells(after)
@@ -144,17 +154,32 @@ class LineEditor:
     def _move_to_row(self, steps: int) -> None:
         """Move up or down, as far as this line's own rows go."""
         self._lay_out()
-        row = min(max(self._row + steps, 0), len(self._rows) - 1)
+        last = len(self._rows) - 1
+        row = min(max(self._row + steps, last - SCREEN_SIDE, 0), last)
         if row != self._row:
             self._enter_row(row)
             self._move(self._column)
 
     def _enter_row(self, row: int) -> None:
-        if row == len(self._rows):
-            self._rows.append([])
-        cells = self._rows[row]
-        self._rows[row] = self._cells = list(cells) if isinstance(cells, str) else cells
+        rows, left = self._rows, "".join(self._cells)
+        if rows and "\t" not in left:
+            rows[self._row] = left
+        if row == len(rows):
+            rows.append("")
+        entered = rows[row]
+        rows[row] = self._cells = [] if isinstance(entered, str) else entered
         self._row = row
+        if entered and isinstance(entered, str):
+            column, wraps, self._column, self._wraps = self._column, self._wraps, 0, False
+            self._print_cells(entered)
+            self._column, self._wraps = column, wraps
+
+    def _settle(self, count: int) -> None:
+        """Turn the first `count` rows into plain text, which the cursor can no longer reach."""
+        self._plain += _joined(self._rows[:count])
+        self._plain_cells += count * self._columns
+        self._row -= count
+        del self._rows[:count]
 
     def _lay_out(self) -> None:
         if self._rows:
@@ -176,7 +201,8 @@ class LineEditor:
         That is how zsh and fish start a prompt after output that has no final newline.
         """
         if self._just_wrapped and self._row + 1 == len(self._rows) and set(self._cells) == {" "}:
-            self._plain += _joined(self._rows[:-1]).rstrip(" ") + " "
+            self._settle(self._row)
+            self._plain = self._plain.rstrip(" ") + " "
             self._start_rows("")
 
     # Erasing
@@ -229,16 +255,22 @@ class LineEditor:
             self.overflowed = self._column > _LIMIT
 
     def _print_cells(self, text: str) -> None:
+        for start in range(0, len(text), _PIECE_CHARACTERS):
+            if not (self.overflowed and self._columns):
+                self._print_piece(text[start : start + _PIECE_CHARACTERS])
+
+    def _print_piece(self, text: str) -> None:
         if text.isascii() and "\t" not in text:
             self._print_run(text, 1)
             return
         for run in _RUN.finditer(widths(text)):
             characters, width = text[run.start() : run.end()], run[0][0]
+            # Interning lets equal cells share one string.
             if width == NARROW:
-                self._print_run(characters, 1)
+                self._print_run(list(map(sys.intern, characters)), 1)
             elif width == WIDE:
                 cells = [""] * (2 * len(characters))
-                cells[::2] = characters
+                cells[::2] = map(sys.intern, characters)
                 self._print_run(cells, 2)
             elif width == ZERO:
                 self._attach(characters)
@@ -256,18 +288,22 @@ class LineEditor:
             replace_cells(self._cells, self._column, len(self._cells), "")
         step = max(self._columns // width, 1) * width
         while done < len(cells):
-            room = (_LIMIT - len(self._plain)) // self._columns - self._row - 1
+            room = (_LIMIT - self._plain_cells) // self._columns - self._row - 1
             if room <= 0:
                 self.overflowed = True
                 return
-            if self._row + 1 == len(self._rows):
+            row = self._row + 1
+            if row == len(self._rows):
                 starts = range(done, len(cells) - step, step)[: room - 1]
-                self._rows += [cells[start : start + step] for start in starts]
-                self._row, done = self._row + len(starts), done + len(starts) * step
-            self._enter_row(self._row + 1)
+                full = (cells[start : start + step] for start in starts)
+                self._rows += full if isinstance(cells, str) else map("".join, full)
+                row, done = len(self._rows), done + len(starts) * step
+            self._enter_row(row)
             self._column, self._just_wrapped = 0, True
             self._put(cells[done : done + step])
             done += step
+        if self._row > 2 * SCREEN_SIDE and self._row + 1 == len(self._rows):
+            self._settle(self._row - SCREEN_SIDE - _REFLOWED_ROWS)
 
     def _print_tab(self) -> None:
         column = self._column

@@ -1,11 +1,12 @@
 """Lines as Read returns them."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
-from ptyrpc.limits import LINE_CHARACTERS
+from ptyrpc.limits import LINE_CHARACTERS, PAYLOAD_BYTES
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.scan_scheduler import TimeBudget
-from ptyrpc.output.text.scanner import Block, scan
+from ptyrpc.output.text.scanner import SMALL_BYTES, Block, scan
 
 _FRAMING_BYTES = 28
 
@@ -38,9 +39,15 @@ def lines_of(block: Block, most: int, column: int) -> list[Line]:
 async def read_lines(
     view: LogView, first: int, stop: int, column: int, time_budget: TimeBudget
 ) -> list[Line]:
-    """Return the lines from offset `first` up to `stop`, or as many as there is time for."""
+    """Return the lines from offset `first` up to `stop`, or fewer if time or room runs out."""
+    if first >= stop:
+        return []
+    start, end = view.line_start(first), view.line_start(stop)
     lines: list[Line] = []
-    if first < stop:
-        async for block in scan(view, view.line_start(first), view.line_start(stop), time_budget):
-            lines += lines_of(block, block.count, column)
+    size = 0
+    async with time_budget.scheduler.large_scan() if end - start > SMALL_BYTES else nullcontext():
+        async for block in scan(view, start, end, time_budget):
+            lines += (more := lines_of(block, block.count, column))
+            if (size := size + sum(len(line.text) for line in more)) > PAYLOAD_BYTES:
+                break
     return lines

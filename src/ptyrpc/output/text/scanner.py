@@ -10,6 +10,8 @@ from ptyrpc.output.scan_scheduler import TimeBudget
 from ptyrpc.output.text.clean import LineCleaner, clean
 
 STEP_BYTES = 32 * KIB
+# Even with repeated characters, this much output makes too little text to need `large_scan`.
+SMALL_BYTES = 4 * KIB
 
 
 @dataclass(slots=True)
@@ -59,6 +61,16 @@ class LineScanner:
     def line_bytes(self) -> int:
         """How many bytes of the open line have been scanned."""
         return self.position - self._line_start
+
+    @property
+    def held_bytes(self) -> int:
+        """About how much memory the open line takes."""
+        return self._line.held_bytes if self._line else 0
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether the open line is longer than clean text can hold."""
+        return self._line is not None and self._line.overflowed
 
     def step(self, view: LogView, end: int) -> Block | None:
         """Scan a little further, and return the lines that this completes."""
