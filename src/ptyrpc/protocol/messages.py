@@ -210,6 +210,11 @@ Report = (
 )
 
 ENDED = Failed(Reason.NOT_RUNNING, "the session's command has ended; spawn another")
+UNRESPONSIVE = Failed(
+    Reason.KEEPER_UNRESPONSIVE,
+    "the process that keeps the session does not answer, and may still act on this call; "
+    "try again with the same request_id, or kill the session",
+)
 TOO_OLD = Failed(
     Reason.SESSION_TOO_OLD,
     "an older release of ptyrpc started this session, and it cannot do this; spawn a new session",

@@ -126,7 +126,8 @@ def screen(shown: Screen) -> pb2.GetScreenResponse:
         alternate=shown.alternate,
         size=session_pb2.Size(rows=shown.rows, columns=shown.columns),
         position=shown.position,
-        ansi=shown.ansi,
+        # A drawing that could never fit is not copied whole, only to be dropped.
+        ansi=shown.ansi[:PAYLOAD_BYTES],
     )
     if message.ByteSize() > PAYLOAD_BYTES:
         message.ansi, message.truncated = b"", True

@@ -3,6 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
 from typing import TypeVar
 
 from ptyrpc.errors import Reason
@@ -16,6 +18,18 @@ R = TypeVar("R", bound=messages.Report)
 _UNKNOWN_ANSWER = messages.Failed(
     Reason.INTERNAL, "this server cannot read the answer of the session's keeper; upgrade ptyrpc"
 )
+# A keeper that has owed an answer for this long is resumed, in case a signal has stopped it.
+SLOW_SECONDS = 1.0
+ANSWER_SECONDS = 10.0
+_OPEN_CALLS = 1024
+
+
+@dataclass(slots=True)
+class _Call:
+    kind: type[messages.Request]
+    answer: asyncio.Future[messages.Report]
+    on_answer: Callable[[messages.Report], None] | None
+    began: float
 
 
 class KeeperClient(asyncio.Protocol):
@@ -29,14 +43,22 @@ class KeeperClient(asyncio.Protocol):
         self,
         on_report: Callable[[messages.Report], None] = lambda report: None,
         on_lost: Callable[[], None] = lambda: None,
+        on_slow: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_report` gets each report that is not the answer to a call."""
+        """`on_report` gets each report that is not the answer to a call.
+
+        `on_slow` is called again and again while an answer is late.
+        """
+        self._on_slow = on_slow
+        self._watchdog: asyncio.TimerHandle | None = None
+        # The kinds of request of which one has passed its deadline, and is still unanswered.
+        self.overdue: set[type[messages.Request]] = set()
         self._on_report = on_report
         self._on_lost = on_lost
         self._transport: asyncio.Transport | None = None
         self._reports = report_reader()
         self._version = messages.OLDEST_VERSION
-        self._calls: dict[int, asyncio.Future[messages.Report]] = {}
+        self._calls: dict[int, _Call] = {}
         self._last_call = 0
         loop = asyncio.get_running_loop()
         self.greeting: asyncio.Future[messages.Report | None] = loop.create_future()
@@ -54,20 +76,35 @@ class KeeperClient(asyncio.Protocol):
         """Send a new process its job. If its release does not know the job, it answers Failed."""
         self._write(job, NO_CALL)
 
-    def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
+    def call(
+        self, request: messages.Request, on_answer: Callable[[messages.Report], None] | None = None
+    ) -> asyncio.Future[messages.Report]:
         """Send a request, and return its future answer.
 
-        That is TOO_OLD if the keeper does not know the request, and ENDED if it has gone.
+        That is TOO_OLD if the keeper does not know the request, ENDED if it has gone, and
+        UNRESPONSIVE if it does not answer in time. `on_answer` gets the real answer, however late
+        it comes. Until then, no other request of that kind is sent.
         """
-        answer: asyncio.Future[messages.Report] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        answer: asyncio.Future[messages.Report] = loop.create_future()
+        if type(request) in self.overdue or len(self._calls) >= _OPEN_CALLS:
+            answer.set_result(messages.UNRESPONSIVE)
+            return answer
         self._last_call = call = self._last_call + 1
-        self._calls[call] = answer
+        self._calls[call] = _Call(type(request), answer, on_answer, monotonic())
+        # One timer serves all calls, so that a quick one costs none.
+        self._watchdog = self._watchdog or loop.call_later(SLOW_SECONDS / 4, self._check_calls)
         if request.since <= self._version or self.greeting.done():
             self._start_call(call, request)
         else:
             # The keeper's version is not known until its Hello arrives.
             self.greeting.add_done_callback(lambda _: self._start_call(call, request))
         return answer
+
+    def abandon(self) -> None:
+        """Treat the keeper as gone, without waiting for it to read what has been sent."""
+        if self._transport:
+            self._transport.abort()
 
     def close(self) -> None:
         """Close the connection without calling `on_lost`. A keeper with a session goes on."""
@@ -112,9 +149,26 @@ class KeeperClient(asyncio.Protocol):
             self._transport.write(encode_frame(request, call))
 
     def _answer(self, call: int, report: messages.Report) -> None:
-        answer = self._calls.pop(call, None)
-        if answer and not answer.done():
-            answer.set_result(report)
+        if answered := self._calls.pop(call, None):
+            self.overdue.discard(answered.kind)
+            if answered.on_answer:
+                answered.on_answer(report)
+            if not answered.answer.done():
+                answered.answer.set_result(report)
+
+    def _check_calls(self) -> None:
+        self._watchdog = None
+        if not self._calls:
+            return
+        now = monotonic()
+        for call in self._calls.values():
+            if now - call.began >= ANSWER_SECONDS:
+                self.overdue.add(call.kind)
+                if not call.answer.done():
+                    call.answer.set_result(messages.UNRESPONSIVE)
+        if now - next(iter(self._calls.values())).began >= SLOW_SECONDS:
+            self._on_slow()
+        self._watchdog = asyncio.get_running_loop().call_later(SLOW_SECONDS / 4, self._check_calls)
 
 
 def expect(report: messages.Report, answer_type: type[R]) -> R:

@@ -8,15 +8,22 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from time import monotonic
+from typing import Any
 
-from ptyrpc.errors import exhausted
+from ptyrpc.errors import Reason, Refusal, exhausted
 from ptyrpc.protocol import messages
-from ptyrpc.sessions.keeper_client import KeeperClient
+from ptyrpc.protocol.state import Cause
+from ptyrpc.sessions.keeper_client import SLOW_SECONDS, KeeperClient
+from ptyrpc.sessions.launcher_watchdog import LauncherWatchdog
 
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 3
 _BUSY_SECONDS = 0.005
+# No wait for the launcher, or for a process that it has just forked, lasts longer than this.
+_START_SECONDS = 20.0
+_KILLED_SECONDS = 0.1
 # The byte that comes before every job. A process that finds it at once prepares for no command.
 _NO_DESCRIPTORS = b"k"
 
@@ -30,6 +37,7 @@ class LauncherClient:
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket | None = None
         self._spare: socket.socket | None = None
+        self._watchdog: LauncherWatchdog | None = None
 
     def start(self) -> socket.socket:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -45,12 +53,17 @@ class LauncherClient:
             )
             on_failure.pop_all()
         ours.setblocking(False)
-        self._socket = ours
+        self._socket, self._watchdog = ours, LauncherWatchdog(self._process.pid, ours)
         return ours
 
     async def ready(self) -> None:
         """Wait for the first launcher to have loaded."""
-        if not await asyncio.get_running_loop().sock_recv(self._socket or self.start(), 16):
+        loop = asyncio.get_running_loop()
+        loaded = asyncio.ensure_future(loop.sock_recv(self._socket or self.start(), 16))
+        if not await self._wait_for(loaded):
+            log.error("the launcher is slow to load")
+            loaded.cancel()
+        elif not loaded.result():
             log.error("the launcher has died while loading")
         self._request_spare()
 
@@ -69,6 +82,17 @@ class LauncherClient:
         asyncio.get_running_loop().call_soon(self._request_spare)
         return connection
 
+    async def greeting_of(self, keeper: KeeperClient) -> messages.Report | None:
+        """Return a new process's first report, or None if it has gone without one.
+
+        If it sends none in time, it is told to end whatever it may yet start, and the call fails.
+        """
+        if not await self._wait_for(keeper.greeting):
+            keeper.send(messages.End(Cause.SHUTDOWN))
+            keeper.close()
+            raise _unresponsive()
+        return keeper.greeting.result()
+
     async def run_job(self, job: messages.Replay | messages.Render) -> messages.Report | None:
         """Have a new process do a job, and return its answer or None if it gives none.
 
@@ -79,27 +103,50 @@ class LauncherClient:
         try:
             await client.open(await self._connect(_NO_DESCRIPTORS))
             client.send_job(job)
-            return await asyncio.shield(client.greeting)
+            return await self.greeting_of(client)
         finally:
             client.close()
 
     def restart_if_dead(self) -> None:
-        """Reap and replace a dead launcher, so that the next Spawn need not wait for that."""
+        """Replace a dead launcher or resume a stopped one, so that the next Spawn need not wait."""
         if self._process and self._process.poll() is not None:
             self.close()
             self.start()
             self._request_spare()
+        elif self._watchdog:
+            self._watchdog.resume_if_left_stopped()
 
     def close(self, timeout: float = 0) -> None:
         """Tell the launcher to exit after its last keeper, and wait up to `timeout` for that."""
         for connection in filter(None, (self._spare, self._socket)):
             connection.close()
+        if self._watchdog and self._process and self._process.returncode is None:
+            self._watchdog.resume()  # A stopped process would never notice.
         if self._process:
             try:
                 self._process.wait(timeout)
             except subprocess.TimeoutExpired:
                 log.debug("the launcher stays for its keepers")
-        self._socket = self._spare = self._process = None
+        self._socket = self._spare = self._process = self._watchdog = None
+
+    async def _wait_for(self, event: asyncio.Future[Any]) -> bool:
+        """Wait for the launcher or its new process, and recover them if that takes long."""
+        deadline = monotonic() + _START_SECONDS
+        while monotonic() < deadline:
+            await asyncio.wait([event], timeout=SLOW_SECONDS)
+            if event.done():
+                if self._watchdog:
+                    self._watchdog.on_progress()
+                return True
+            self._recover()
+        return False
+
+    def _recover(self) -> None:
+        """Killing a stuck launcher closes the connections that it had not yet given to a keeper."""
+        if self._watchdog and self._process and self._watchdog.on_slow():
+            log.warning("the launcher is stuck; starting another")
+            self._process.kill()
+            self.close(timeout=_KILLED_SECONDS)
 
     def _request_spare(self) -> None:
         """Have the next keeper forked in advance. If that fails, a spawn only takes longer."""
@@ -108,8 +155,12 @@ class LauncherClient:
                 self._spare = _request_fork(self._socket)
 
     async def _connect(self, first: bytes = b"") -> socket.socket:
-        failures = 0
+        failures, began = 0, monotonic()
         while failures < _ATTEMPTS:
+            if monotonic() - began > _START_SECONDS:
+                raise _unresponsive()
+            if monotonic() - began > SLOW_SECONDS:
+                self._recover()
             # This is outside the `try` because a failed fork also raises BlockingIOError.
             connection = self._socket or self.start()
             try:
@@ -121,6 +172,14 @@ class LauncherClient:
                 self.close(timeout=1)
                 failures += 1
         raise exhausted("what the launcher needs to start")
+
+
+def _unresponsive() -> Refusal:
+    return Refusal(
+        Reason.KEEPER_UNRESPONSIVE,
+        f"the process for this call has not started within {_START_SECONDS:.0f} s, so the host is "
+        "overloaded or a disk has hung; try again",
+    )
 
 
 def _request_fork(launcher: socket.socket, first: bytes = b"") -> socket.socket:

@@ -1,4 +1,4 @@
-"""Getting a wait's rendered text, by the cheapest way that gives the right result.
+"""Making a wait's text: clean, or rendered by the cheapest way that gives the right result.
 
 Plain output needs only clean text. The alternate screen comes from the keeper, which tracks it
 anyway. Anything else is emulated in a process of its own, because that can be arbitrarily costly.
@@ -7,29 +7,34 @@ anyway. Anything else is emulated in a process of its own, because that can be a
 import asyncio
 import logging
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ptyrpc.errors import Refusal
-from ptyrpc.limits import KIB
+from ptyrpc.limits import KIB, SEARCH_SECONDS
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.rendering.budget import RenderedText, screen_text
 from ptyrpc.output.rendering.plain import render_plain
 from ptyrpc.output.rendering.switches import MODE_SWITCH, RESET, Span, span_at
 from ptyrpc.output.scan_scheduler import ScanScheduler, Turn
+from ptyrpc.output.text.excerpt import Excerpt, excerpt
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Screen
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.slots import Slots
 
 log = logging.getLogger(__name__)
 
-# A session has only one of these at a time, so its costly output cannot hold up other sessions.
-_PROCESSES_AT_ONCE = 32
+_PROCESSES, _PROCESSES_PER_PRINCIPAL = 32, 8
+# While the server makes the text of more output than this, it may hold many megabytes.
+_LARGE_BYTES = 32 * KIB
+_LARGE_TEXTS, _LARGE_TEXTS_PER_PRINCIPAL = 8, 3
 # The keeper's screen may be this far ahead of the wait, if it has not been cleared or left since.
 _SCREEN_LEAD_BYTES = 64 * KIB
 _WIPE = re.compile(rb"\x1b\[2J|\x1b\[H\x1b\[J|" + RESET + b"|" + MODE_SWITCH)
@@ -44,17 +49,20 @@ class Rendering(NamedTuple):
 class _SessionState:
     # The latest output that is known to be all on one screen.
     span: Span = field(default_factory=Span)
-    busy: asyncio.Lock = field(default_factory=asyncio.Lock)
+    searching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Renderer:
-    """Renders output for all of a server's waits."""
+    """Makes the text of all of a server's waits, and limits how much of that goes on at once."""
 
-    def __init__(self, scheduler: ScanScheduler, launcher: LauncherClient) -> None:
+    def __init__(
+        self, scheduler: ScanScheduler, launcher: LauncherClient, screens: Screens
+    ) -> None:
         self._scheduler = scheduler
         self._launcher = launcher
-        self._screens = Screens(launcher)
-        self._processes = asyncio.Semaphore(_PROCESSES_AT_ONCE)
+        self._screens = screens
+        self._processes = Slots(_PROCESSES, _PROCESSES_PER_PRINCIPAL)
+        self._large_texts = Slots(_LARGE_TEXTS, _LARGE_TEXTS_PER_PRINCIPAL)
         self._states: WeakKeyDictionary[Session, _SessionState] = WeakKeyDictionary()
 
     async def render(
@@ -67,23 +75,18 @@ class Renderer:
         span = await self._span_at(session, state, view, end, deadline)
         if span is None:
             return None
-        if not span.alternate:
-            if start == end:
-                return Rendering(RenderedText(""))
-            seconds = (deadline - monotonic()) / 4
-            if span.start <= start and (
-                text := await render_plain(self._scheduler, view, start, end, budget, seconds)
-            ):
-                return Rendering(text)
-        elif screen := await self._screen(session, state, deadline):
-            lead = screen.position - end
-            is_near = screen.alternate and 0 <= lead <= _SCREEN_LEAD_BYTES
-            if is_near and not _WIPE.search(view.read(end, screen.position)):
-                first = view.locate(max(span.start, view.first_position))[0]
-                text = screen_text(screen.lines, budget, first, view.total_lines)
-                return Rendering(text, alternate=True)
+        if span.alternate:
+            text = await self._alternate_screen(session, view, span, end, budget, deadline)
+        elif start == end:
+            text = RenderedText("")
+        elif span.start <= start:
+            text = await self._plain(session, view, start, end, budget, deadline)
+        else:
+            text = None
+        if text:
+            return Rendering(text, bool(span.alternate))
         try:
-            async with asyncio.timeout(deadline - monotonic()), state.busy, self._processes:
+            async with asyncio.timeout(deadline - monotonic()), self._processes.held_by(session):
                 job = _job(session, view, start, end, span, budget, deadline)
                 answer = await self._launcher.run_job(job)
         except (TimeoutError, Refusal, OSError) as error:
@@ -94,18 +97,66 @@ class Renderer:
         view.first_position = max(view.first_position, answer.first_position)
         return Rendering(answer.text, answer.alternate)
 
+    async def clean(
+        self, session: Session, view: LogView, start: int, end: int, budget: int, deadline: float
+    ) -> Excerpt:
+        """Return clean text. If too many waits end at once, all of it may have to be omitted."""
+        if start == end:
+            return Excerpt("")
+        with suppress(TimeoutError):
+            async with self._room_for_text(session, end - start, deadline):
+                seconds = min(SEARCH_SECONDS, max(deadline - monotonic(), 0.05)) / 2
+                return await excerpt(self._scheduler, view, start, end, budget, seconds)
+        first = view.locate(start)[0]
+        return Excerpt("", first, view.locate(end - 1)[0] + 1 - first)
+
+    async def _plain(
+        self, session: Session, view: LogView, start: int, end: int, budget: int, deadline: float
+    ) -> RenderedText | None:
+        with suppress(TimeoutError):
+            async with self._room_for_text(session, end - start, deadline):
+                seconds = (deadline - monotonic()) / 4
+                return await render_plain(self._scheduler, view, start, end, budget, seconds)
+        return None
+
+    @asynccontextmanager
+    async def _room_for_text(self, session: Session, size: int, by: float) -> AsyncIterator[None]:
+        """Wait for a slot if the output is large. Raise TimeoutError if there is none in time."""
+        if size <= _LARGE_BYTES:
+            yield
+            return
+        async with asyncio.timeout(by - monotonic()) as limit, self._large_texts.held_by(session):
+            limit.reschedule(None)
+            yield
+
+    async def _alternate_screen(
+        self, session: Session, view: LogView, span: Span, end: int, budget: int, deadline: float
+    ) -> RenderedText | None:
+        """Return the keeper's screen, unless the program has moved on from the one at `end`."""
+        screen = await self._screen(session, deadline)
+        if not (screen and screen.alternate and 0 <= screen.position - end <= _SCREEN_LEAD_BYTES):
+            return None
+        if _WIPE.search(view.read(end, screen.position)):
+            return None
+        first = view.locate(max(span.start, view.first_position))[0]
+        return screen_text(screen.lines, budget, first, view.total_lines)
+
     async def _span_at(
         self, session: Session, state: _SessionState, view: LogView, position: int, deadline: float
     ) -> Span | None:
-        span = await self._search(view, position, state.span, deadline)
+        # Waits take turns here, so that the second can use what the first has found.
+        async with state.searching:
+            span = await self._search(view, position, state.span, deadline)
+            if span and span.end >= state.span.end:
+                state.span = span
         if span and span.alternate is None:
             # No switch is left in the log, so the screen is the same one as it is now.
-            screen = await self._screen(session, state, deadline)
+            screen = await self._screen(session, deadline)
             span = await self._search(session.view(), position, span, deadline)
             if span and span.alternate is None and screen:
                 span = span._replace(alternate=screen.alternate)
-        if span and span.end >= state.span.end:
-            state.span = span
+            if span and span.end >= state.span.end:
+                state.span = span
         return span
 
     async def _search(
@@ -118,14 +169,11 @@ class Renderer:
             await turn.give_way()
         return None
 
-    async def _screen(
-        self, session: Session, state: _SessionState, deadline: float
-    ) -> Screen | None:
+    async def _screen(self, session: Session, deadline: float) -> Screen | None:
         """Return the session's screen as it is now, unless that takes long or there is none."""
         if not session.record.pipes:
-            seconds = (deadline - monotonic()) / 2
             with suppress(TimeoutError, Refusal, OSError, RuntimeError):
-                async with asyncio.timeout(seconds), state.busy:
+                async with asyncio.timeout((deadline - monotonic()) / 2):
                     return await self._screens.get(session)
         return None
 

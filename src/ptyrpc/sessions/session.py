@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import signal
 import socket
 import time
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt, load_receipts, unpack_receipts
 from ptyrpc.protocol.state import SOCKET_FILE, Cause, State, load_state, may_have_started
 from ptyrpc.sessions.keeper_client import KeeperClient, expect
+from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper_off
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
 from ptyrpc.sessions.store.session_files import (
@@ -38,8 +38,8 @@ log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=messages.Report)
 
-# A keeper that has not exited so long after being told to end its session is sent this signal.
-_KEEPER_SIGNALS = ((0.25, signal.SIGCONT), (15.0, signal.SIGKILL))
+# If a keeper has not acted on its session's timeout after this long, the server ends the session.
+_TIMEOUT_GRACE_SECONDS = 1.0
 
 
 class SessionObserver(Protocol):
@@ -81,7 +81,8 @@ class Session:
         self.directory = directory
         self.changed = Notifier()
         # A Write holds this from its permission check until its input has been queued.
-        self.write_lock = asyncio.Lock()
+        self.write_lock = WriteLock(lambda: self._keeper)
+        self._resize_lock = asyncio.Lock()
         self._observer = observer
         self._scheduler = scheduler
         self._phase = Phase.STARTING
@@ -92,6 +93,8 @@ class Session:
         self._typed = InputHistory()
         self._last_output_at = 0.0
         self._keeper: KeeperClient | None = None
+        self._ending: asyncio.Task[None] | None = None
+        self._timeout: asyncio.TimerHandle | None = None
         self._readers = 0
         self._summary: asyncio.Task[Summary] | None = None
 
@@ -213,19 +216,24 @@ class Session:
 
     async def request(self, request: messages.Request, answer_type: type[R]) -> R:
         """Send a request to the keeper, and return its answer or raise its refusal."""
-        return expect(await self.call(request), answer_type)
+        if not isinstance(request, messages.Resize):
+            return expect(await self.call(request), answer_type)
+        # Resizing can be costly. The keeper gets one at a time, and none whose caller has gone.
+        async with self._resize_lock:
+            return expect(await uninterrupted(self.call(request)), answer_type)
 
     async def write(self, request: messages.Write) -> messages.Written:
-        answer = self.call(request)
-        try:
-            return expect(await uninterrupted(answer), messages.Written)
-        finally:
-            # The write is recorded even if its caller has gone, so that a retry types nothing.
-            if isinstance(written := answer.result(), messages.Written):
+        # The write is recorded even if its caller has gone, so that a retry types nothing.
+        def record(written: messages.Report) -> None:
+            if isinstance(written, messages.Written):
                 self._remember(request, written)
                 self._observer.on_input(self, written.count)
                 if request.request_key:
                     self._observer.on_receipts(self, [request.receipt(written)])
+
+        self.require_running()
+        assert self._keeper
+        return expect(await uninterrupted(self._keeper.call(request, record)), messages.Written)
 
     def typed_input(self, request: messages.Write, position: int) -> TypedInput:
         """Return what is known of a write that was queued at `position`, to recognise its echo."""
@@ -244,26 +252,33 @@ class Session:
 
     async def end(self, cause: Cause) -> None:
         """End the session. Return once it has ended and its keeper has gone."""
-        if keeper := self._keeper:
-            keeper.send(messages.End(cause))
-            # The keeper may not answer, for example because its command has sent it SIGSTOP. While
-            # the connection is open the keeper is alive, so its pid cannot have been reused.
-            for seconds, signum in _KEEPER_SIGNALS:
-                await asyncio.wait([keeper.lost], timeout=seconds)
-                if not keeper.lost.done() and self._state.keeper_pid:
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.kill(self._state.keeper_pid, signum)
+        if ending := self._start_ending(cause):
+            await asyncio.shield(ending)
         await self.until_ended()
 
     async def until_ended(self) -> None:
         while not self.ended:
             await self.changed.wait()
 
+    def _start_ending(self, cause: Cause) -> asyncio.Task[None] | None:
+        if keeper := self._keeper:
+            keeper.send(messages.End(cause))
+            self._ending = self._ending or asyncio.create_task(
+                see_keeper_off(keeper, lambda: self._state.keeper_pid)
+            )
+        return self._ending
+
+    def _resume_keeper(self) -> None:
+        if self._keeper:
+            resume_keeper(self._state.keeper_pid)
+
     # Changes of phase
 
     async def attach(self, connection: socket.socket) -> KeeperClient:
         """Connect the session to a keeper, whose reports then drive its phases."""
-        self._keeper = keeper = KeeperClient(self._on_report, self.on_keeper_gone)
+        self._keeper = keeper = KeeperClient(
+            self._on_report, self.on_keeper_gone, self._resume_keeper
+        )
         await keeper.open(connection)
         return keeper
 
@@ -271,13 +286,11 @@ class Session:
         """Leave the keeper running, for the next server to take over."""
         if self._keeper:
             self._keeper.close()
+            self._keeper = None
 
     async def assume_running(self) -> None:
         """Serve the session from its files, because its keeper is alive but has not reported."""
         assert self._keeper
-        # Only the keeper knows the unfinished line and the latest writes, so new writes must wait.
-        await self.write_lock.acquire()
-        self._keeper.greeting.add_done_callback(lambda _: self.write_lock.release())
         self._state = replace(load_state(self.directory) or self._state, exit=None)
         self._extent = measure_log(self.directory, self.record)
         self._enter(Phase.UNCONFIRMED)
@@ -285,6 +298,8 @@ class Session:
     def on_keeper_gone(self) -> None:
         """Get the exit from the session's files, unless the keeper has reported it already."""
         self._keeper = None
+        if self._timeout:
+            self._timeout.cancel()
         with suppress(OSError):
             os.unlink(f"{self.directory}/{SOCKET_FILE}")
         never_ran = self._phase is Phase.STARTING and not may_have_started(self.directory)
@@ -318,6 +333,10 @@ class Session:
             self._extent, self._line = report.extent, report.line
             self._state = replace(report.state, exit=None)
             self._enter(Phase.RUNNING)
+            if timeout := self.record.timeout:
+                self._timeout = asyncio.get_running_loop().call_later(
+                    timeout + _TIMEOUT_GRACE_SECONDS, self._start_ending, Cause.TIMEOUT
+                )
             self._observer.on_receipts(self, unpack_receipts(report.receipts))
         if isinstance(report, messages.Hello | messages.StateChanged):
             if report.state.exit:

@@ -12,7 +12,7 @@ from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.match_follower import Match, MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.typed_input import TypedInput
-from ptyrpc.output.text.excerpt import Excerpt, excerpt, settled_end
+from ptyrpc.output.text.excerpt import Excerpt, settled_end
 from ptyrpc.protocol import messages
 from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
@@ -24,6 +24,8 @@ _LAST_PROBE_SECONDS = 0.1
 _MAX_DEADLINE_MARGIN = 0.25
 # Rendering may take this long. If the call's deadline ends the wait, it gets at most the reserve.
 _RENDER_SECONDS, _MAX_RENDER_RESERVE = 5.0, 0.5
+# A wait that has stopped queues at most this long for its turn to make a large text.
+_TEXT_SECONDS = 15.0
 
 
 class StopReason(Enum):
@@ -73,7 +75,6 @@ class Waiter:
         typed: TypedInput | None = None,
     ) -> None:
         """`time_left` is the time to the call's deadline. The echo of `typed` never matches."""
-        self._scheduler = scheduler
         self._renderer = renderer
         self._session = session
         self._start = position
@@ -94,6 +95,12 @@ class Waiter:
         self._secret = False
 
     async def run(self) -> WaitOutcome:
+        stopped = await self._wait()
+        self._follower = None  # It may hold a long line, and the result may have to queue.
+        return await self._result(*stopped)
+
+    async def _wait(self) -> tuple[StopReason, LogView, int | None, Match | None]:
+        """Return why the wait stops, and the position to stop at unless that is the end."""
         stop = None
         follower = self._follower
         while True:
@@ -102,13 +109,11 @@ class Waiter:
                 if stop:
                     follower.stop_waiting_for_echo()
                 if match := await follower.advance(view, view.total_bytes, self._scan_until):
-                    return await self._result(StopReason.MATCH, view, match.position, match)
+                    return StopReason.MATCH, view, match.position, match
                 if follower.position < view.total_bytes:
-                    return await self._result(
-                        StopReason.WAIT_EXPIRED, view, follower.settled_position()
-                    )
+                    return StopReason.WAIT_EXPIRED, view, follower.settled_position(), None
             if view.final or stop:
-                return await self._result(StopReason.EXIT if view.final or not stop else stop, view)
+                return StopReason.EXIT if view.final or not stop else stop, view, None, None
             stop = await self._await_change(view)
 
     async def _await_change(self, view: LogView) -> StopReason | None:
@@ -146,11 +151,12 @@ class Waiter:
         return False
 
     async def _result(
-        self, stop: StopReason, view: LogView, end: int | None = None, match: Match | None = None
+        self, stop: StopReason, view: LogView, end: int | None, match: Match | None
     ) -> WaitOutcome:
         budget = self._condition.max_text_bytes
         secret = self._secret and stop is StopReason.INPUT_WANTED
         render_by = min(monotonic() + _RENDER_SECONDS, self._reply_by)
+        clean_by = min(monotonic() + _TEXT_SECONDS, self._reply_by)
 
         async def gather() -> WaitOutcome:
             start = max(self._start, view.first_position)
@@ -165,10 +171,9 @@ class Waiter:
                 text = Excerpt(*shown.text)
                 return WaitOutcome(stop, match, secret, position, dropped, text, shown.alternate)
             # Clean text is also what a wait returns if rendering has failed.
-            text = Excerpt("")
-            if start < position:
-                seconds = min(SEARCH_SECONDS, max(self._reply_by - monotonic(), 0.05)) / 2
-                text = await excerpt(self._scheduler, view, start, position, budget, seconds)
+            text = await self._renderer.clean(
+                self._session, view, start, position, budget, clean_by
+            )
             return WaitOutcome(stop, match, secret, position, start - self._start, text, False)
 
         return await retry_if_dropped(gather)

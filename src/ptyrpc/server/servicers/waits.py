@@ -6,6 +6,7 @@ from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.rendering import Renderer
+from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.stopped import StoppedProcesses
 from ptyrpc.sessions.waiting import Condition, Waiter
@@ -13,9 +14,11 @@ from ptyrpc.v1 import wait_pb2
 
 
 class Waits:
-    def __init__(self, scheduler: ScanScheduler, launcher: LauncherClient) -> None:
+    def __init__(
+        self, scheduler: ScanScheduler, launcher: LauncherClient, screens: Screens | None = None
+    ) -> None:
         self._scheduler = scheduler
-        self._renderer = Renderer(scheduler, launcher)
+        self._renderer = Renderer(scheduler, launcher, screens or Screens(launcher))
         self._stopped = StoppedProcesses()
 
     async def run(
