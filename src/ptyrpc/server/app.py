@@ -184,13 +184,12 @@ class App:
     def _servicers(self) -> list[object]:
         registry, spawner, asks, audit = self._registry, self._spawner, self._asks, self._audit
         node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
-        waits = Waits(self._scheduler, self._launcher)
+        screens = Screens(self._launcher)
+        waits = Waits(self._scheduler, self._launcher, screens)
         return [
             SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),
-            OutputServicer(
-                registry, self._owners, Screens(self._launcher), waits, self._scheduler, heartbeat
-            ),
+            OutputServicer(registry, self._owners, screens, waits, self._scheduler, heartbeat),
             InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own.id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),

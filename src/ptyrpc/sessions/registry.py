@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 # How long a removed session's files are kept for the calls that are still reading them.
 _READERS_SECONDS = 2.0
-# For this long after any Write, a keeper that reports a large batch of output is told to pause.
+# For this long after a Write, the same principal's flooding keepers are told to pause.
 _TYPING_SECONDS = 0.05
 _FLOOD_BYTES, _FLOOD_PAUSE_SECONDS = 128 * KIB, 0.004
 
@@ -59,7 +59,7 @@ class Registry:
         self._removals: dict[str, asyncio.Task[None]] = {}
         self._evicted: dict[str, list[str]] = {}
         self._tasks = BackgroundTasks()
-        self._typing_until = 0.0
+        self._typing_until: dict[str, float] = {}
         self.notices = Notices(state_dir)
         self.request_ids = RequestIds()
         self.totals = Totals()
@@ -92,7 +92,7 @@ class Registry:
         earlier = self.request_ids.find(Fingerprint(request.request_key, request.request_digest))
         if earlier and (done := earlier.write):
             return messages.Written(done.position, done.written, done.secret, session.line)
-        self._typing_until = monotonic() + _TYPING_SECONDS
+        self._typing_until[session.scope.principal] = monotonic() + _TYPING_SECONDS
         return await session.write(request)
 
     def evict(self, sessions: Collection[Session], successor: Session) -> None:
@@ -154,8 +154,9 @@ class Registry:
         self.totals.output_bytes += count
         self.disk_usage.touch(session)
         # A flood keeps two cores busy. Each process on a keystroke's path would then have to wait
-        # for a core, so floods are slowed down while anyone is typing.
-        if count >= _FLOOD_BYTES and monotonic() < self._typing_until:
+        # for a core, so a principal's floods are slowed down while it is typing.
+        typing_until = self._typing_until.get(session.scope.principal, 0)
+        if count >= _FLOOD_BYTES and monotonic() < typing_until:
             session.pause_output(_FLOOD_PAUSE_SECONDS)
 
     def on_input(self, session: Session, count: int) -> None:

@@ -144,7 +144,7 @@ class Spawner:
             connection = await self._launcher.fork(listener.fileno(), workdir)
         keeper = await session.attach(connection)
         keeper.send(start)
-        greeting = await keeper.greeting
+        greeting = await self._launcher.greeting_of(keeper)
         if isinstance(greeting, messages.Failed):
             await keeper.lost
             # The next spare keeper may have taken the last terminal or process. If so, the second

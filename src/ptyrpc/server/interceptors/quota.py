@@ -60,8 +60,9 @@ class QuotaInterceptor(Interceptor):
         registry.on_added.append(self._make_room)
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
-        if call.method.prioritized:
-            self._scheduler.prioritize_calls()
+        # Anyone can send a health check, so gRPC's standard methods slow nobody down.
+        if call.method.prioritized and call.method.is_ours:
+            self._scheduler.prioritize_calls(call.principal.name)
         if call.session and not call.session.ended:
             # A Write or a Resize, for example, makes the keeper add to the session's files.
             self._registry.disk_usage.touch(call.session)
