@@ -8,7 +8,7 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from ptyrpc.output.rendering.plain import render_plain
 from ptyrpc.output.rendering.switches import MODE_SWITCH, RESET, Span, span_at
 from ptyrpc.output.scan_scheduler import ScanScheduler, Turn
 from ptyrpc.output.text.excerpt import Excerpt, excerpt
+from ptyrpc.output.text.scanner import SMALL_BYTES
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Screen
 from ptyrpc.sessions.launcher_client import LauncherClient
@@ -32,9 +33,6 @@ from ptyrpc.sessions.slots import Slots
 log = logging.getLogger(__name__)
 
 _PROCESSES, _PROCESSES_PER_PRINCIPAL = 32, 8
-# While the server makes the text of more output than this, it may hold many megabytes.
-_LARGE_BYTES = 32 * KIB
-_LARGE_TEXTS, _LARGE_TEXTS_PER_PRINCIPAL = 8, 3
 # The keeper's screen may be this far ahead of the wait, if it has not been cleared or left since.
 _SCREEN_LEAD_BYTES = 64 * KIB
 _WIPE = re.compile(rb"\x1b\[2J|\x1b\[H\x1b\[J|" + RESET + b"|" + MODE_SWITCH)
@@ -50,6 +48,7 @@ class _SessionState:
     # The latest output that is known to be all on one screen.
     span: Span = field(default_factory=Span)
     searching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    making_text: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Renderer:
@@ -62,7 +61,6 @@ class Renderer:
         self._launcher = launcher
         self._screens = screens
         self._processes = Slots(_PROCESSES, _PROCESSES_PER_PRINCIPAL)
-        self._large_texts = Slots(_LARGE_TEXTS, _LARGE_TEXTS_PER_PRINCIPAL)
         self._states: WeakKeyDictionary[Session, _SessionState] = WeakKeyDictionary()
 
     async def render(
@@ -71,8 +69,7 @@ class Renderer:
         """Return None if rendering fails, or is not done by `deadline` on the monotonic clock."""
         if end < view.first_position:
             return Rendering(RenderedText(""))
-        state = self._states.get(session) or self._states.setdefault(session, _SessionState())
-        span = await self._span_at(session, state, view, end, deadline)
+        span = await self._span_at(session, view, end, deadline)
         if span is None:
             return None
         if span.alternate:
@@ -103,31 +100,37 @@ class Renderer:
         """Return clean text. If too many waits end at once, all of it may have to be omitted."""
         if start == end:
             return Excerpt("")
-        with suppress(TimeoutError):
-            async with self._room_for_text(session, end - start, deadline):
-                seconds = min(SEARCH_SECONDS, max(deadline - monotonic(), 0.05)) / 2
-                return await excerpt(self._scheduler, view, start, end, budget, seconds)
-        first = view.locate(start)[0]
-        return Excerpt("", first, view.locate(end - 1)[0] + 1 - first)
+        async with self._room(session, end - start, deadline):
+            seconds = min(SEARCH_SECONDS, max(deadline - monotonic(), 0.05)) / 2
+            return await excerpt(self._scheduler, view, start, end, budget, seconds, deadline)
 
     async def _plain(
         self, session: Session, view: LogView, start: int, end: int, budget: int, deadline: float
     ) -> RenderedText | None:
-        with suppress(TimeoutError):
-            async with self._room_for_text(session, end - start, deadline):
-                seconds = (deadline - monotonic()) / 4
-                return await render_plain(self._scheduler, view, start, end, budget, seconds)
-        return None
+        async with self._room(session, end - start, deadline) as has_room:
+            if not has_room:
+                return None
+            scheduler, seconds = self._scheduler.of(view.principal), (deadline - monotonic()) / 4
+            return await render_plain(scheduler, view, start, end, budget, seconds)
 
     @asynccontextmanager
-    async def _room_for_text(self, session: Session, size: int, by: float) -> AsyncIterator[None]:
-        """Wait for a slot if the output is large. Raise TimeoutError if there is none in time."""
-        if size <= _LARGE_BYTES:
-            yield
-            return
-        async with asyncio.timeout(by - monotonic()) as limit, self._large_texts.held_by(session):
-            limit.reschedule(None)
-            yield
+    async def _room(self, session: Session, size: int, deadline: float) -> AsyncIterator[bool]:
+        """Wait for room to make the text of `size` bytes. The result is False if none came in time.
+
+        A session's waits queue for it one at a time, so that they cannot take all that there is.
+        """
+        has_room = size <= SMALL_BYTES
+        async with AsyncExitStack() as held:
+            if not has_room:
+                scan = self._scheduler.of(session.scope.principal).large_scan()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(deadline - monotonic()):
+                        await held.enter_async_context(self._state_of(session).making_text)
+                        has_room = await held.enter_async_context(scan)
+            yield has_room
+
+    def _state_of(self, session: Session) -> _SessionState:
+        return self._states.get(session) or self._states.setdefault(session, _SessionState())
 
     async def _alternate_screen(
         self, session: Session, view: LogView, span: Span, end: int, budget: int, deadline: float
@@ -142,8 +145,9 @@ class Renderer:
         return screen_text(screen.lines, budget, first, view.total_lines)
 
     async def _span_at(
-        self, session: Session, state: _SessionState, view: LogView, position: int, deadline: float
+        self, session: Session, view: LogView, position: int, deadline: float
     ) -> Span | None:
+        state = self._state_of(session)
         # Waits take turns here, so that the second can use what the first has found.
         async with state.searching:
             span = await self._search(view, position, state.span, deadline)
@@ -162,7 +166,7 @@ class Renderer:
     async def _search(
         self, view: LogView, position: int, known: Span, deadline: float
     ) -> Span | None:
-        turn = Turn(self._scheduler)
+        turn = Turn(self._scheduler.of(view.principal))
         for span in span_at(view, position, known):
             if span or monotonic() > deadline:
                 return span

@@ -180,6 +180,7 @@ class Session:
             self._extent,
             pipes=record.pipes,
             final=final,
+            principal=self.scope.principal,
             sizes=None if record.pipes else self._size_history(),
         )
 
