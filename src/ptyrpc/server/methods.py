@@ -55,7 +55,7 @@ class Method(Generic[R]):
     reads_files: bool = False
     # Says what must be reserved before the call runs.
     quota: Callable[[R], Demand] = quota.nothing
-    # Whether the caller's own long scans of output slow down for a while when this method is called.
+    # Whether calling it makes the same principal's long scans of output slow down for a while.
     prioritized: bool = True
     # Returns once the permission rules, hooks and approvers allow the call.
     checks: Callable[[PermissionInterceptor, R, Call], Awaitable[None]] | None = None
