@@ -15,10 +15,10 @@ from ptyrpc.v1 import wait_pb2
 
 class Waits:
     def __init__(
-        self, scheduler: ScanScheduler, launcher: LauncherClient, screens: Screens | None = None
+        self, scheduler: ScanScheduler, launcher: LauncherClient, screens: Screens
     ) -> None:
         self._scheduler = scheduler
-        self._renderer = Renderer(scheduler, launcher, screens or Screens(launcher))
+        self._renderer = Renderer(scheduler, launcher, screens)
         self._stopped = StoppedProcesses()
 
     async def run(
