@@ -47,6 +47,7 @@ from ptyrpc.server.servicers.standard import StandardServicer
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.services import SERVICES, add_services
 from ptyrpc.server.settings import Settings
+from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.housekeeping import Housekeeper
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.recovery import recover
@@ -184,12 +185,14 @@ class App:
     def _servicers(self) -> list[object]:
         registry, spawner, asks, audit = self._registry, self._spawner, self._asks, self._audit
         node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
-        screens = Screens(self._launcher)
-        waits = Waits(self._scheduler, self._launcher, screens)
+        screens, unsent = Screens(self._launcher), UnsentReplies()
+        waits = Waits(self._scheduler, self._launcher, screens, unsent)
         return [
             SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),
-            OutputServicer(registry, self._owners, screens, waits, self._scheduler, heartbeat),
+            OutputServicer(
+                registry, self._owners, screens, waits, unsent, self._scheduler, heartbeat
+            ),
             InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own.id),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
             AdminServicer(self._lifecycle, registry, audit),

@@ -1,6 +1,7 @@
 """The methods of PtyService that look at a session's output."""
 
 from collections.abc import AsyncIterator
+from functools import partial
 
 from ptyrpc.output.page import read_page
 from ptyrpc.output.scan_scheduler import ScanScheduler
@@ -10,6 +11,7 @@ from ptyrpc.server.owners import Owners
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.output import Read, Wait, Watch, WatchNotices
 from ptyrpc.server.servicers.waits import Waits
+from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.watching import Gap, follow
@@ -23,6 +25,7 @@ class OutputServicer:
         owners: Owners,
         screens: Screens,
         waits: Waits,
+        unsent: UnsentReplies,
         scheduler: ScanScheduler,
         heartbeat: float,
     ) -> None:
@@ -30,14 +33,18 @@ class OutputServicer:
         self._owners = owners
         self._screens = screens
         self._waits = waits
+        self._unsent = unsent
         self._scheduler = scheduler
         self._heartbeat = heartbeat
 
     async def read(self, request: Read, call: Call) -> pb2.ReadResponse:
+        with request.session.being_read():
+            return await self._unsent.make(call, partial(self._page, request))
+
+    async def _page(self, request: Read) -> pb2.ReadResponse:
         session = request.session
         snapshot, view = session.snapshot(), session.view()
-        with session.being_read():
-            page = await read_page(self._scheduler, view, request.query)
+        page = await read_page(self._scheduler, view, request.query)
         return pb2.ReadResponse(
             lines=map(replies.line, page.lines),
             total_lines=view.total_lines,
@@ -85,5 +92,8 @@ class OutputServicer:
         yield replies.exit_event(session.snapshot(), summary)
 
     async def get_screen(self, request: SessionRequest, call: Call) -> pb2.GetScreenResponse:
-        with request.session.being_read():
+        async def screen() -> pb2.GetScreenResponse:
             return replies.screen(await self._screens.get(request.session))
+
+        with request.session.being_read():
+            return await self._unsent.make(call, screen)
