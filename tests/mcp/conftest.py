@@ -2,7 +2,18 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.harness import Server
 from tests.mcp.host import Host
+
+
+@pytest.fixture(scope="session")
+def server():
+    """These tests share a server of their own, because their host keeps streams open on it."""
+    shared = Server()
+    try:
+        yield shared.start()
+    finally:
+        shared.close()
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,10 @@ def screen_text(server, session_id):
 @pytest.fixture
 def repository(tmp_path):
     """Arguments that run git in a repository of three commits, with vim as its editor."""
-    env = {"GIT_EDITOR": f"{need('vim')} -u NONE -i NONE -n", "GIT_CONFIG_GLOBAL": "/dev/null"}
+    env = {
+        "GIT_EDITOR": f"{need('vim')} -u NONE -i NONE -n -N --cmd 'set shortmess+=F'",
+        "GIT_CONFIG_GLOBAL": "/dev/null",
+    }
     for role in ("AUTHOR", "COMMITTER"):
         env |= {f"GIT_{role}_NAME": "A Test", f"GIT_{role}_EMAIL": "test@example.com"}
     script = "git init -q; for n in one two three; do touch $n; git add $n; git commit -qm $n; done"
