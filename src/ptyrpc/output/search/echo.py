@@ -63,7 +63,8 @@ class Echoes:
         tracker, outputs = self._tracker, {}
         raw = block.raw or self._raw_line(view, start, block)
         self._carried = b""
-        if tracker.resting and PASTE_MODE not in raw:
+        # Looking for one byte first is many times quicker, and most output has no question mark.
+        if tracker.resting and not (b"?" in raw and PASTE_MODE in raw):
             return {}
         for index, line in enumerate(raw.split(b"\n")[: block.count]):
             if not tracker.resting or PASTE_MODE in line:

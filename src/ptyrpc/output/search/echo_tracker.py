@@ -180,7 +180,7 @@ class EchoTracker:
             self._may_repaint, self._patience = True, _PATIENCE_LINES
             # A repaint may draw this line's prompt again.
             self._known = self._expected.known + drawing.characters[: span.start][-_LONGEST_PROMPT:]
-        elif (self._in_frame and Drawing(raw.partition(_WRAP_ON)[0]).characters) or (
+        elif self._continues_frame(raw) or (
             self._scrolled and not has_other_words(drawing.text, self._known)
         ):
             output, self._sure = "", True
@@ -190,8 +190,9 @@ class EchoTracker:
         # a frame that has the input is the editor's too: a suggestion, or a menu of completions.
         in_frame = self._in_frame or _WRAP_OFF in raw
         self._in_frame = in_frame and _WRAP_ON not in raw.rpartition(_WRAP_OFF)[2]
-        self._in_frame &= self._editing and output is not None and not drawing.jumps
-        if self._in_frame:
+        is_editors = output is not None or not drawing.characters
+        self._in_frame &= self._editing and is_editors and not drawing.jumps
+        if self._in_frame and output:
             output = ""
         if output == "" or (self._editing and not WORD.search(drawing.characters)):
             self._follow_repaint(drawing)
@@ -289,7 +290,7 @@ class EchoTracker:
         if whole:
             is_word = expected.kernel_echo or drawing.ends_word(span)
             return drawing.ends_stroke(span) or (after_prompt and is_word and not self._new_prompt)
-        is_piece = drawing.ends_stroke(span) or span.length >= _SHORTEST_PIECE
+        is_piece = (after_prompt and drawing.ends_stroke(span)) or span.length >= _SHORTEST_PIECE
         return drawing.ends_row(span) and is_piece and (self._editing or telling or self._drawn > 0)
 
     def _output_around(self, drawing: Drawing, span: Span, visible: str) -> str:
@@ -351,6 +352,11 @@ class EchoTracker:
     def _draws_earlier(self, drawing: Drawing) -> bool:
         spans = (drawing.find_whole(line, 0) for line in self._expected.earlier)
         return any(span and drawing.ends_row(span) and drawing.starts_word(span) for span in spans)
+
+    def _continues_frame(self, raw: bytes) -> bool:
+        """Return whether a line starts with more of the editor's frame, which is always styled."""
+        rest = Drawing(raw.partition(_WRAP_ON)[0]) if self._in_frame else None
+        return bool(rest and rest.characters and STYLE in rest.text)
 
     def _follow_repaint(self, drawing: Drawing) -> None:
         """Count the rows that a repaint may still draw. It is over with the input's end."""

@@ -4,11 +4,14 @@ A row is a list with a string for each column. A wide character or a tab is foll
 string for each further column that it covers, and a combining mark joins the cell before it.
 """
 
+import re
 import unicodedata
 
 ZERO, NARROW, WIDE = "0", "1", "2"
 
 _REMEMBERED_CHARACTERS = 16_384
+# These characters take one cell: Latin ones, and those that progress bars and spinners use.
+_USUALLY_NARROW = re.compile(r"[\r -~\xa0-\u02ff\u2500-\u259f\u2800-\u28ff]*")
 
 
 class _Widths(dict[int, str]):
@@ -34,6 +37,11 @@ _WIDTHS = _Widths()
 def widths(text: str) -> str:
     """Replace each character by ZERO, NARROW or WIDE. Tabs and carriage returns stay."""
     return text.translate(_WIDTHS)
+
+
+def is_plainly_narrow(text: str) -> bool:
+    """Check quickly for text that has only carriage returns and the usual narrow characters."""
+    return _USUALLY_NARROW.fullmatch(text) is not None
 
 
 def replace_cells(row: list[str], start: int, end: int, new: str | list[str]) -> None:

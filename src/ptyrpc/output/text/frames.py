@@ -2,11 +2,11 @@
 
 import re
 
-from ptyrpc.output.text.cells import NARROW, WIDE, widths
+from ptyrpc.output.text.cells import NARROW, WIDE, is_plainly_narrow, widths
 
 _WIPES = ("\r\x1b[K", "\r\x1b[0K", "\r\x1b[2K", "\x1b[2K\r", "\x1b[2K\x1b[1G", "\x1b[2K\x1b[G")
 _RETURN = re.compile(r"\r|\x1b\[1?G")
-_ERASURE = re.compile(r"\x1b\[[02]?K")
+_WIPE_PARTS = {"\x1b[K": "", "\x1b[0K": "", "\x1b[2K": "", "\x1b[1G": "\r", "\x1b[G": "\r"}
 
 
 def without_hidden_frames(text: str, columns: int) -> str:
@@ -19,14 +19,10 @@ def without_hidden_frames(text: str, columns: int) -> str:
         if first < wipe and _stay_in_row(text[first:wipe], columns):
             text = text[:first] + text[wipe:]
     first, last = text.find("\r"), text.rfind("\r")
-    if first == last:
-        return text
-    frames = text[first:last].split("\r")
-    joined = "".join(frames)
-    if not joined.isprintable() or widths(joined).strip(NARROW):
+    if first == last or not is_plainly_narrow(frames := text[first:last]):
         return text
     shown = ""
-    for frame in reversed(frames):
+    for frame in reversed(frames.split("\r")):
         if len(frame) > len(shown):
             shown += frame[len(shown) :]
     return text if 0 < columns < len(shown) else f"{text[:first]}\r{shown}{text[last:]}"
@@ -35,7 +31,10 @@ def without_hidden_frames(text: str, columns: int) -> str:
 def _stay_in_row(frames: str, columns: int) -> bool:
     if not columns:
         return True
-    frames = _RETURN.sub("\r", _ERASURE.sub("", frames)) if "\x1b" in frames else frames
-    if not frames.replace("\r", "").isprintable():
-        return False
-    return max(map(len, widths(frames).replace(WIDE, 2 * NARROW).split("\r"))) <= columns
+    for sequence, effect in _WIPE_PARTS.items():
+        frames = frames.replace(sequence, effect) if "\x1b" in frames else frames
+    if not is_plainly_narrow(frames):
+        if not frames.replace("\r", "").isprintable():
+            return False
+        frames = widths(frames).replace(WIDE, 2 * NARROW)
+    return max(map(len, frames.split("\r"))) <= columns

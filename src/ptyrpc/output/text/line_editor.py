@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 from ptyrpc.limits import MATCHED_LINE_CHARACTERS, SCREEN_SIDE
-from ptyrpc.output.text.cells import NARROW, WIDE, ZERO, replace_cells, widths
+from ptyrpc.output.text.cells import NARROW, WIDE, ZERO, is_plainly_narrow, replace_cells, widths
 from ptyrpc.output.text.escapes import EDIT
 from ptyrpc.output.text.frames import without_hidden_frames
 
@@ -260,7 +260,8 @@ class LineEditor:
                 self._print_piece(text[start : start + _PIECE_CHARACTERS])
 
     def _print_piece(self, text: str) -> None:
-        if text.isascii() and "\t" not in text:
+        # A row on a terminal is short, so there its cells need not be interned.
+        if is_plainly_narrow(text) and (self._columns or text.isascii()):
             self._print_run(text, 1)
             return
         for run in _RUN.finditer(widths(text)):
@@ -284,10 +285,10 @@ class LineEditor:
             return
         done = max(0, self._columns - self._column) // width * width
         self._put(cells[:done])
-        if self._column < len(self._cells):
-            replace_cells(self._cells, self._column, len(self._cells), "")
         step = max(self._columns // width, 1) * width
         while done < len(cells):
+            if self._column < len(self._cells):  # A wide character does not fit in the last cell.
+                replace_cells(self._cells, self._column, len(self._cells), "")
             room = (_LIMIT - self._plain_cells) // self._columns - self._row - 1
             if room <= 0:
                 self.overflowed = True
