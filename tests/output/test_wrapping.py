@@ -44,9 +44,13 @@ def test_edits_act_on_the_current_row(raw, text):
     assert clean(raw.encode(), 10) == text
 
 
-def test_repeats_cannot_make_a_line_longer_than_the_limit():
+def test_repeats_cannot_crowd_out_the_text_after_them():
+    assert clean(b"\ra" + b"\x1b[65535b" * 2000 + b"up", 80) == "a" * 65_537 + "up"
+
+
+def test_a_line_of_very_many_rows_is_cut_at_the_limit():
     cleaner = LineCleaner(1)
-    cleaner.feed(b"\ra" + b"\x1b[65535b" * 2000)
+    cleaner.feed(b"\r" + b"a" * (MATCHED_LINE_CHARACTERS + 1))
     assert (len(cleaner.text()), cleaner.overflowed) == (MATCHED_LINE_CHARACTERS, True)
 
 

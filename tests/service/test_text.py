@@ -42,6 +42,14 @@ def test_pasted_wrapped_and_row_filling_input_does_not_match(api):
         api.wait(zsh, result.position, input_wanted=True)
 
 
+def test_typed_lines_beyond_the_kernels_buffer_do_not_match(api):
+    script = "".join(f": the number {number} FIN\n" for number in range(1000, 1300))
+    bash = api.prompt(*SHELL)
+    assert api.type(
+        bash, script + "echo the number 0 FIN\n", pattern=r"the number \d+ FIN"
+    ).line == ("the number 0 FIN")
+
+
 def test_a_chat_that_stays_in_paste_mode_is_matched_by_its_answer_and_next_prompt(api):
     chat = api.prompt(sys.executable, "-c", CHAT)
     assert api.type(chat, "hello\r", pattern="hello").line == "bot: hello"

@@ -55,6 +55,13 @@ def has_other_words(text: str, known: str) -> bool:
     return any(word[0] not in known for word in WORD.finditer(text))
 
 
+def unique_ending(text: str) -> str:
+    """Return the shortest ending of `text` that occurs nowhere else in it."""
+    sizes = range(1, len(text) + 1)
+    longer = bisect_left(sizes, True, key=lambda size: text.find(text[-size:]) + size == len(text))
+    return text[-1 - longer :]
+
+
 class Drawing:
     def __init__(self, raw: bytes) -> None:
         # How many rows the cursor went up, and whether the cursor jumped to a screen position.

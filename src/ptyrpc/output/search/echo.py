@@ -8,7 +8,7 @@ how an editor without bracketed paste mode draws input that was typed ahead.
 import re
 from functools import cached_property
 
-from ptyrpc.limits import KIB
+from ptyrpc.limits import CANONICAL_LINE_BYTES, KIB
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.search.drawing import squeezed
 from ptyrpc.output.search.echo_tracker import (
@@ -108,6 +108,7 @@ class Echoes:
             prompt=self._prompt,
             known="".join([self._prompt, later_prompt, *whole]),
             kernel_echo=typed.kernel_echo,
+            has_backlog=len(typed.data) > CANONICAL_LINE_BYTES,
         )
 
     def _prompt_at(self, position: int) -> str:

@@ -9,7 +9,6 @@ called `editing` here. Some editors never use the mode, and some programs never 
 """
 
 import re
-from bisect import bisect_left
 from copy import copy
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from ptyrpc.output.search.drawing import (
     Span,
     has_other_words,
     squeezed,
+    unique_ending,
 )
 from ptyrpc.output.text.clean import clean
 
@@ -55,6 +55,8 @@ class Expected(NamedTuple):
     # The prompt, the input and any other text that a repaint may hold.
     known: str
     kernel_echo: bool | None
+    # Whether the input is more than the kernel's buffer holds.
+    has_backlog: bool
 
 
 class Verdict(NamedTuple):
@@ -81,6 +83,8 @@ class EchoTracker:
         self._at_cursor = self._may_repaint = True
         self._repaint_rows = 0
         self._repainted = ""
+        # How many lines had been drawn at the last repaint, and the text that only their end has.
+        self._ending = 0, ""
         self._in_frame = self._scrolled = False
         self._patience = _PATIENCE_LINES
         # Whether the line that was read last is echo beyond doubt.
@@ -92,10 +96,12 @@ class EchoTracker:
         return self._patience <= 0 or not (self._expects_input or self._may_repaint)
 
     def take_overdue(self, line: str) -> bool:
-        """Return whether a line that was not read ends with input that has had no echo yet."""
+        """Return whether a line that passed as output holds input that has had no echo yet."""
+        characters = squeezed(line)
+        if self._is_backlog(characters):
+            return True
         if self._patience > 0 or not self._expects_input:
             return False
-        characters = squeezed(line)
         for number in range(self._line, min(self._line + _LOOK_AHEAD, len(self._lines))):
             if characters.endswith(self._lines[number]):
                 self._line, self._drawn, self._patience = number + 1, 0, _PATIENCE_LINES
@@ -120,6 +126,8 @@ class EchoTracker:
         """Judge a line that may still grow. It is not taken, and must be passed again."""
         trial = copy(self)
         output = trial.read(raw, visible)
+        if output is None and self._is_backlog(squeezed(visible)):
+            return Verdict("")
         if output is None:
             return Verdict(None, trial._seconds_of_doubt(Drawing(raw.rpartition(PASTE_ON)[2])))
         if output:
@@ -136,6 +144,18 @@ class EchoTracker:
         # Once an editor has shown that it draws the input, what is drawn without it is output.
         in_turn = self._editing or self._drawn > 0 or not self._editor_echoes
         return in_turn and self._line < len(self._lines)
+
+    def _is_backlog(self, characters: str) -> bool:
+        """Return whether this is a piece of input that is still to come, echoed out of turn.
+
+        Input beyond the kernel's buffer enters it late, and is echoed if a command is running then.
+        """
+        if not (self._expected.has_backlog and characters):
+            return False
+        later = self._lines[self._line :]
+        return characters in later or (
+            len(characters) > _ROW_PIECE and characters in "".join(later)
+        )
 
     def _end_editing(self) -> None:
         """The editor has accepted a line, and so has drawn as much of it as it ever will."""
@@ -156,6 +176,7 @@ class EchoTracker:
         """Read a line in which an editor starts. `head` may be output that had no newline."""
         shown = clean(head)
         first = self._read(head, shown) if shown.strip() else None
+        first = "" if self._is_backlog(squeezed(shown)) else first
         self._editing = self._new_prompt = self._may_repaint = True
         self._at_cursor, self._patience, self._repaint_rows = False, _PATIENCE_LINES, 0
         if self._echoes_again and not self._editor_echoes:
@@ -367,15 +388,12 @@ class EchoTracker:
             self._repainted += drawing.characters
         else:
             return
-        typed = "".join(self._lines[: self._line + bool(self._drawn)])
-        # Input may repeat itself, so the repaint must end with text that only the input's end has.
-        sizes = range(1, len(typed) + 1)
-        shortest = 1 + bisect_left(
-            sizes, True, key=lambda n: typed.find(typed[-n:]) + n == len(typed)
-        )
+        count = self._line + bool(self._drawn)
+        if self._ending[0] != count:
+            self._ending = count, unique_ending("".join(self._lines[:count]))
         # Editors that do not use paste mode repaint at most the rest of the input, in one line.
-        shortest = shortest if self._editor_echoes else 1
-        reached_end = typed and self._repainted.endswith(typed[-shortest:])
+        ending = self._ending[1] if self._editor_echoes else self._ending[1][-1:]
+        reached_end = ending and self._repainted.endswith(ending)
         if reached_end or not (self._repainted or self._editing):
             self._repaint_rows = 0
 

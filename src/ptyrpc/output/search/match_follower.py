@@ -16,6 +16,7 @@ from ptyrpc.output.text.scanner import Block, LineScanner
 
 # Text that takes more memory than this counts against its principal's share.
 _LARGE_BYTES = 64 * KIB
+_JUDGING_SHARE = 0.1
 
 
 class Match(NamedTuple):
@@ -45,7 +46,7 @@ class MatchFollower:
         # After a long line has been forgotten: how far it was searched, and its offset if for good.
         self._searched = 0
         self._overflowed_line: int | None = None
-        self._grew_at = monotonic()
+        self._grew_at = self._judge_at = monotonic()
         self._open_line_seen = self._quiet = False
         # If set, call `advance` again at this time even if there is no new output.
         self.look_again_at: float | None = None
@@ -155,11 +156,18 @@ class MatchFollower:
         if not await self._pattern.hits(self._scheduler, line, 1):
             return None
         output, seconds = Verdict(None)
+        is_last_look = view.final or self._quiet
         if self._echoes:
+            if (began := monotonic()) < self._judge_at and not is_last_look:
+                self.look_again_at, self._open_line_seen = self._judge_at, False
+                return None
             output, seconds = self._echoes.judge_unfinished(view, self.settled_position(), block)
+            # A long line is costly to judge, so that is not done again each time that it grows.
+            if len(line) > LINE_CHARACTERS:
+                self._judge_at = began + (monotonic() - began) / _JUDGING_SHARE
         if output is not None and not await self._is_hit(output):
             return None
-        if not (view.final or self._quiet) and monotonic() < self._grew_at + seconds:
+        if not is_last_look and monotonic() < self._grew_at + seconds:
             self.look_again_at, self._open_line_seen = self._grew_at + seconds, False
             return None
         return await self._match(line, output or line, block.end)

@@ -15,6 +15,8 @@ _LIMIT = MATCHED_LINE_CHARACTERS
 _TOKEN = re.compile(rf"(\x1b\[{EDIT}|{CONTROL.pattern})")
 _RUN = re.compile(f"{NARROW}+|{WIDE}+|{ZERO}+|\t")
 _MARKS_PER_CELL = 16
+# This is far below the limit of a line, so that repeats cannot crowd out the text after them.
+_REPEATS_PER_LINE = 65_536
 _REFLOWED_ROWS = 100
 _ROW_OVERHEAD = 80
 _PIECE_CHARACTERS = 16_384
@@ -45,7 +47,7 @@ class LineEditor:
         self._rows: list[str | list[str]] = []
         self._cells: list[str] = []
         self._row = self._column = self._plain_cells = 0
-        self._repeatable = ""
+        self._repeatable, self._repeats_left = "", _REPEATS_PER_LINE
         self._return_due = self._just_wrapped = False
         self.overflowed = False
 
@@ -108,7 +110,9 @@ class LineEditor:
         if self.overflowed and self._columns:
             return  # The cursor is in a row that is not kept.
         if control[-1] == "b":
-            self._print(self._repeatable * _count(control))
+            repeats = self._repeatable * min(_count(control), self._repeats_left)
+            self._repeats_left -= len(repeats)
+            self._print(repeats)
             return
         self._repeatable = ""
         if control == "\r":
