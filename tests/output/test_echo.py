@@ -29,6 +29,7 @@ def box(text):
     return f"╭───────╮\r\n│ > {text} │\r\n╰───────╯\r\n  ? for help\r\n"
 
 
+SCRIPT = "".join(f": hi {number}\r\n" for number in range(600)) + "echo hi"
 WIPE_BOX = "\x1b[2K\x1b[1A" * 4 + "\x1b[2K\x1b[G"
 
 # Each case has output and writes in order, a pattern for the last write, and the line to match.
@@ -40,6 +41,10 @@ CASES = {
     "a quote with no echo": (["? ", raw("hi\r"), "got hi\r\n¶"], "hi"),
     "a key with no echo": (["? ", raw("y"), "Ready\r\n¶"], "Ready"),
     "echo in the middle of a flood": ([kernel("hi\n"), "y\r\n" * 900 + "yhi\r\nhi\r\n¶"], "hi"),
+    "output in the middle of the kernel's echo": (
+        [kernel("echo 1\necho hi and hi\n"), "echo 1\r\necho hi and1\r\n hi\r\nhi and hi\r\n¶"],
+        "hi",
+    ),
     "erased characters": (["$ ", raw("ab\x7fc d\r"), "ab\b\x1b[Kc d\r\nc d\r\n¶"], "c d"),
     "a completed word": (
         [ON + "$ ", raw("cat READ\t x\r"), f"cat README.md x\r\n{OFF}\rx\r\n¶"],
@@ -103,6 +108,10 @@ CASES = {
     "a repaint of the last character": (
         [">>> ", raw("f(g(12))\r"), f"f(g(12)) \r{UP}\x1b[39C)\r\n12\r\n¶"],
         "12",
+    ),
+    "a repaint of hundreds of lines": (
+        [ON + "$ ", raw(SCRIPT), f"{SCRIPT}{UP * 600}{SCRIPT}\r\n{OFF}\rhi\r\n¶"],
+        "hi",
     ),
     "a preview under the input": (
         ["> ", raw("1+1\r"), f"1+1\r\n{GREY}2{PLAIN}\x1b[6G{UP}\x1b[1B\x1b[2K{UP}\r\r\n2\r\n¶"],

@@ -198,7 +198,7 @@ class EchoTracker:
             self._scrolled = self._editor_echoes = True
         if span := self._take_input(drawing, visible):
             output: str | None = self._output_around(drawing, span, visible)
-            self._may_repaint, self._patience = True, _PATIENCE_LINES
+            self._may_repaint = True
             # A repaint may draw this line's prompt again.
             self._known = self._expected.known + drawing.characters[: span.start][-_LONGEST_PROMPT:]
         elif self._continues_frame(raw) or (
@@ -207,12 +207,9 @@ class EchoTracker:
             output, self._sure = "", True
         else:
             output = self._output_of_repaint(drawing)
-        # An editor that wraps by itself switches wrapping off while it draws a frame. The rest of
-        # a frame that has the input is the editor's too: a suggestion, or a menu of completions.
-        in_frame = self._in_frame or _WRAP_OFF in raw
-        self._in_frame = in_frame and _WRAP_ON not in raw.rpartition(_WRAP_OFF)[2]
-        is_editors = output is not None or not drawing.characters
-        self._in_frame &= self._editing and is_editors and not drawing.jumps
+        if output is not None and drawing.characters:
+            self._patience = _PATIENCE_LINES
+        self._follow_frame(raw, drawing, has_echo=output is not None)
         if self._in_frame and output:
             output = ""
         if output == "" or (self._editing and not WORD.search(drawing.characters)):
@@ -306,7 +303,9 @@ class EchoTracker:
             may_quote = prompt_is_known and not (self._has_echoed or drawing.jumps)
             starts_well = drawing.starts_word(span) and (after_prompt or not may_quote)
         is_suggested = self._at_cursor and after_prompt and drawing.changes_style(span)
-        if not starts_well or (self._editing and (telling or is_suggested)):
+        # The kernel echoes long input in blocks, and output can come between them.
+        is_block = telling and expected.kernel_echo
+        if not starts_well or is_block or (self._editing and (telling or is_suggested)):
             return starts_well
         if whole:
             is_word = expected.kernel_echo or drawing.ends_word(span)
@@ -319,7 +318,7 @@ class EchoTracker:
         if drawing.jumps:
             return _plain(f"{before} {after}")
         if self._drawn:
-            return ""
+            return _plain(after) if self._expected.kernel_echo and not self._editing else ""
         stroke = drawing.text[drawing.last_stroke :]
         if (
             RETURN in after
@@ -373,6 +372,16 @@ class EchoTracker:
     def _draws_earlier(self, drawing: Drawing) -> bool:
         spans = (drawing.find_whole(line, 0) for line in self._expected.earlier)
         return any(span and drawing.ends_row(span) and drawing.starts_word(span) for span in spans)
+
+    def _follow_frame(self, raw: bytes, drawing: Drawing, *, has_echo: bool) -> None:
+        """An editor that wraps by itself switches wrapping off while it draws a frame.
+
+        The rest of a frame that has the input is the editor's too: a suggestion, or completions.
+        """
+        began = self._in_frame or _WRAP_OFF in raw
+        goes_on = began and _WRAP_ON not in raw.rpartition(_WRAP_OFF)[2]
+        is_editors = self._editing and (has_echo or not drawing.characters) and not drawing.jumps
+        self._in_frame = goes_on and is_editors
 
     def _continues_frame(self, raw: bytes) -> bool:
         """Return whether a line starts with more of the editor's frame, which is always styled."""
