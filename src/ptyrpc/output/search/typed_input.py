@@ -37,7 +37,8 @@ class InputHistory:
     """A session's latest writes. They are held only in memory, and secret ones are not added."""
 
     def __init__(self) -> None:
-        self._writes: deque[tuple[bytes, TypedInput]] = deque(maxlen=_WRITES_KEPT)
+        self._writes: deque[tuple[bytes, TypedInput]] = deque()
+        self._bytes = 0
 
     def add(self, request_key: bytes, typed: TypedInput) -> None:
         writes = self._writes
@@ -48,10 +49,10 @@ class InputHistory:
             ended_a_line = b"\r" in last.data or b"\n" in last.data
             typed = typed._replace(begun_at=last.position if ended_a_line else last.begun_at)
         writes.append((request_key, typed))
-        size = sum(len(write.data) + len(write.begun) for _, write in writes)
-        while size > _BYTES_KEPT:
+        self._bytes += len(typed.data) + len(typed.begun)
+        while self._bytes > _BYTES_KEPT or len(writes) > _WRITES_KEPT:
             oldest = writes.popleft()[1]
-            size -= len(oldest.data) + len(oldest.begun)
+            self._bytes -= len(oldest.data) + len(oldest.begun)
 
     def find(self, request_key: bytes, position: int, data: bytes) -> TypedInput:
         """Return a write with those before it, or only what is given if it has been forgotten."""
