@@ -193,10 +193,10 @@ class SpawnRequest(_message.Message):
     @_builtins.property
     def inherited_env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The part of the caller's own environment that the command should see: at most
-        1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
-        the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
-        principal but `local`, it also drops each name that matches no pattern in its
-        `spawn.inherit`. Feature: `inherited_env`.
+        1,024 variables, of 131,070 bytes each and 262,144 in all. It raises no ask.
+        The server drops TERM, the pager variables, `PTYRPC_*` and whatever an `env`
+        rule denies. For any principal but `local`, it also drops each name that
+        matches no pattern in its `spawn.inherit`. Feature: `inherited_env`.
         """
 
     def __init__(
@@ -1447,7 +1447,7 @@ class Limits(_message.Message):
     output_bytes: _builtins.int
     """How many bytes of a session's output are kept. Older output is dropped."""
     total_output_bytes: _builtins.int
-    """When all sessions together keep more output than this, ended ones are removed."""
+    """When the files of all sessions take more bytes than this, ended ones are removed."""
     streams_per_principal: _builtins.int
     """How many watches and waits one principal may have open."""
     searches: _builtins.int
@@ -1497,7 +1497,7 @@ class Usage(_message.Message):
     streams: _builtins.int
     """The principal's open watches and waits."""
     output_bytes: _builtins.int
-    """Kept output of the principal's sessions."""
+    """Bytes in the files of the principal's sessions: their kept output and the rest."""
     pending_asks: _builtins.int
     """The principal's calls that wait for an approver."""
     def __init__(

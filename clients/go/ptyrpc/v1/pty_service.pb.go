@@ -118,10 +118,10 @@ type SpawnRequest struct {
 	// If set, also wait as Wait does, from position 0.
 	Wait *WaitCondition `protobuf:"bytes,13,opt,name=wait,proto3" json:"wait,omitempty"`
 	// The part of the caller's own environment that the command should see: at most
-	// 1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
-	// the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
-	// principal but `local`, it also drops each name that matches no pattern in its
-	// `spawn.inherit`. Feature: `inherited_env`.
+	// 1,024 variables, of 131,070 bytes each and 262,144 in all. It raises no ask.
+	// The server drops TERM, the pager variables, `PTYRPC_*` and whatever an `env`
+	// rule denies. For any principal but `local`, it also drops each name that
+	// matches no pattern in its `spawn.inherit`. Feature: `inherited_env`.
 	InheritedEnv map[string]string `protobuf:"bytes,14,rep,name=inherited_env,json=inheritedEnv,proto3" json:"inherited_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The absolute path of the caller's project directory, at most 4,096 bytes. It
 	// replaces the server's project for this session's default workdir, for
@@ -2603,7 +2603,7 @@ type Limits struct {
 	OutputBytes int64 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// How long an ended session is kept.
 	Retention *durationpb.Duration `protobuf:"bytes,5,opt,name=retention,proto3" json:"retention,omitempty"`
-	// When all sessions together keep more output than this, ended ones are removed.
+	// When the files of all sessions take more bytes than this, ended ones are removed.
 	TotalOutputBytes int64 `protobuf:"varint,6,opt,name=total_output_bytes,json=totalOutputBytes,proto3" json:"total_output_bytes,omitempty"`
 	// How many watches and waits one principal may have open.
 	StreamsPerPrincipal int32 `protobuf:"varint,7,opt,name=streams_per_principal,json=streamsPerPrincipal,proto3" json:"streams_per_principal,omitempty"`
@@ -2717,7 +2717,7 @@ type Usage struct {
 	RunningSessions int32 `protobuf:"varint,2,opt,name=running_sessions,json=runningSessions,proto3" json:"running_sessions,omitempty"`
 	// The principal's open watches and waits.
 	Streams int32 `protobuf:"varint,3,opt,name=streams,proto3" json:"streams,omitempty"`
-	// Kept output of the principal's sessions.
+	// Bytes in the files of the principal's sessions: their kept output and the rest.
 	OutputBytes int64 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// The principal's calls that wait for an approver.
 	PendingAsks   int32 `protobuf:"varint,5,opt,name=pending_asks,json=pendingAsks,proto3" json:"pending_asks,omitempty"`

@@ -154,10 +154,10 @@ export interface SpawnRequest {
     | undefined;
   /**
    * The part of the caller's own environment that the command should see: at most
-   * 1,024 variables and 262,144 bytes. It raises no ask. The server drops TERM,
-   * the pager variables, `PTYRPC_*` and whatever an `env` rule denies. For any
-   * principal but `local`, it also drops each name that matches no pattern in its
-   * `spawn.inherit`. Feature: `inherited_env`.
+   * 1,024 variables, of 131,070 bytes each and 262,144 in all. It raises no ask.
+   * The server drops TERM, the pager variables, `PTYRPC_*` and whatever an `env`
+   * rule denies. For any principal but `local`, it also drops each name that
+   * matches no pattern in its `spawn.inherit`. Feature: `inherited_env`.
    */
   inheritedEnv: { [key: string]: string };
   /**
@@ -668,7 +668,7 @@ export interface Limits {
   retention:
     | Duration
     | undefined;
-  /** When all sessions together keep more output than this, ended ones are removed. */
+  /** When the files of all sessions take more bytes than this, ended ones are removed. */
   totalOutputBytes: number;
   /** How many watches and waits one principal may have open. */
   streamsPerPrincipal: number;
@@ -686,7 +686,7 @@ export interface Usage {
   runningSessions: number;
   /** The principal's open watches and waits. */
   streams: number;
-  /** Kept output of the principal's sessions. */
+  /** Bytes in the files of the principal's sessions: their kept output and the rest. */
   outputBytes: number;
   /** The principal's calls that wait for an approver. */
   pendingAsks: number;
