@@ -10,7 +10,7 @@ from hypothesis import settings
 # Tests start subprocesses while gRPC is loaded, and gRPC's fork handlers can break those starts.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ["GRPC_VERBOSITY"] = "NONE"
-pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy")
+pytest.register_assert_rewrite("tests.harness", "tests.mesh.envoy", "tests.release.servers")
 
 from tests.forking import ForkServer  # noqa: E402
 from tests.harness import ROOT, Server, server_environment  # noqa: E402

@@ -66,7 +66,7 @@ def test_a_rebase_costs_at_most_twice_its_screen(agent, server, repository):
     session_id, text = agent.spawn("git", "rebase", "-i", "HEAD~2", **repository)
     assert text.count("pick ") >= 2
     assert len(text) <= 2 * len(screen_text(server, session_id))
-    text = agent.write(session_id, "cwreword", keys=["Escape"])
+    text = agent.write(session_id, "cwreword", keys=[])
     assert output_of(text).startswith("reword ")
     assert len(text) <= 2 * len(screen_text(server, session_id))
 

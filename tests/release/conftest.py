@@ -1,8 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.release.servers")
-
-from tests.release.versions import install_release  # noqa: E402
+from tests.release.versions import install_release
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """Every process that is ended with a session is named, and no other."""
 
+import errno
 import os
+import socket
 import sys
 
 import pytest
@@ -54,10 +56,12 @@ def test_a_program_that_exits_cleanly_on_the_hangup_is_named(api, tmp_path):
 
 
 @pytest.mark.parametrize("mode", [pb.MODE_PTY, pb.MODE_PIPES], ids=["pty", "pipes"])
-def test_a_daemon_is_named(api, server, tmp_path, mode):
+def test_a_daemon_is_named(api, tmp_path, mode):
     session_id = api.spawn(need("ssh-agent"), "-a", str(tmp_path / "agent"), mode=mode)
     assert leftovers(api, session_id) == ["ssh-agent"]
-    assert not (tmp_path / "agent").exists()
+    # Its socket may remain, because a hang-up can reach it before it has set up its handlers.
+    with socket.socket(socket.AF_UNIX) as client:
+        assert client.connect_ex(str(tmp_path / "agent")) in (errno.ENOENT, errno.ECONNREFUSED)
 
 
 @pytest.mark.parametrize(
