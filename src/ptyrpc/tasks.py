@@ -87,6 +87,10 @@ class BackgroundTasks:
         task.add_done_callback(self._on_done)
         return task
 
+    def cancel_all(self) -> None:
+        for task in self._running:
+            task.cancel()
+
     def _on_done(self, task: asyncio.Task[Any]) -> None:
         self._running.remove(task)
         if not task.cancelled() and (error := task.exception()):

@@ -1,10 +1,9 @@
 """One agent's conversation: its owner, its inbox, and the background work that brings it news."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from ptyrpc.addresses import unix_path
 from ptyrpc.client import PtyrpcError, Status, UnavailableError
@@ -12,6 +11,7 @@ from ptyrpc.mcp import news_text
 from ptyrpc.mcp.backend import Backend
 from ptyrpc.mcp.inbox import Inbox, News
 from ptyrpc.mcp.replies import Reply, ToolError
+from ptyrpc.tasks import BackgroundTasks
 
 # A TCP client may only be out of reach for a while, so its lease is longer.
 _UNIX_LEASE_SECONDS, _TCP_LEASE_SECONDS = 15.0, 600.0
@@ -41,10 +41,10 @@ class Conversation:
         self.detached: dict[str, Detached] = {}
         self.open_calls = 0
         self._temporary = temporary
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = BackgroundTasks()
         self._watches: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._unacknowledged: set[str] = set()
-        self._start(self._receive_notices())
+        self._tasks.start(self._receive_notices())
 
     @property
     def watches(self) -> list[tuple[str, str]]:
@@ -69,7 +69,7 @@ class Conversation:
                 f"You have {_WATCHES} watches, which is the limit. A watch ends at its match or "
                 "with its session."
             )
-        self._watches[key] = self._start(self._await_match(session_id, pattern, position))
+        self._watches[key] = self._tasks.start(self._await_match(session_id, pattern, position))
         self._watches[key].add_done_callback(lambda _: self._watches.pop(key))
 
     def detach(self, session_id: str, call: Detached) -> bool:
@@ -118,17 +118,12 @@ class Conversation:
         finally:
             await self.client.close()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     async def _stop_tasks(self) -> None:
         self.client.retry_for = _CLOSING_RETRY_SECONDS
         self.inbox.settle_all()
-        for task in [*self._tasks, *(call.task for call in self.detached.values())]:
-            task.cancel()
+        self._tasks.cancel_all()
+        for call in self.detached.values():
+            call.task.cancel()
         await self._acknowledge()
 
     async def _receive_notices(self) -> None:
@@ -161,7 +156,7 @@ class Conversation:
 
     def _on_exit_told(self, session_id: str) -> None:
         self._unacknowledged.add(session_id)
-        self._start(self._acknowledge())
+        self._tasks.start(self._acknowledge())
 
     async def _acknowledge(self) -> None:
         """Let the server discard the notices that the agent has had, or else try next time."""
