@@ -17,4 +17,12 @@ FEATURES = (
     "rendered",
     "column",
     "stopped",
+    "stdin",
+    "status",
+    "reload",
+    "shell",
+    "call_id",
+    "listening",
+    "wait_any",
+    "sandbox",
 )

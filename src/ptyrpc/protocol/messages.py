@@ -23,10 +23,12 @@ from ptyrpc.output.rendering.switches import Span
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt
 from ptyrpc.protocol.state import Cause, Screen, State
+from ptyrpc.sandbox.confinement import Confinement
 
 # Version 2 adds PauseOutput, and refuses an unknown request. A version 1 keeper dies of one.
 # Version 3 adds Render.
-VERSION = 3
+# Version 4 adds ExtendedStart.
+VERSION = 4
 OLDEST_VERSION = 1
 
 
@@ -35,7 +37,7 @@ class _Request(Struct):
     since: ClassVar[int] = OLDEST_VERSION
 
 
-class Start(_Request, tag="Start"):
+class Start(_Request, tag="Start", omit_defaults=True):
     """A new keeper's first request, which starts the command. The answer is Hello or Failed."""
 
     directory: str
@@ -47,6 +49,16 @@ class Start(_Request, tag="Start"):
     timeout: float | None
     orphan_timeout: float
     segment_bytes: int
+    # A keeper must not ignore these, so they are only ever set in an ExtendedStart.
+    stdin: bool = False
+    shell: bool = False
+    confinement: Confinement | None = None
+
+
+class ExtendedStart(Start, tag="ExtendedStart"):
+    """A Start that an older keeper refuses, where it would otherwise run the command unconfined."""
+
+    since: ClassVar[int] = 4
 
 
 class Replay(_Request, tag="Replay"):
@@ -139,7 +151,19 @@ class End(_Request, tag="End"):
     cause: Cause
 
 
-Request = Start | Replay | Render | Write | Probe | Resize | Signal | ShowScreen | PauseOutput | End
+Request = (
+    Start
+    | ExtendedStart
+    | Replay
+    | Render
+    | Write
+    | Probe
+    | Resize
+    | Signal
+    | ShowScreen
+    | PauseOutput
+    | End
+)
 
 
 class Hello(Struct, tag="Hello"):

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dptyrpc/v1/admin_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\":\n\x0c\x44rainRequest\x12*\n\x07timeout\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\")\n\rDrainResponse\x12\x18\n\x10running_sessions\x18\x01 \x01(\x05\x32J\n\x0c\x41\x64minService\x12:\n\x05\x44rain\x12\x17.ptyrpc.v1.DrainRequest\x1a\x18.ptyrpc.v1.DrainResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dptyrpc/v1/admin_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\":\n\x0c\x44rainRequest\x12*\n\x07timeout\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\")\n\rDrainResponse\x12\x18\n\x10running_sessions\x18\x01 \x01(\x05\"\x0f\n\rReloadRequest\"<\n\x0eReloadResponse\x12\x13\n\x0b\x63onfig_file\x18\x01 \x01(\t\x12\x15\n\rneeds_restart\x18\x02 \x03(\t2\x89\x01\n\x0c\x41\x64minService\x12:\n\x05\x44rain\x12\x17.ptyrpc.v1.DrainRequest\x1a\x18.ptyrpc.v1.DrainResponse\x12=\n\x06Reload\x12\x18.ptyrpc.v1.ReloadRequest\x1a\x19.ptyrpc.v1.ReloadResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +36,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DRAINREQUEST']._serialized_end=134
   _globals['_DRAINRESPONSE']._serialized_start=136
   _globals['_DRAINRESPONSE']._serialized_end=177
-  _globals['_ADMINSERVICE']._serialized_start=179
-  _globals['_ADMINSERVICE']._serialized_end=253
+  _globals['_RELOADREQUEST']._serialized_start=179
+  _globals['_RELOADREQUEST']._serialized_end=194
+  _globals['_RELOADRESPONSE']._serialized_start=196
+  _globals['_RELOADRESPONSE']._serialized_end=256
+  _globals['_ADMINSERVICE']._serialized_start=259
+  _globals['_ADMINSERVICE']._serialized_end=396
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,11 @@ class AdminServiceStub:
                 request_serializer=ptyrpc_dot_v1_dot_admin__service__pb2.DrainRequest.SerializeToString,
                 response_deserializer=ptyrpc_dot_v1_dot_admin__service__pb2.DrainResponse.FromString,
                 _registered_method=True)
+        self.Reload = channel.unary_unary(
+                '/ptyrpc.v1.AdminService/Reload',
+                request_serializer=ptyrpc_dot_v1_dot_admin__service__pb2.ReloadRequest.SerializeToString,
+                response_deserializer=ptyrpc_dot_v1_dot_admin__service__pb2.ReloadResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer:
@@ -55,6 +60,15 @@ class AdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Reload(self, request, context):
+        """Reads the rules and principals from the config file again, and reopens the
+        audit log, as SIGHUP does. If the file cannot be used, the call gets
+        BAD_CONFIG and nothing changes. Feature: `reload`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -62,6 +76,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     servicer.Drain,
                     request_deserializer=ptyrpc_dot_v1_dot_admin__service__pb2.DrainRequest.FromString,
                     response_serializer=ptyrpc_dot_v1_dot_admin__service__pb2.DrainResponse.SerializeToString,
+            ),
+            'Reload': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reload,
+                    request_deserializer=ptyrpc_dot_v1_dot_admin__service__pb2.ReloadRequest.FromString,
+                    response_serializer=ptyrpc_dot_v1_dot_admin__service__pb2.ReloadResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -92,6 +111,33 @@ class AdminService:
             '/ptyrpc.v1.AdminService/Drain',
             ptyrpc_dot_v1_dot_admin__service__pb2.DrainRequest.SerializeToString,
             ptyrpc_dot_v1_dot_admin__service__pb2.DrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ptyrpc.v1.AdminService/Reload',
+            ptyrpc_dot_v1_dot_admin__service__pb2.ReloadRequest.SerializeToString,
+            ptyrpc_dot_v1_dot_admin__service__pb2.ReloadResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,11 @@ class AdminServiceStub:
     readiness turns NOT_SERVING, while existing sessions stay reachable. The
     server stops when they have all ended, or when the time is up.
     """
+    Reload: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ReloadRequest, _admin_service_pb2.ReloadResponse]
+    """Reads the rules and principals from the config file again, and reopens the
+    audit log, as SIGHUP does. If the file cannot be used, the call gets
+    BAD_CONFIG and nothing changes. Feature: `reload`.
+    """
 
 @_typing.type_check_only
 class AdminServiceAsyncStub(AdminServiceStub):
@@ -48,6 +53,11 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Takes the node out of service, and returns at once. Spawn gets DRAINING and
     readiness turns NOT_SERVING, while existing sessions stay reachable. The
     server stops when they have all ended, or when the time is up.
+    """
+    Reload: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ReloadRequest, _admin_service_pb2.ReloadResponse]  # type: ignore[assignment]
+    """Reads the rules and principals from the config file again, and reopens the
+    audit log, as SIGHUP does. If the file cannot be used, the call gets
+    BAD_CONFIG and nothing changes. Feature: `reload`.
     """
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -62,6 +72,17 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes the node out of service, and returns at once. Spawn gets DRAINING and
         readiness turns NOT_SERVING, while existing sessions stay reachable. The
         server stops when they have all ended, or when the time is up.
+        """
+
+    @_abc_1.abstractmethod
+    def Reload(
+        self,
+        request: _admin_service_pb2.ReloadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_service_pb2.ReloadResponse, _abc.Awaitable[_admin_service_pb2.ReloadResponse]]:
+        """Reads the rules and principals from the config file again, and reopens the
+        audit log, as SIGHUP does. If the file cannot be used, the call gets
+        BAD_CONFIG and nothing changes. Feature: `reload`.
         """
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

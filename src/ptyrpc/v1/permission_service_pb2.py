@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from ptyrpc.v1 import session_pb2 as ptyrpc_dot_v1_dot_session__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"ptyrpc/v1/permission_service.proto\x12\tptyrpc.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xce\x02\n\x03\x41sk\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x11\n\tresources\x18\x05 \x03(\t\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x0f\n\x07workdir\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x08 \x01(\t\x12*\n\x06labels\x18\t \x03(\x0b\x32\x1a.ptyrpc.v1.Ask.LabelsEntry\x12\x0f\n\x07message\x18\n \x01(\t\x12\x12\n\nsession_id\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06secret\x18\r \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc3\x01\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x11\n\tresources\x18\x04 \x03(\t\x12\x10\n\x08patterns\x18\x05 \x01(\x08\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x10\n\x08\x61pprover\x18\x07 \x01(\t\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07project\x18\t \x01(\t\"%\n\x0fListAsksRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\"I\n\x10ListAsksResponse\x12\x1c\n\x04\x61sks\x18\x01 \x03(\x0b\x32\x0e.ptyrpc.v1.Ask\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10WatchAsksRequest\"z\n\x11WatchAsksResponse\x12\x1d\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x0e.ptyrpc.v1.AskH\x00\x12\x12\n\x08\x65nded_id\x18\x02 \x01(\tH\x00\x12)\n\theartbeat\x18\x03 \x01(\x0b\x32\x14.ptyrpc.v1.HeartbeatH\x00\x42\x07\n\x05\x65vent\"d\n\x10\x41nswerAskRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x13.ptyrpc.v1.Decision\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0c\n\x04save\x18\x04 \x03(\t\":\n\x11\x41nswerAskResponse\x12%\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x13.ptyrpc.v1.Approval\"*\n\x14ListApprovalsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\"X\n\x15ListApprovalsResponse\x12&\n\tapprovals\x18\x01 \x03(\x0b\x32\x13.ptyrpc.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15RevokeApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\")\n\x16RevokeApprovalResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08*a\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x11\n\rDECISION_ONCE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_ALWAYS\x10\x02\x12\x13\n\x0f\x44\x45\x43ISION_REJECT\x10\x03\x32\x95\x03\n\x11PermissionService\x12\x43\n\x08ListAsks\x12\x1a.ptyrpc.v1.ListAsksRequest\x1a\x1b.ptyrpc.v1.ListAsksResponse\x12H\n\tWatchAsks\x12\x1b.ptyrpc.v1.WatchAsksRequest\x1a\x1c.ptyrpc.v1.WatchAsksResponse0\x01\x12\x46\n\tAnswerAsk\x12\x1b.ptyrpc.v1.AnswerAskRequest\x1a\x1c.ptyrpc.v1.AnswerAskResponse\x12R\n\rListApprovals\x12\x1f.ptyrpc.v1.ListApprovalsRequest\x1a .ptyrpc.v1.ListApprovalsResponse\x12U\n\x0eRevokeApproval\x12 .ptyrpc.v1.RevokeApprovalRequest\x1a!.ptyrpc.v1.RevokeApprovalResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"ptyrpc/v1/permission_service.proto\x12\tptyrpc.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xf5\x02\n\x03\x41sk\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x11\n\tresources\x18\x05 \x03(\t\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x0f\n\x07workdir\x18\x07 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x08 \x01(\t\x12*\n\x06labels\x18\t \x03(\x0b\x32\x1a.ptyrpc.v1.Ask.LabelsEntry\x12\x0f\n\x07message\x18\n \x01(\t\x12\x12\n\nsession_id\x18\x0b \x01(\t\x12/\n\x0b\x63reate_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06secret\x18\r \x01(\x08\x12\x0f\n\x07\x63\x61ll_id\x18\x0e \x01(\t\x12\x14\n\x0c\x61sks_in_call\x18\x0f \x01(\x05\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc3\x01\n\x08\x41pproval\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x03 \x01(\t\x12\x11\n\tresources\x18\x04 \x03(\t\x12\x10\n\x08patterns\x18\x05 \x01(\x08\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x10\n\x08\x61pprover\x18\x07 \x01(\t\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07project\x18\t \x01(\t\"%\n\x0fListAsksRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\"I\n\x10ListAsksResponse\x12\x1c\n\x04\x61sks\x18\x01 \x03(\x0b\x32\x0e.ptyrpc.v1.Ask\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x12\n\x10WatchAsksRequest\"z\n\x11WatchAsksResponse\x12\x1d\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x0e.ptyrpc.v1.AskH\x00\x12\x12\n\x08\x65nded_id\x18\x02 \x01(\tH\x00\x12)\n\theartbeat\x18\x03 \x01(\x0b\x32\x14.ptyrpc.v1.HeartbeatH\x00\x42\x07\n\x05\x65vent\"d\n\x10\x41nswerAskRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12%\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x13.ptyrpc.v1.Decision\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0c\n\x04save\x18\x04 \x03(\t\":\n\x11\x41nswerAskResponse\x12%\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x13.ptyrpc.v1.Approval\"*\n\x14ListApprovalsRequest\x12\x12\n\npage_token\x18\x01 \x01(\t\"X\n\x15ListApprovalsResponse\x12&\n\tapprovals\x18\x01 \x03(\x0b\x32\x13.ptyrpc.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"#\n\x15RevokeApprovalRequest\x12\n\n\x02id\x18\x01 \x01(\t\")\n\x16RevokeApprovalResponse\x12\x0f\n\x07revoked\x18\x01 \x01(\x08*a\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x11\n\rDECISION_ONCE\x10\x01\x12\x13\n\x0f\x44\x45\x43ISION_ALWAYS\x10\x02\x12\x13\n\x0f\x44\x45\x43ISION_REJECT\x10\x03\x32\x95\x03\n\x11PermissionService\x12\x43\n\x08ListAsks\x12\x1a.ptyrpc.v1.ListAsksRequest\x1a\x1b.ptyrpc.v1.ListAsksResponse\x12H\n\tWatchAsks\x12\x1b.ptyrpc.v1.WatchAsksRequest\x1a\x1c.ptyrpc.v1.WatchAsksResponse0\x01\x12\x46\n\tAnswerAsk\x12\x1b.ptyrpc.v1.AnswerAskRequest\x1a\x1c.ptyrpc.v1.AnswerAskResponse\x12R\n\rListApprovals\x12\x1f.ptyrpc.v1.ListApprovalsRequest\x1a .ptyrpc.v1.ListApprovalsResponse\x12U\n\x0eRevokeApproval\x12 .ptyrpc.v1.RevokeApprovalRequest\x1a!.ptyrpc.v1.RevokeApprovalResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,34 +35,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ASK_LABELSENTRY']._loaded_options = None
   _globals['_ASK_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_DECISION']._serialized_start=1276
-  _globals['_DECISION']._serialized_end=1373
+  _globals['_DECISION']._serialized_start=1315
+  _globals['_DECISION']._serialized_end=1412
   _globals['_ASK']._serialized_start=108
-  _globals['_ASK']._serialized_end=442
-  _globals['_ASK_LABELSENTRY']._serialized_start=397
-  _globals['_ASK_LABELSENTRY']._serialized_end=442
-  _globals['_APPROVAL']._serialized_start=445
-  _globals['_APPROVAL']._serialized_end=640
-  _globals['_LISTASKSREQUEST']._serialized_start=642
-  _globals['_LISTASKSREQUEST']._serialized_end=679
-  _globals['_LISTASKSRESPONSE']._serialized_start=681
-  _globals['_LISTASKSRESPONSE']._serialized_end=754
-  _globals['_WATCHASKSREQUEST']._serialized_start=756
-  _globals['_WATCHASKSREQUEST']._serialized_end=774
-  _globals['_WATCHASKSRESPONSE']._serialized_start=776
-  _globals['_WATCHASKSRESPONSE']._serialized_end=898
-  _globals['_ANSWERASKREQUEST']._serialized_start=900
-  _globals['_ANSWERASKREQUEST']._serialized_end=1000
-  _globals['_ANSWERASKRESPONSE']._serialized_start=1002
-  _globals['_ANSWERASKRESPONSE']._serialized_end=1060
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1062
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1104
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1106
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1194
-  _globals['_REVOKEAPPROVALREQUEST']._serialized_start=1196
-  _globals['_REVOKEAPPROVALREQUEST']._serialized_end=1231
-  _globals['_REVOKEAPPROVALRESPONSE']._serialized_start=1233
-  _globals['_REVOKEAPPROVALRESPONSE']._serialized_end=1274
-  _globals['_PERMISSIONSERVICE']._serialized_start=1376
-  _globals['_PERMISSIONSERVICE']._serialized_end=1781
+  _globals['_ASK']._serialized_end=481
+  _globals['_ASK_LABELSENTRY']._serialized_start=436
+  _globals['_ASK_LABELSENTRY']._serialized_end=481
+  _globals['_APPROVAL']._serialized_start=484
+  _globals['_APPROVAL']._serialized_end=679
+  _globals['_LISTASKSREQUEST']._serialized_start=681
+  _globals['_LISTASKSREQUEST']._serialized_end=718
+  _globals['_LISTASKSRESPONSE']._serialized_start=720
+  _globals['_LISTASKSRESPONSE']._serialized_end=793
+  _globals['_WATCHASKSREQUEST']._serialized_start=795
+  _globals['_WATCHASKSREQUEST']._serialized_end=813
+  _globals['_WATCHASKSRESPONSE']._serialized_start=815
+  _globals['_WATCHASKSRESPONSE']._serialized_end=937
+  _globals['_ANSWERASKREQUEST']._serialized_start=939
+  _globals['_ANSWERASKREQUEST']._serialized_end=1039
+  _globals['_ANSWERASKRESPONSE']._serialized_start=1041
+  _globals['_ANSWERASKRESPONSE']._serialized_end=1099
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=1101
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=1143
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=1145
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=1233
+  _globals['_REVOKEAPPROVALREQUEST']._serialized_start=1235
+  _globals['_REVOKEAPPROVALREQUEST']._serialized_end=1270
+  _globals['_REVOKEAPPROVALRESPONSE']._serialized_start=1272
+  _globals['_REVOKEAPPROVALRESPONSE']._serialized_end=1313
+  _globals['_PERMISSIONSERVICE']._serialized_start=1415
+  _globals['_PERMISSIONSERVICE']._serialized_end=1820
 # @@protoc_insertion_point(module_scope)

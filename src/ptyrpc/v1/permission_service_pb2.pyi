@@ -90,6 +90,8 @@ class Ask(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     SECRET_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
+    ASKS_IN_CALL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the ask in AnswerAsk. It ends in `.NODE` on a named node."""
     principal: _builtins.str
@@ -97,7 +99,9 @@ class Ask(_message.Message):
     owner: _builtins.str
     """The owner that the call was made under."""
     action: _builtins.str
-    """`spawn`, `input`, `env`, `external_directory` or `kill`."""
+    """`spawn`, `input`, `env`, `external_directory`, `kill`, `script`, `sandbox` or
+    `network`.
+    """
     command: _builtins.str
     """The session's command line."""
     workdir: _builtins.str
@@ -110,10 +114,18 @@ class Ask(_message.Message):
     """The session, which for a Spawn does not exist yet."""
     secret: _builtins.bool
     """The input is for a password prompt, so DECISION_ALWAYS is refused."""
+    call_id: _builtins.str
+    """An ask covers one action, so one call may raise several at once. They share
+    this id, and the call goes on once all of them are allowed. Show them to a
+    person as one question, and give each the same answer. Feature: `call_id`.
+    """
+    asks_in_call: _builtins.int
+    """How many asks the call raised. Feature: `call_id`."""
     @_builtins.property
     def resources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the action is on: a command line, typed lines, `NAME=value` entries or
-        a path. Input at a password prompt is `<secret>`.
+        """What the action is on: command lines, typed lines, `NAME=value` entries, a
+        path, a whole script, a sandbox profile's name or a `HOST:PORT`. Input at a
+        password prompt is `<secret>`.
         """
 
     @_builtins.property
@@ -140,10 +152,12 @@ class Ask(_message.Message):
         session_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         secret: _builtins.bool = ...,
+        call_id: _builtins.str = ...,
+        asks_in_call: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "command", b"command", "create_time", b"create_time", "description", b"description", "id", b"id", "labels", b"labels", "message", b"message", "owner", b"owner", "principal", b"principal", "resources", b"resources", "secret", b"secret", "session_id", b"session_id", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "asks_in_call", b"asks_in_call", "call_id", b"call_id", "command", b"command", "create_time", b"create_time", "description", b"description", "id", b"id", "labels", b"labels", "message", b"message", "owner", b"owner", "principal", b"principal", "resources", b"resources", "secret", b"secret", "session_id", b"session_id", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -131,9 +131,13 @@ class SpawnRequest(_message.Message):
     WAIT_FIELD_NUMBER: _builtins.int
     INHERITED_ENV_FIELD_NUMBER: _builtins.int
     PROJECT_FIELD_NUMBER: _builtins.int
+    STDIN_FIELD_NUMBER: _builtins.int
+    SHELL_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    DEFAULT_SANDBOX_FIELD_NUMBER: _builtins.int
     command: _builtins.str
-    """Required: the program, at most 4,096 bytes. No shell is involved. It is
-    looked up with the session's own PATH and workdir.
+    """The program, at most 4,096 bytes. It is required unless `shell` is set. No
+    shell reads it: it is looked up with the session's own PATH and workdir.
     """
     description: _builtins.str
     """Required: what the session is for, shown to approvers. At most 2,000
@@ -159,6 +163,28 @@ class SpawnRequest(_message.Message):
     replaces the server's project for this session's default workdir, for
     `external_directory` and for stored approvals. It is ignored unless the caller
     is `local` and the server has `server.project_from_caller`. Feature: `project`.
+    """
+    stdin: _builtins.bool
+    """With MODE_PIPES, give the command a pipe as its stdin. Write then feeds that
+    pipe, and `WriteRequest.close_stdin` closes it. Feature: `stdin`.
+    """
+    shell: _builtins.bool
+    """Start an interactive shell that reports on its commands, for use with Run.
+    `command` is then bash (the default) or zsh, by name or by path, and `args`
+    must be empty. The shell reads no start-up files and writes no history.
+    Feature: `shell`.
+    """
+    sandbox: _builtins.str
+    """The sandbox profile that confines the command and all its descendants:
+    `read-only`, `workspace`, one from the server's config, or `none`. If empty,
+    the default applies. Where there is a default, any other profile is checked
+    as the action `sandbox`. Feature: `sandbox`.
+    """
+    default_sandbox: _builtins.str
+    """A default profile that a host sets for an agent which may fill in `sandbox`.
+    It applies if `sandbox` is empty, and any other `sandbox` is checked as the
+    action `sandbox`. The server's own default is still enforced.
+    Feature: `sandbox`.
     """
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -217,10 +243,14 @@ class SpawnRequest(_message.Message):
         wait: _wait_pb2.WaitCondition | None = ...,
         inherited_env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         project: _builtins.str = ...,
+        stdin: _builtins.bool = ...,
+        shell: _builtins.bool = ...,
+        sandbox: _builtins.str = ...,
+        default_sandbox: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["size", b"size", "timeout", b"timeout", "wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "description", b"description", "env", b"env", "inherited_env", b"inherited_env", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "project", b"project", "request_id", b"request_id", "size", b"size", "timeout", b"timeout", "title", b"title", "wait", b"wait", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "default_sandbox", b"default_sandbox", "description", b"description", "env", b"env", "inherited_env", b"inherited_env", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "project", b"project", "request_id", b"request_id", "sandbox", b"sandbox", "shell", b"shell", "size", b"size", "stdin", b"stdin", "timeout", b"timeout", "title", b"title", "wait", b"wait", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -269,7 +299,8 @@ class WriteRequest(_message.Message):
     """Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
     all at most 65,536 bytes. While the terminal is in canonical mode a line over
     4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
-    leave the program over 256 KiB of unread input gets INPUT_FULL.
+    leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
+    MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -282,6 +313,7 @@ class WriteRequest(_message.Message):
     PASTE_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    CLOSE_STDIN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The session."""
     text: _builtins.str
@@ -297,6 +329,11 @@ class WriteRequest(_message.Message):
     request_id: _builtins.str
     """As in Spawn: a repeat types nothing, returns the first `position` and waits
     again. A session remembers its last 1,024 ids.
+    """
+    close_stdin: _builtins.bool
+    """For a session that was spawned with `stdin`: close the pipe once this input
+    and all earlier input has gone in, so that the command reads end of file.
+    Later input gets STDIN_CLOSED. Feature: `stdin`.
     """
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -322,10 +359,11 @@ class WriteRequest(_message.Message):
         paste: _builtins.bool = ...,
         request_id: _builtins.str = ...,
         wait: _wait_pb2.WaitCondition | None = ...,
+        close_stdin: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["escaped", b"escaped", "id", b"id", "keys", b"keys", "paste", b"paste", "raw_bytes", b"raw_bytes", "request_id", b"request_id", "text", b"text", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["close_stdin", b"close_stdin", "escaped", b"escaped", "id", b"id", "keys", b"keys", "paste", b"paste", "raw_bytes", b"raw_bytes", "request_id", b"request_id", "text", b"text", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -579,6 +617,211 @@ class WaitResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WaitResponse: _TypeAlias = WaitResponse  # noqa: Y015
+
+@_typing.final
+class WaitAnyRequest(_message.Message):
+    """What to wait for, and in which sessions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TARGETS_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___WaitTarget]:
+        """From 1 to 64 sessions, all on one node. If the condition already holds for
+        several of them, the first in this list is returned.
+        """
+
+    @_builtins.property
+    def wait(self) -> _wait_pb2.WaitCondition:
+        """The conditions, as in Wait. They apply to each session by itself."""
+
+    def __init__(
+        self,
+        *,
+        targets: _abc.Iterable[Global___WaitTarget] | None = ...,
+        wait: _wait_pb2.WaitCondition | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["targets", b"targets", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitAnyRequest: _TypeAlias = WaitAnyRequest  # noqa: Y015
+
+@_typing.final
+class WaitTarget(_message.Message):
+    """One of the sessions that WaitAny looks at."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The session."""
+    position: _builtins.int
+    """Where in its output to start, as in Wait."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        position: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "position", b"position"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitTarget: _TypeAlias = WaitTarget  # noqa: Y015
+
+@_typing.final
+class WaitAnyResponse(_message.Message):
+    """A finished wait on several sessions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def result(self) -> _wait_pb2.WaitResult:
+        """Why it stopped, and the new output of the session that `result.session` names.
+        With REASON_WAIT_EXPIRED, that is the first target.
+        """
+
+    def __init__(
+        self,
+        *,
+        result: _wait_pb2.WaitResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitAnyResponse: _TypeAlias = WaitAnyResponse  # noqa: Y015
+
+@_typing.final
+class RunRequest(_message.Message):
+    """A script to run in a shell session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    SCRIPT_FIELD_NUMBER: _builtins.int
+    WAIT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The session. One that was spawned without `shell` gets NOT_A_SHELL, and one
+    whose last command is still running gets SHELL_BUSY.
+    """
+    script: _builtins.str
+    """Required: shell code of at most 65,536 bytes, on any number of lines. The
+    shell gets it exactly as written, and a syntax error is a failed command.
+    """
+    request_id: _builtins.str
+    """As in Write: a repeat runs nothing, and waits again for the same command."""
+    @_builtins.property
+    def wait(self) -> _wait_pb2.WaitCondition:
+        """Other conditions that may end the wait before the command ends, which then
+        runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
+        while the command itself reads, and never for the shell's prompt.
+        """
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        script: _builtins.str = ...,
+        wait: _wait_pb2.WaitCondition | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "request_id", b"request_id", "script", b"script", "wait", b"wait"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
+
+@_typing.final
+class RunResponse(_message.Message):
+    """A command that has ended, or that is still running."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def result(self) -> _wait_pb2.WaitResult:
+        """`result.command` is the command, and `result.text` is its output alone."""
+
+    def __init__(
+        self,
+        *,
+        result: _wait_pb2.WaitResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunResponse: _TypeAlias = RunResponse  # noqa: Y015
+
+@_typing.final
+class ListCommandsRequest(_message.Message):
+    """Whose commands to list."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The session. One that was spawned without `shell` gets NOT_A_SHELL."""
+    page_token: _builtins.str
+    """The last reply's `next_page_token`, or empty for the first page."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCommandsRequest: _TypeAlias = ListCommandsRequest  # noqa: Y015
+
+@_typing.final
+class ListCommandsResponse(_message.Message):
+    """As many commands as fit in one reply."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMANDS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Pass it as `page_token` for more. Empty on the last page."""
+    @_builtins.property
+    def commands(self) -> _containers.RepeatedCompositeFieldContainer[_wait_pb2.ShellCommand]:
+        """The commands, oldest first."""
+
+    def __init__(
+        self,
+        *,
+        commands: _abc.Iterable[_wait_pb2.ShellCommand] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commands", b"commands", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListCommandsResponse: _TypeAlias = ListCommandsResponse  # noqa: Y015
 
 @_typing.final
 class WatchRequest(_message.Message):
@@ -1326,6 +1569,8 @@ class GetServerInfoResponse(_message.Message):
     DRAINING_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     HELD_CALLS_FIELD_NUMBER: _builtins.int
+    PID_FIELD_NUMBER: _builtins.int
+    PROJECT_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """The server's release."""
     node: _builtins.str
@@ -1338,6 +1583,10 @@ class GetServerInfoResponse(_message.Message):
     """Who the caller is."""
     draining: _builtins.bool
     """The node takes no new sessions."""
+    pid: _builtins.int
+    """The server's process id on its own machine. Feature: `status`."""
+    project: _builtins.str
+    """The directory of the project that `project_id` stands for. Feature: `status`."""
     @_builtins.property
     def limits(self) -> Global___Limits:
         """The limits in force."""
@@ -1378,10 +1627,12 @@ class GetServerInfoResponse(_message.Message):
         draining: _builtins.bool = ...,
         features: _abc.Iterable[_builtins.str] | None = ...,
         held_calls: _abc.Iterable[Global___HeldCall] | None = ...,
+        pid: _builtins.int = ...,
+        project: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "features", b"features", "held_calls", b"held_calls", "limits", b"limits", "node", b"node", "principal", b"principal", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["draining", b"draining", "features", b"features", "held_calls", b"held_calls", "limits", b"limits", "node", b"node", "pid", b"pid", "principal", b"principal", "project", b"project", "project_id", b"project_id", "roles", b"roles", "usage", b"usage", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -69,6 +69,21 @@ class PtyServiceStub:
                 request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitRequest.SerializeToString,
                 response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitResponse.FromString,
                 _registered_method=True)
+        self.WaitAny = channel.unary_unary(
+                '/ptyrpc.v1.PtyService/WaitAny',
+                request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyRequest.SerializeToString,
+                response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyResponse.FromString,
+                _registered_method=True)
+        self.Run = channel.unary_unary(
+                '/ptyrpc.v1.PtyService/Run',
+                request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.RunRequest.SerializeToString,
+                response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.RunResponse.FromString,
+                _registered_method=True)
+        self.ListCommands = channel.unary_unary(
+                '/ptyrpc.v1.PtyService/ListCommands',
+                request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsRequest.SerializeToString,
+                response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsResponse.FromString,
+                _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/ptyrpc.v1.PtyService/Watch',
                 request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.WatchRequest.SerializeToString,
@@ -169,6 +184,30 @@ class PtyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WaitAny(self, request, context):
+        """Waits on several sessions at once, and returns the first for which the
+        condition holds. It counts as one stream. Feature: `wait_any`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Run(self, request, context):
+        """Runs a script in a shell session, and waits for its end. The shell keeps its
+        directory, variables, functions and background jobs. Feature: `shell`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCommands(self, request, context):
+        """Lists a shell session's last 1,000 commands, oldest first. It works on an
+        ended session too. Feature: `shell`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Watch(self, request, context):
         """Streams a session's raw output and its end, or the owner's exit notices.
         """
@@ -264,6 +303,21 @@ def add_PtyServiceServicer_to_server(servicer, server):
                     servicer.Wait,
                     request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitRequest.FromString,
                     response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitResponse.SerializeToString,
+            ),
+            'WaitAny': grpc.unary_unary_rpc_method_handler(
+                    servicer.WaitAny,
+                    request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyRequest.FromString,
+                    response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyResponse.SerializeToString,
+            ),
+            'Run': grpc.unary_unary_rpc_method_handler(
+                    servicer.Run,
+                    request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.RunRequest.FromString,
+                    response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.RunResponse.SerializeToString,
+            ),
+            'ListCommands': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCommands,
+                    request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsRequest.FromString,
+                    response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -439,6 +493,87 @@ class PtyService:
             '/ptyrpc.v1.PtyService/Wait',
             ptyrpc_dot_v1_dot_pty__service__pb2.WaitRequest.SerializeToString,
             ptyrpc_dot_v1_dot_pty__service__pb2.WaitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WaitAny(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ptyrpc.v1.PtyService/WaitAny',
+            ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyRequest.SerializeToString,
+            ptyrpc_dot_v1_dot_pty__service__pb2.WaitAnyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Run(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ptyrpc.v1.PtyService/Run',
+            ptyrpc_dot_v1_dot_pty__service__pb2.RunRequest.SerializeToString,
+            ptyrpc_dot_v1_dot_pty__service__pb2.RunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCommands(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ptyrpc.v1.PtyService/ListCommands',
+            ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsRequest.SerializeToString,
+            ptyrpc_dot_v1_dot_pty__service__pb2.ListCommandsResponse.FromString,
             options,
             channel_credentials,
             insecure,

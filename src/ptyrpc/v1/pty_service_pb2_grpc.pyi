@@ -60,6 +60,18 @@ class PtyServiceStub:
     """Waits for a matching line, a prompt, silence or the session's end, and
     returns the new output.
     """
+    WaitAny: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.WaitAnyRequest, _pty_service_pb2.WaitAnyResponse]
+    """Waits on several sessions at once, and returns the first for which the
+    condition holds. It counts as one stream. Feature: `wait_any`.
+    """
+    Run: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.RunRequest, _pty_service_pb2.RunResponse]
+    """Runs a script in a shell session, and waits for its end. The shell keeps its
+    directory, variables, functions and background jobs. Feature: `shell`.
+    """
+    ListCommands: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.ListCommandsRequest, _pty_service_pb2.ListCommandsResponse]
+    """Lists a shell session's last 1,000 commands, oldest first. It works on an
+    ended session too. Feature: `shell`.
+    """
     Watch: _grpc.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]
     """Streams a session's raw output and its end, or the owner's exit notices."""
     Acknowledge: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.AcknowledgeRequest, _pty_service_pb2.AcknowledgeResponse]
@@ -117,6 +129,18 @@ class PtyServiceAsyncStub(PtyServiceStub):
     Wait: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.WaitRequest, _pty_service_pb2.WaitResponse]  # type: ignore[assignment]
     """Waits for a matching line, a prompt, silence or the session's end, and
     returns the new output.
+    """
+    WaitAny: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.WaitAnyRequest, _pty_service_pb2.WaitAnyResponse]  # type: ignore[assignment]
+    """Waits on several sessions at once, and returns the first for which the
+    condition holds. It counts as one stream. Feature: `wait_any`.
+    """
+    Run: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.RunRequest, _pty_service_pb2.RunResponse]  # type: ignore[assignment]
+    """Runs a script in a shell session, and waits for its end. The shell keeps its
+    directory, variables, functions and background jobs. Feature: `shell`.
+    """
+    ListCommands: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.ListCommandsRequest, _pty_service_pb2.ListCommandsResponse]  # type: ignore[assignment]
+    """Lists a shell session's last 1,000 commands, oldest first. It works on an
+    ended session too. Feature: `shell`.
     """
     Watch: _aio.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a session's raw output and its end, or the owner's exit notices."""
@@ -196,6 +220,36 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_pty_service_pb2.WaitResponse, _abc.Awaitable[_pty_service_pb2.WaitResponse]]:
         """Waits for a matching line, a prompt, silence or the session's end, and
         returns the new output.
+        """
+
+    @_abc_1.abstractmethod
+    def WaitAny(
+        self,
+        request: _pty_service_pb2.WaitAnyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pty_service_pb2.WaitAnyResponse, _abc.Awaitable[_pty_service_pb2.WaitAnyResponse]]:
+        """Waits on several sessions at once, and returns the first for which the
+        condition holds. It counts as one stream. Feature: `wait_any`.
+        """
+
+    @_abc_1.abstractmethod
+    def Run(
+        self,
+        request: _pty_service_pb2.RunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pty_service_pb2.RunResponse, _abc.Awaitable[_pty_service_pb2.RunResponse]]:
+        """Runs a script in a shell session, and waits for its end. The shell keeps its
+        directory, variables, functions and background jobs. Feature: `shell`.
+        """
+
+    @_abc_1.abstractmethod
+    def ListCommands(
+        self,
+        request: _pty_service_pb2.ListCommandsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pty_service_pb2.ListCommandsResponse, _abc.Awaitable[_pty_service_pb2.ListCommandsResponse]]:
+        """Lists a shell session's last 1,000 commands, oldest first. It works on an
+        ended session too. Feature: `shell`.
         """
 
     @_abc_1.abstractmethod

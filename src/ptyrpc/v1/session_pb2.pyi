@@ -32,7 +32,9 @@ class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Mode.ValueType],
     MODE_PTY: _Mode.ValueType  # 1
     """A pseudo-terminal, which carries input and all output."""
     MODE_PIPES: _Mode.ValueType  # 2
-    """No terminal: stdin is at end of file, and stdout and stderr are told apart."""
+    """No terminal: stdout and stderr are told apart, and stdin is at end of file
+    unless the Spawn had `stdin`.
+    """
 
 class Mode(_Mode, metaclass=_ModeEnumTypeWrapper):
     """How a command is connected."""
@@ -42,7 +44,9 @@ MODE_UNSPECIFIED: Mode.ValueType  # 0
 MODE_PTY: Mode.ValueType  # 1
 """A pseudo-terminal, which carries input and all output."""
 MODE_PIPES: Mode.ValueType  # 2
-"""No terminal: stdin is at end of file, and stdout and stderr are told apart."""
+"""No terminal: stdout and stderr are told apart, and stdin is at end of file
+unless the Spawn had `stdin`.
+"""
 Global___Mode: _TypeAlias = Mode  # noqa: Y015
 
 class _Status:
@@ -196,6 +200,11 @@ class Session(_message.Message):
     TOTAL_BYTES_FIELD_NUMBER: _builtins.int
     TOTAL_LINES_FIELD_NUMBER: _builtins.int
     FIRST_POSITION_FIELD_NUMBER: _builtins.int
+    STDIN_FIELD_NUMBER: _builtins.int
+    SHELL_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    SANDBOX_GAPS_FIELD_NUMBER: _builtins.int
+    REFUSED_CONNECTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the session in later calls. On a named node it ends in `.NODE`: send
     that part as `ptyrpc-node` metadata so that a proxy can route the call.
@@ -226,6 +235,12 @@ class Session(_message.Message):
     """Lines of output so far, dropped ones and an unfinished last one included."""
     first_position: _builtins.int
     """The position of the oldest byte still kept. 0 until output is dropped."""
+    stdin: _builtins.bool
+    """With MODE_PIPES: its stdin is a pipe that Write feeds. Feature: `stdin`."""
+    shell: _builtins.bool
+    """It is a shell that reports on its commands, and takes Run. Feature: `shell`."""
+    sandbox: _builtins.str
+    """The sandbox profile that confines it. Empty if none does. Feature: `sandbox`."""
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program's arguments."""
@@ -254,6 +269,18 @@ class Session(_message.Message):
     def exit(self) -> Global___Exit:
         """How it ended. Unset until then; once set, every byte of output is readable."""
 
+    @_builtins.property
+    def sandbox_gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The guarantees that the profile tolerates the lack of, and that this machine
+        does lack, such as `signals`. Feature: `sandbox`.
+        """
+
+    @_builtins.property
+    def refused_connections(self) -> _containers.RepeatedCompositeFieldContainer[Global___RefusedConnection]:
+        """The last 32 destinations that the sandbox's proxy has refused, oldest first.
+        Feature: `sandbox`.
+        """
+
     def __init__(
         self,
         *,
@@ -278,14 +305,51 @@ class Session(_message.Message):
         total_bytes: _builtins.int = ...,
         total_lines: _builtins.int = ...,
         first_position: _builtins.int = ...,
+        stdin: _builtins.bool = ...,
+        shell: _builtins.bool = ...,
+        sandbox: _builtins.str = ...,
+        sandbox_gaps: _abc.Iterable[_builtins.str] | None = ...,
+        refused_connections: _abc.Iterable[Global___RefusedConnection] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "exit", b"exit", "size", b"size", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "create_time", b"create_time", "description", b"description", "end_time", b"end_time", "exit", b"exit", "first_position", b"first_position", "id", b"id", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "owner", b"owner", "pid", b"pid", "principal", b"principal", "size", b"size", "status", b"status", "timeout", b"timeout", "title", b"title", "total_bytes", b"total_bytes", "total_lines", b"total_lines", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "create_time", b"create_time", "description", b"description", "end_time", b"end_time", "exit", b"exit", "first_position", b"first_position", "id", b"id", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "owner", b"owner", "pid", b"pid", "principal", b"principal", "refused_connections", b"refused_connections", "sandbox", b"sandbox", "sandbox_gaps", b"sandbox_gaps", "shell", b"shell", "size", b"size", "status", b"status", "stdin", b"stdin", "timeout", b"timeout", "title", b"title", "total_bytes", b"total_bytes", "total_lines", b"total_lines", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class RefusedConnection(_message.Message):
+    """A destination that a sandboxed command was not allowed to reach."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    destination: _builtins.str
+    """The `HOST:PORT` that the command asked for."""
+    cause: _builtins.str
+    """Why it was refused, as a sentence for a person."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When it was last refused."""
+
+    def __init__(
+        self,
+        *,
+        destination: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "destination", b"destination", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RefusedConnection: _TypeAlias = RefusedConnection  # noqa: Y015
 
 @_typing.final
 class Size(_message.Message):

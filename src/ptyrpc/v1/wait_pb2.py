@@ -23,20 +23,25 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from ptyrpc.v1 import session_pb2 as ptyrpc_dot_v1_dot_session__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\"\xc7\x01\n\rWaitCondition\x12\x0f\n\x07pattern\x18\x01 \x01(\t\x12\x10\n\x08literals\x18\x02 \x03(\t\x12\'\n\x04idle\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0cinput_wanted\x18\x04 \x01(\x08\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0emax_text_bytes\x18\x06 \x01(\x05\x12\x10\n\x08rendered\x18\x07 \x01(\x08\"\xa0\x02\n\nWaitResult\x12!\n\x06reason\x18\x01 \x01(\x0e\x32\x11.ptyrpc.v1.Reason\x12\x0c\n\x04line\x18\x02 \x01(\t\x12\x0e\n\x06groups\x18\x03 \x03(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x10\n\x08position\x18\x05 \x01(\x03\x12\x16\n\x0eomitted_offset\x18\x06 \x01(\x03\x12\x15\n\romitted_lines\x18\x07 \x01(\x03\x12\x12\n\nhead_lines\x18\x08 \x01(\x05\x12\x15\n\rdropped_bytes\x18\t \x01(\x03\x12\x0e\n\x06secret\x18\n \x01(\x08\x12#\n\x07session\x18\x0b \x01(\x0b\x32\x12.ptyrpc.v1.Session\x12\x11\n\talternate\x18\x0c \x01(\x08\x12\x0f\n\x07stopped\x18\r \x03(\t*\x86\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n\x0cREASON_MATCH\x10\x01\x12\x0f\n\x0bREASON_EXIT\x10\x02\x12\x0f\n\x0bREASON_IDLE\x10\x03\x12\x17\n\x13REASON_INPUT_WANTED\x10\x04\x12\x17\n\x13REASON_WAIT_EXPIRED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xf0\x01\n\rWaitCondition\x12\x0f\n\x07pattern\x18\x01 \x01(\t\x12\x10\n\x08literals\x18\x02 \x03(\t\x12\'\n\x04idle\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x14\n\x0cinput_wanted\x18\x04 \x01(\x08\x12*\n\x07timeout\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0emax_text_bytes\x18\x06 \x01(\x05\x12\x10\n\x08rendered\x18\x07 \x01(\x08\x12\x11\n\tlistening\x18\x08 \x01(\x08\x12\x14\n\x0c\x63ommand_done\x18\t \x01(\x08\"\xfb\x02\n\nWaitResult\x12!\n\x06reason\x18\x01 \x01(\x0e\x32\x11.ptyrpc.v1.Reason\x12\x0c\n\x04line\x18\x02 \x01(\t\x12\x0e\n\x06groups\x18\x03 \x03(\t\x12\x0c\n\x04text\x18\x04 \x01(\t\x12\x10\n\x08position\x18\x05 \x01(\x03\x12\x16\n\x0eomitted_offset\x18\x06 \x01(\x03\x12\x15\n\romitted_lines\x18\x07 \x01(\x03\x12\x12\n\nhead_lines\x18\x08 \x01(\x05\x12\x15\n\rdropped_bytes\x18\t \x01(\x03\x12\x0e\n\x06secret\x18\n \x01(\x08\x12#\n\x07session\x18\x0b \x01(\x0b\x32\x12.ptyrpc.v1.Session\x12\x11\n\talternate\x18\x0c \x01(\x08\x12\x0f\n\x07stopped\x18\r \x03(\t\x12\x1e\n\x05ports\x18\x0e \x03(\x0b\x32\x0f.ptyrpc.v1.Port\x12(\n\x07\x63ommand\x18\x0f \x01(\x0b\x32\x17.ptyrpc.v1.ShellCommand\x12\x0f\n\x07\x64\x65nials\x18\x10 \x03(\t\"%\n\x04Port\x12\x0c\n\x04port\x18\x01 \x01(\x05\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\"\xf1\x01\n\x0cShellCommand\x12\x0e\n\x06number\x18\x01 \x01(\x03\x12\x0e\n\x06script\x18\x02 \x01(\t\x12\x16\n\texit_code\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x0f\n\x07workdir\x18\x04 \x01(\t\x12\x16\n\x0estart_position\x18\x05 \x01(\x03\x12\x14\n\x0c\x65nd_position\x18\x06 \x01(\x03\x12.\n\nstart_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x0c\n\n_exit_code*\xb5\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n\x0cREASON_MATCH\x10\x01\x12\x0f\n\x0bREASON_EXIT\x10\x02\x12\x0f\n\x0bREASON_IDLE\x10\x03\x12\x17\n\x13REASON_INPUT_WANTED\x10\x04\x12\x17\n\x13REASON_WAIT_EXPIRED\x10\x05\x12\x14\n\x10REASON_LISTENING\x10\x06\x12\x17\n\x13REASON_COMMAND_DONE\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'ptyrpc.v1.wait_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REASON']._serialized_start=586
-  _globals['_REASON']._serialized_end=720
-  _globals['_WAITCONDITION']._serialized_start=93
-  _globals['_WAITCONDITION']._serialized_end=292
-  _globals['_WAITRESULT']._serialized_start=295
-  _globals['_WAITRESULT']._serialized_end=583
+  _globals['_REASON']._serialized_start=1034
+  _globals['_REASON']._serialized_end=1215
+  _globals['_WAITCONDITION']._serialized_start=126
+  _globals['_WAITCONDITION']._serialized_end=366
+  _globals['_WAITRESULT']._serialized_start=369
+  _globals['_WAITRESULT']._serialized_end=748
+  _globals['_PORT']._serialized_start=750
+  _globals['_PORT']._serialized_end=787
+  _globals['_SHELLCOMMAND']._serialized_start=790
+  _globals['_SHELLCOMMAND']._serialized_end=1031
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from ptyrpc.v1 import session_pb2 as _session_pb2
@@ -39,6 +40,10 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The program waits for input."""
     REASON_WAIT_EXPIRED: _Reason.ValueType  # 5
     """No condition held before the timeout. Wait again from `position`."""
+    REASON_LISTENING: _Reason.ValueType  # 6
+    """The session listens on a TCP port; see `ports`."""
+    REASON_COMMAND_DONE: _Reason.ValueType  # 7
+    """A shell's command has ended; see `command`."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a wait stopped."""
@@ -55,6 +60,10 @@ REASON_INPUT_WANTED: Reason.ValueType  # 4
 """The program waits for input."""
 REASON_WAIT_EXPIRED: Reason.ValueType  # 5
 """No condition held before the timeout. Wait again from `position`."""
+REASON_LISTENING: Reason.ValueType  # 6
+"""The session listens on a TCP port; see `ports`."""
+REASON_COMMAND_DONE: Reason.ValueType  # 7
+"""A shell's command has ended; see `command`."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -72,6 +81,8 @@ class WaitCondition(_message.Message):
     TIMEOUT_FIELD_NUMBER: _builtins.int
     MAX_TEXT_BYTES_FIELD_NUMBER: _builtins.int
     RENDERED_FIELD_NUMBER: _builtins.int
+    LISTENING_FIELD_NUMBER: _builtins.int
+    COMMAND_DONE_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
     """An RE2 pattern of at most 500 characters. It is tried on each line of clean
     text from the starting position on, an unfinished line such as a prompt too.
@@ -88,6 +99,15 @@ class WaitCondition(_message.Message):
     last state, and wrapped rows are joined. Text that a screen clear has wiped is
     kept, and a link's URL follows its text. `max_text_bytes` applies afterwards.
     Patterns still match clean text. Feature: `rendered`.
+    """
+    listening: _builtins.bool
+    """Stop once a process of the session listens on a TCP port, as the kernel shows
+    it. In a shell session, only ports that were opened since the latest command
+    began count. Feature: `listening`.
+    """
+    command_done: _builtins.bool
+    """In a shell session, stop at the first end of a command after the starting
+    position. Any other session gets NOT_A_SHELL. Feature: `shell`.
     """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -118,10 +138,12 @@ class WaitCondition(_message.Message):
         timeout: _duration_pb2.Duration | None = ...,
         max_text_bytes: _builtins.int = ...,
         rendered: _builtins.bool = ...,
+        listening: _builtins.bool = ...,
+        command_done: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "input_wanted", b"input_wanted", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "rendered", b"rendered", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_done", b"command_done", "idle", b"idle", "input_wanted", b"input_wanted", "listening", b"listening", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "rendered", b"rendered", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -146,6 +168,9 @@ class WaitResult(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     ALTERNATE_FIELD_NUMBER: _builtins.int
     STOPPED_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    DENIALS_FIELD_NUMBER: _builtins.int
     reason: Global___Reason.ValueType
     """Why it stopped. A match wins over an exit that follows it."""
     line: _builtins.str
@@ -190,6 +215,26 @@ class WaitResult(_message.Message):
         background job that tried to read the terminal; at most 64. Feature: `stopped`.
         """
 
+    @_builtins.property
+    def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Port]:
+        """The TCP ports that the session listens on, lowest first and at most 64. They
+        are given if the wait had `listening`, and for a sandboxed session whose ports
+        are forwarded. Feature: `listening`.
+        """
+
+    @_builtins.property
+    def command(self) -> Global___ShellCommand:
+        """From Run, or from a wait that had `command_done`: the command that ended, or
+        else the one that is still running. Feature: `shell`.
+        """
+
+    @_builtins.property
+    def denials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The `HOST:PORT` of each connection that the sandbox has refused since the wait
+        began; at most 32. `session.refused_connections` has the causes.
+        Feature: `sandbox`.
+        """
+
     def __init__(
         self,
         *,
@@ -206,11 +251,99 @@ class WaitResult(_message.Message):
         session: _session_pb2.Session | None = ...,
         alternate: _builtins.bool = ...,
         stopped: _abc.Iterable[_builtins.str] | None = ...,
+        ports: _abc.Iterable[Global___Port] | None = ...,
+        command: Global___ShellCommand | None = ...,
+        denials: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternate", b"alternate", "dropped_bytes", b"dropped_bytes", "groups", b"groups", "head_lines", b"head_lines", "line", b"line", "omitted_lines", b"omitted_lines", "omitted_offset", b"omitted_offset", "position", b"position", "reason", b"reason", "secret", b"secret", "session", b"session", "stopped", b"stopped", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alternate", b"alternate", "command", b"command", "denials", b"denials", "dropped_bytes", b"dropped_bytes", "groups", b"groups", "head_lines", b"head_lines", "line", b"line", "omitted_lines", b"omitted_lines", "omitted_offset", b"omitted_offset", "ports", b"ports", "position", b"position", "reason", b"reason", "secret", b"secret", "session", b"session", "stopped", b"stopped", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WaitResult: _TypeAlias = WaitResult  # noqa: Y015
+
+@_typing.final
+class Port(_message.Message):
+    """A TCP port on which a process of a session listens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PORT_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    port: _builtins.int
+    """The port's number, as the process itself sees it."""
+    address: _builtins.str
+    """The `HOST:PORT` that reaches it from the server's machine, such as
+    `127.0.0.1:3000` or `[::1]:3000`. For a sandboxed session this is where the
+    port is forwarded to, so its number can differ from `port`.
+    """
+    def __init__(
+        self,
+        *,
+        port: _builtins.int = ...,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "port", b"port"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Port: _TypeAlias = Port  # noqa: Y015
+
+@_typing.final
+class ShellCommand(_message.Message):
+    """One command of a shell session, which was sent with Run or typed at the prompt."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    SCRIPT_FIELD_NUMBER: _builtins.int
+    EXIT_CODE_FIELD_NUMBER: _builtins.int
+    WORKDIR_FIELD_NUMBER: _builtins.int
+    START_POSITION_FIELD_NUMBER: _builtins.int
+    END_POSITION_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """Its place among the session's commands, from 1."""
+    script: _builtins.str
+    """What the shell ran."""
+    exit_code: _builtins.int
+    """Its exit status, as the shell's `$?` gives it. Unset while it runs."""
+    workdir: _builtins.str
+    """The shell's directory after the command. While it runs, the one before it."""
+    start_position: _builtins.int
+    """Where its output starts."""
+    end_position: _builtins.int
+    """Where its output ends. 0 while it runs."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """When it began."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """When it ended. Unset while it runs."""
+
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        script: _builtins.str = ...,
+        exit_code: _builtins.int | None = ...,
+        workdir: _builtins.str = ...,
+        start_position: _builtins.int = ...,
+        end_position: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_time", b"end_time", "exit_code", b"exit_code", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "end_position", b"end_position", "end_time", b"end_time", "exit_code", b"exit_code", "number", b"number", "script", b"script", "start_position", b"start_position", "start_time", b"start_time", "workdir", b"workdir"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
+    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
+
+Global___ShellCommand: _TypeAlias = ShellCommand  # noqa: Y015

@@ -114,6 +114,98 @@ func (x *DrainResponse) GetRunningSessions() int32 {
 	return 0
 }
 
+// Reloads the node's config.
+type ReloadRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadRequest) Reset() {
+	*x = ReloadRequest{}
+	mi := &file_ptyrpc_v1_admin_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadRequest) ProtoMessage() {}
+
+func (x *ReloadRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_admin_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadRequest.ProtoReflect.Descriptor instead.
+func (*ReloadRequest) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_admin_service_proto_rawDescGZIP(), []int{2}
+}
+
+// The new rules and principals are in force.
+type ReloadResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The file that was read. Empty if the server has none.
+	ConfigFile string `protobuf:"bytes,1,opt,name=config_file,json=configFile,proto3" json:"config_file,omitempty"`
+	// The config keys that have changed in the file, but that only a restart applies.
+	NeedsRestart  []string `protobuf:"bytes,2,rep,name=needs_restart,json=needsRestart,proto3" json:"needs_restart,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReloadResponse) Reset() {
+	*x = ReloadResponse{}
+	mi := &file_ptyrpc_v1_admin_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReloadResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReloadResponse) ProtoMessage() {}
+
+func (x *ReloadResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_admin_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReloadResponse.ProtoReflect.Descriptor instead.
+func (*ReloadResponse) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_admin_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ReloadResponse) GetConfigFile() string {
+	if x != nil {
+		return x.ConfigFile
+	}
+	return ""
+}
+
+func (x *ReloadResponse) GetNeedsRestart() []string {
+	if x != nil {
+		return x.NeedsRestart
+	}
+	return nil
+}
+
 var File_ptyrpc_v1_admin_service_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_admin_service_proto_rawDesc = "" +
@@ -122,9 +214,15 @@ const file_ptyrpc_v1_admin_service_proto_rawDesc = "" +
 	"\fDrainRequest\x123\n" +
 	"\atimeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\atimeout\":\n" +
 	"\rDrainResponse\x12)\n" +
-	"\x10running_sessions\x18\x01 \x01(\x05R\x0frunningSessions2J\n" +
+	"\x10running_sessions\x18\x01 \x01(\x05R\x0frunningSessions\"\x0f\n" +
+	"\rReloadRequest\"V\n" +
+	"\x0eReloadResponse\x12\x1f\n" +
+	"\vconfig_file\x18\x01 \x01(\tR\n" +
+	"configFile\x12#\n" +
+	"\rneeds_restart\x18\x02 \x03(\tR\fneedsRestart2\x89\x01\n" +
 	"\fAdminService\x12:\n" +
-	"\x05Drain\x12\x17.ptyrpc.v1.DrainRequest\x1a\x18.ptyrpc.v1.DrainResponseB\x9f\x01\n" +
+	"\x05Drain\x12\x17.ptyrpc.v1.DrainRequest\x1a\x18.ptyrpc.v1.DrainResponse\x12=\n" +
+	"\x06Reload\x12\x18.ptyrpc.v1.ReloadRequest\x1a\x19.ptyrpc.v1.ReloadResponseB\x9f\x01\n" +
 	"\rcom.ptyrpc.v1B\x11AdminServiceProtoP\x01Z6github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1;ptyrpcv1\xa2\x02\x03PXX\xaa\x02\tPtyrpc.V1\xca\x02\tPtyrpc\\V1\xe2\x02\x15Ptyrpc\\V1\\GPBMetadata\xea\x02\n" +
 	"Ptyrpc::V1b\x06proto3"
 
@@ -140,18 +238,22 @@ func file_ptyrpc_v1_admin_service_proto_rawDescGZIP() []byte {
 	return file_ptyrpc_v1_admin_service_proto_rawDescData
 }
 
-var file_ptyrpc_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_ptyrpc_v1_admin_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_ptyrpc_v1_admin_service_proto_goTypes = []any{
 	(*DrainRequest)(nil),        // 0: ptyrpc.v1.DrainRequest
 	(*DrainResponse)(nil),       // 1: ptyrpc.v1.DrainResponse
-	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
+	(*ReloadRequest)(nil),       // 2: ptyrpc.v1.ReloadRequest
+	(*ReloadResponse)(nil),      // 3: ptyrpc.v1.ReloadResponse
+	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
 }
 var file_ptyrpc_v1_admin_service_proto_depIdxs = []int32{
-	2, // 0: ptyrpc.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	4, // 0: ptyrpc.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
 	0, // 1: ptyrpc.v1.AdminService.Drain:input_type -> ptyrpc.v1.DrainRequest
-	1, // 2: ptyrpc.v1.AdminService.Drain:output_type -> ptyrpc.v1.DrainResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
+	2, // 2: ptyrpc.v1.AdminService.Reload:input_type -> ptyrpc.v1.ReloadRequest
+	1, // 3: ptyrpc.v1.AdminService.Drain:output_type -> ptyrpc.v1.DrainResponse
+	3, // 4: ptyrpc.v1.AdminService.Reload:output_type -> ptyrpc.v1.ReloadResponse
+	3, // [3:5] is the sub-list for method output_type
+	1, // [1:3] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
 	1, // [1:1] is the sub-list for extension extendee
 	0, // [0:1] is the sub-list for field type_name
@@ -168,7 +270,7 @@ func file_ptyrpc_v1_admin_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_admin_service_proto_rawDesc), len(file_ptyrpc_v1_admin_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

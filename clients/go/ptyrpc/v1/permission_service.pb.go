@@ -89,10 +89,12 @@ type Ask struct {
 	Principal string `protobuf:"bytes,2,opt,name=principal,proto3" json:"principal,omitempty"`
 	// The owner that the call was made under.
 	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	// `spawn`, `input`, `env`, `external_directory` or `kill`.
+	// `spawn`, `input`, `env`, `external_directory`, `kill`, `script`, `sandbox` or
+	// `network`.
 	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
-	// What the action is on: a command line, typed lines, `NAME=value` entries or
-	// a path. Input at a password prompt is `<secret>`.
+	// What the action is on: command lines, typed lines, `NAME=value` entries, a
+	// path, a whole script, a sandbox profile's name or a `HOST:PORT`. Input at a
+	// password prompt is `<secret>`.
 	Resources []string `protobuf:"bytes,5,rep,name=resources,proto3" json:"resources,omitempty"`
 	// The session's command line.
 	Command string `protobuf:"bytes,6,opt,name=command,proto3" json:"command,omitempty"`
@@ -109,7 +111,13 @@ type Ask struct {
 	// When the call began to wait.
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// The input is for a password prompt, so DECISION_ALWAYS is refused.
-	Secret        bool `protobuf:"varint,13,opt,name=secret,proto3" json:"secret,omitempty"`
+	Secret bool `protobuf:"varint,13,opt,name=secret,proto3" json:"secret,omitempty"`
+	// An ask covers one action, so one call may raise several at once. They share
+	// this id, and the call goes on once all of them are allowed. Show them to a
+	// person as one question, and give each the same answer. Feature: `call_id`.
+	CallId string `protobuf:"bytes,14,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// How many asks the call raised. Feature: `call_id`.
+	AsksInCall    int32 `protobuf:"varint,15,opt,name=asks_in_call,json=asksInCall,proto3" json:"asks_in_call,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +241,20 @@ func (x *Ask) GetSecret() bool {
 		return x.Secret
 	}
 	return false
+}
+
+func (x *Ask) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
+func (x *Ask) GetAsksInCall() int32 {
+	if x != nil {
+		return x.AsksInCall
+	}
+	return 0
 }
 
 // A stored DECISION_ALWAYS. It allows calls that would otherwise raise an ask, but
@@ -915,7 +937,7 @@ var File_ptyrpc_v1_permission_service_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_permission_service_proto_rawDesc = "" +
 	"\n" +
-	"\"ptyrpc/v1/permission_service.proto\x12\tptyrpc.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xd2\x03\n" +
+	"\"ptyrpc/v1/permission_service.proto\x12\tptyrpc.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\x8d\x04\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x14\n" +
@@ -932,7 +954,10 @@ const file_ptyrpc_v1_permission_service_proto_rawDesc = "" +
 	"session_id\x18\v \x01(\tR\tsessionId\x12;\n" +
 	"\vcreate_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x16\n" +
-	"\x06secret\x18\r \x01(\bR\x06secret\x1a9\n" +
+	"\x06secret\x18\r \x01(\bR\x06secret\x12\x17\n" +
+	"\acall_id\x18\x0e \x01(\tR\x06callId\x12 \n" +
+	"\fasks_in_call\x18\x0f \x01(\x05R\n" +
+	"asksInCall\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x97\x02\n" +

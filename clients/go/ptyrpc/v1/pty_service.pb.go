@@ -82,8 +82,8 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 // A command to start.
 type SpawnRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required: the program, at most 4,096 bytes. No shell is involved. It is
-	// looked up with the session's own PATH and workdir.
+	// The program, at most 4,096 bytes. It is required unless `shell` is set. No
+	// shell reads it: it is looked up with the session's own PATH and workdir.
 	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	// At most 128 arguments, of 16,384 bytes each and 65,536 bytes in all.
 	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
@@ -127,9 +127,27 @@ type SpawnRequest struct {
 	// replaces the server's project for this session's default workdir, for
 	// `external_directory` and for stored approvals. It is ignored unless the caller
 	// is `local` and the server has `server.project_from_caller`. Feature: `project`.
-	Project       string `protobuf:"bytes,15,opt,name=project,proto3" json:"project,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Project string `protobuf:"bytes,15,opt,name=project,proto3" json:"project,omitempty"`
+	// With MODE_PIPES, give the command a pipe as its stdin. Write then feeds that
+	// pipe, and `WriteRequest.close_stdin` closes it. Feature: `stdin`.
+	Stdin bool `protobuf:"varint,16,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// Start an interactive shell that reports on its commands, for use with Run.
+	// `command` is then bash (the default) or zsh, by name or by path, and `args`
+	// must be empty. The shell reads no start-up files and writes no history.
+	// Feature: `shell`.
+	Shell bool `protobuf:"varint,17,opt,name=shell,proto3" json:"shell,omitempty"`
+	// The sandbox profile that confines the command and all its descendants:
+	// `read-only`, `workspace`, one from the server's config, or `none`. If empty,
+	// the default applies. Where there is a default, any other profile is checked
+	// as the action `sandbox`. Feature: `sandbox`.
+	Sandbox string `protobuf:"bytes,18,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// A default profile that a host sets for an agent which may fill in `sandbox`.
+	// It applies if `sandbox` is empty, and any other `sandbox` is checked as the
+	// action `sandbox`. The server's own default is still enforced.
+	// Feature: `sandbox`.
+	DefaultSandbox string `protobuf:"bytes,19,opt,name=default_sandbox,json=defaultSandbox,proto3" json:"default_sandbox,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SpawnRequest) Reset() {
@@ -267,6 +285,34 @@ func (x *SpawnRequest) GetProject() string {
 	return ""
 }
 
+func (x *SpawnRequest) GetStdin() bool {
+	if x != nil {
+		return x.Stdin
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetShell() bool {
+	if x != nil {
+		return x.Shell
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *SpawnRequest) GetDefaultSandbox() string {
+	if x != nil {
+		return x.DefaultSandbox
+	}
+	return ""
+}
+
 // A started command.
 type SpawnResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -335,7 +381,8 @@ func (x *SpawnResponse) GetEvicted() []string {
 // Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
 // all at most 65,536 bytes. While the terminal is in canonical mode a line over
 // 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
-// leave the program over 256 KiB of unread input gets INPUT_FULL.
+// leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
+// MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
 type WriteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
@@ -358,7 +405,11 @@ type WriteRequest struct {
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, also wait as Wait does, from `position`. The input's own echo does
 	// not match.
-	Wait          *WaitCondition `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
+	Wait *WaitCondition `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
+	// For a session that was spawned with `stdin`: close the pipe once this input
+	// and all earlier input has gone in, so that the command reads end of file.
+	// Later input gets STDIN_CLOSED. Feature: `stdin`.
+	CloseStdin    bool `protobuf:"varint,9,opt,name=close_stdin,json=closeStdin,proto3" json:"close_stdin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,6 +498,13 @@ func (x *WriteRequest) GetWait() *WaitCondition {
 		return x.Wait
 	}
 	return nil
+}
+
+func (x *WriteRequest) GetCloseStdin() bool {
+	if x != nil {
+		return x.CloseStdin
+	}
+	return false
 }
 
 // Accepted input.
@@ -932,6 +990,397 @@ func (x *WaitResponse) GetResult() *WaitResult {
 	return nil
 }
 
+// What to wait for, and in which sessions.
+type WaitAnyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1 to 64 sessions, all on one node. If the condition already holds for
+	// several of them, the first in this list is returned.
+	Targets []*WaitTarget `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	// The conditions, as in Wait. They apply to each session by itself.
+	Wait          *WaitCondition `protobuf:"bytes,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitAnyRequest) Reset() {
+	*x = WaitAnyRequest{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitAnyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitAnyRequest) ProtoMessage() {}
+
+func (x *WaitAnyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitAnyRequest.ProtoReflect.Descriptor instead.
+func (*WaitAnyRequest) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WaitAnyRequest) GetTargets() []*WaitTarget {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *WaitAnyRequest) GetWait() *WaitCondition {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+// One of the sessions that WaitAny looks at.
+type WaitTarget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Where in its output to start, as in Wait.
+	Position      int64 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitTarget) Reset() {
+	*x = WaitTarget{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitTarget) ProtoMessage() {}
+
+func (x *WaitTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitTarget.ProtoReflect.Descriptor instead.
+func (*WaitTarget) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WaitTarget) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *WaitTarget) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+// A finished wait on several sessions.
+type WaitAnyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it stopped, and the new output of the session that `result.session` names.
+	// With REASON_WAIT_EXPIRED, that is the first target.
+	Result        *WaitResult `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitAnyResponse) Reset() {
+	*x = WaitAnyResponse{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitAnyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitAnyResponse) ProtoMessage() {}
+
+func (x *WaitAnyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitAnyResponse.ProtoReflect.Descriptor instead.
+func (*WaitAnyResponse) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *WaitAnyResponse) GetResult() *WaitResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+// A script to run in a shell session.
+type RunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session. One that was spawned without `shell` gets NOT_A_SHELL, and one
+	// whose last command is still running gets SHELL_BUSY.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required: shell code of at most 65,536 bytes, on any number of lines. The
+	// shell gets it exactly as written, and a syntax error is a failed command.
+	Script string `protobuf:"bytes,2,opt,name=script,proto3" json:"script,omitempty"`
+	// Other conditions that may end the wait before the command ends, which then
+	// runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
+	// while the command itself reads, and never for the shell's prompt.
+	Wait *WaitCondition `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
+	// As in Write: a repeat runs nothing, and waits again for the same command.
+	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunRequest) Reset() {
+	*x = RunRequest{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunRequest) ProtoMessage() {}
+
+func (x *RunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
+func (*RunRequest) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RunRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RunRequest) GetScript() string {
+	if x != nil {
+		return x.Script
+	}
+	return ""
+}
+
+func (x *RunRequest) GetWait() *WaitCondition {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
+}
+
+func (x *RunRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// A command that has ended, or that is still running.
+type RunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `result.command` is the command, and `result.text` is its output alone.
+	Result        *WaitResult `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunResponse) Reset() {
+	*x = RunResponse{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunResponse) ProtoMessage() {}
+
+func (x *RunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
+func (*RunResponse) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RunResponse) GetResult() *WaitResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+// Whose commands to list.
+type ListCommandsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session. One that was spawned without `shell` gets NOT_A_SHELL.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The last reply's `next_page_token`, or empty for the first page.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCommandsRequest) Reset() {
+	*x = ListCommandsRequest{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCommandsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCommandsRequest) ProtoMessage() {}
+
+func (x *ListCommandsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCommandsRequest.ProtoReflect.Descriptor instead.
+func (*ListCommandsRequest) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListCommandsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ListCommandsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// As many commands as fit in one reply.
+type ListCommandsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The commands, oldest first.
+	Commands []*ShellCommand `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
+	// Pass it as `page_token` for more. Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCommandsResponse) Reset() {
+	*x = ListCommandsResponse{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCommandsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCommandsResponse) ProtoMessage() {}
+
+func (x *ListCommandsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCommandsResponse.ProtoReflect.Descriptor instead.
+func (*ListCommandsResponse) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListCommandsResponse) GetCommands() []*ShellCommand {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
+func (x *ListCommandsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 // What to watch: exactly one of `id` and `notices`.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -966,7 +1415,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[9]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1427,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[9]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1440,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{9}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchRequest) GetId() string {
@@ -1069,7 +1518,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[10]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1530,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[10]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1543,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{10}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WatchResponse) GetEvent() isWatchResponse_Event {
@@ -1203,7 +1652,7 @@ type OutputEvent struct {
 
 func (x *OutputEvent) Reset() {
 	*x = OutputEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[11]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1664,7 @@ func (x *OutputEvent) String() string {
 func (*OutputEvent) ProtoMessage() {}
 
 func (x *OutputEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[11]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1677,7 @@ func (x *OutputEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputEvent.ProtoReflect.Descriptor instead.
 func (*OutputEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{11}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *OutputEvent) GetPosition() int64 {
@@ -1265,7 +1714,7 @@ type GapEvent struct {
 
 func (x *GapEvent) Reset() {
 	*x = GapEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[12]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1277,7 +1726,7 @@ func (x *GapEvent) String() string {
 func (*GapEvent) ProtoMessage() {}
 
 func (x *GapEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[12]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1290,7 +1739,7 @@ func (x *GapEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GapEvent.ProtoReflect.Descriptor instead.
 func (*GapEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{12}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GapEvent) GetStart() int64 {
@@ -1322,7 +1771,7 @@ type MatchEvent struct {
 
 func (x *MatchEvent) Reset() {
 	*x = MatchEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[13]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1783,7 @@ func (x *MatchEvent) String() string {
 func (*MatchEvent) ProtoMessage() {}
 
 func (x *MatchEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[13]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1796,7 @@ func (x *MatchEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchEvent.ProtoReflect.Descriptor instead.
 func (*MatchEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{13}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MatchEvent) GetLine() string {
@@ -1388,7 +1837,7 @@ type ExitEvent struct {
 
 func (x *ExitEvent) Reset() {
 	*x = ExitEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[14]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1849,7 @@ func (x *ExitEvent) String() string {
 func (*ExitEvent) ProtoMessage() {}
 
 func (x *ExitEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[14]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1862,7 @@ func (x *ExitEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExitEvent.ProtoReflect.Descriptor instead.
 func (*ExitEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{14}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ExitEvent) GetSession() *Session {
@@ -1455,7 +1904,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[15]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1916,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[15]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1929,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{15}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AcknowledgeRequest) GetIds() []string {
@@ -1499,7 +1948,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[16]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1960,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[16]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1973,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{16}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{23}
 }
 
 // Which sessions to list.
@@ -1546,7 +1995,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[17]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1558,7 +2007,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[17]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1571,7 +2020,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{17}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListRequest) GetPageSize() int32 {
@@ -1622,7 +2071,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[18]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +2083,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[18]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +2096,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{18}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListResponse) GetSessions() []*Session {
@@ -1675,7 +2124,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +2136,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +2149,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{19}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetRequest) GetId() string {
@@ -1721,7 +2170,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +2182,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +2195,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{20}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetResponse) GetSession() *Session {
@@ -1769,7 +2218,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +2230,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +2243,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{21}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *KillRequest) GetId() string {
@@ -1824,7 +2273,7 @@ type KillResponse struct {
 
 func (x *KillResponse) Reset() {
 	*x = KillResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1836,7 +2285,7 @@ func (x *KillResponse) String() string {
 func (*KillResponse) ProtoMessage() {}
 
 func (x *KillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1849,7 +2298,7 @@ func (x *KillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillResponse.ProtoReflect.Descriptor instead.
 func (*KillResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{22}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *KillResponse) GetSession() *Session {
@@ -1879,7 +2328,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1891,7 +2340,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2353,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{23}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResizeRequest) GetId() string {
@@ -1932,7 +2381,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2393,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2406,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{24}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ResizeResponse) GetSession() *Session {
@@ -1980,7 +2429,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1992,7 +2441,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2005,7 +2454,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{25}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -2031,7 +2480,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +2492,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2056,7 +2505,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{26}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{33}
 }
 
 // Whose screen to get.
@@ -2070,7 +2519,7 @@ type GetScreenRequest struct {
 
 func (x *GetScreenRequest) Reset() {
 	*x = GetScreenRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2082,7 +2531,7 @@ func (x *GetScreenRequest) String() string {
 func (*GetScreenRequest) ProtoMessage() {}
 
 func (x *GetScreenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2095,7 +2544,7 @@ func (x *GetScreenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetScreenRequest.ProtoReflect.Descriptor instead.
 func (*GetScreenRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{27}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetScreenRequest) GetId() string {
@@ -2130,7 +2579,7 @@ type GetScreenResponse struct {
 
 func (x *GetScreenResponse) Reset() {
 	*x = GetScreenResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2142,7 +2591,7 @@ func (x *GetScreenResponse) String() string {
 func (*GetScreenResponse) ProtoMessage() {}
 
 func (x *GetScreenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2155,7 +2604,7 @@ func (x *GetScreenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetScreenResponse.ProtoReflect.Descriptor instead.
 func (*GetScreenResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{28}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetScreenResponse) GetLines() []string {
@@ -2220,7 +2669,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2232,7 +2681,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2245,7 +2694,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{29}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Cursor) GetRow() int32 {
@@ -2274,7 +2723,7 @@ type CloseOwnerRequest struct {
 
 func (x *CloseOwnerRequest) Reset() {
 	*x = CloseOwnerRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2286,7 +2735,7 @@ func (x *CloseOwnerRequest) String() string {
 func (*CloseOwnerRequest) ProtoMessage() {}
 
 func (x *CloseOwnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2299,7 +2748,7 @@ func (x *CloseOwnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseOwnerRequest.ProtoReflect.Descriptor instead.
 func (*CloseOwnerRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{30}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *CloseOwnerRequest) GetKeepOutput() bool {
@@ -2318,7 +2767,7 @@ type CloseOwnerResponse struct {
 
 func (x *CloseOwnerResponse) Reset() {
 	*x = CloseOwnerResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2330,7 +2779,7 @@ func (x *CloseOwnerResponse) String() string {
 func (*CloseOwnerResponse) ProtoMessage() {}
 
 func (x *CloseOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2343,7 +2792,7 @@ func (x *CloseOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseOwnerResponse.ProtoReflect.Descriptor instead.
 func (*CloseOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{31}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{38}
 }
 
 // Asks about the server that takes the call.
@@ -2355,7 +2804,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2367,7 +2816,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2380,7 +2829,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{32}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{39}
 }
 
 // The server, and the caller as it sees them.
@@ -2411,14 +2860,18 @@ type GetServerInfoResponse struct {
 	// The owner's calls that wait for an approver, oldest first and at most 100. A
 	// client can look here to tell its user why a call has not returned yet.
 	// Feature: `held_calls`.
-	HeldCalls     []*HeldCall `protobuf:"bytes,10,rep,name=held_calls,json=heldCalls,proto3" json:"held_calls,omitempty"`
+	HeldCalls []*HeldCall `protobuf:"bytes,10,rep,name=held_calls,json=heldCalls,proto3" json:"held_calls,omitempty"`
+	// The server's process id on its own machine. Feature: `status`.
+	Pid int32 `protobuf:"varint,11,opt,name=pid,proto3" json:"pid,omitempty"`
+	// The directory of the project that `project_id` stands for. Feature: `status`.
+	Project       string `protobuf:"bytes,12,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2430,7 +2883,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,7 +2896,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{33}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -2516,6 +2969,20 @@ func (x *GetServerInfoResponse) GetHeldCalls() []*HeldCall {
 	return nil
 }
 
+func (x *GetServerInfoResponse) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *GetServerInfoResponse) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
 // A call that waits for an approver to answer an ask.
 type HeldCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2533,7 +3000,7 @@ type HeldCall struct {
 
 func (x *HeldCall) Reset() {
 	*x = HeldCall{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2545,7 +3012,7 @@ func (x *HeldCall) String() string {
 func (*HeldCall) ProtoMessage() {}
 
 func (x *HeldCall) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2558,7 +3025,7 @@ func (x *HeldCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldCall.ProtoReflect.Descriptor instead.
 func (*HeldCall) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *HeldCall) GetAskId() string {
@@ -2617,7 +3084,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +3096,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +3109,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Limits) GetSessionsPerOwner() int32 {
@@ -2727,7 +3194,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +3206,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +3219,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{36}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Usage) GetOwnerSessions() int32 {
@@ -2794,7 +3261,7 @@ var File_ptyrpc_v1_pty_service_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\x8f\x06\n" +
+	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\xfe\x06\n" +
 	"\fSpawnRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12 \n" +
@@ -2812,7 +3279,11 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"request_id\x18\f \x01(\tR\trequestId\x12,\n" +
 	"\x04wait\x18\r \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12N\n" +
 	"\rinherited_env\x18\x0e \x03(\v2).ptyrpc.v1.SpawnRequest.InheritedEnvEntryR\finheritedEnv\x12\x18\n" +
-	"\aproject\x18\x0f \x01(\tR\aproject\x1a6\n" +
+	"\aproject\x18\x0f \x01(\tR\aproject\x12\x14\n" +
+	"\x05stdin\x18\x10 \x01(\bR\x05stdin\x12\x14\n" +
+	"\x05shell\x18\x11 \x01(\bR\x05shell\x12\x18\n" +
+	"\asandbox\x18\x12 \x01(\tR\asandbox\x12'\n" +
+	"\x0fdefault_sandbox\x18\x13 \x01(\tR\x0edefaultSandbox\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -2825,7 +3296,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\rSpawnResponse\x12,\n" +
 	"\asession\x18\x01 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12-\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\x12\x18\n" +
-	"\aevicted\x18\x03 \x03(\tR\aevicted\"\xe0\x01\n" +
+	"\aevicted\x18\x03 \x03(\tR\aevicted\"\x81\x02\n" +
 	"\fWriteRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1b\n" +
@@ -2835,7 +3306,9 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x05paste\x18\x06 \x01(\bR\x05paste\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\a \x01(\tR\trequestId\x12,\n" +
-	"\x04wait\x18\b \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\"\x7f\n" +
+	"\x04wait\x18\b \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12\x1f\n" +
+	"\vclose_stdin\x18\t \x01(\bR\n" +
+	"closeStdin\"\x7f\n" +
 	"\rWriteResponse\x12#\n" +
 	"\rbytes_written\x18\x01 \x01(\x05R\fbytesWritten\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12-\n" +
@@ -2873,7 +3346,32 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12,\n" +
 	"\x04wait\x18\x03 \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\"=\n" +
 	"\fWaitResponse\x12-\n" +
-	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xf7\x01\n" +
+	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"o\n" +
+	"\x0eWaitAnyRequest\x12/\n" +
+	"\atargets\x18\x01 \x03(\v2\x15.ptyrpc.v1.WaitTargetR\atargets\x12,\n" +
+	"\x04wait\x18\x02 \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\"8\n" +
+	"\n" +
+	"WaitTarget\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\x03R\bposition\"@\n" +
+	"\x0fWaitAnyResponse\x12-\n" +
+	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\x81\x01\n" +
+	"\n" +
+	"RunRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06script\x18\x02 \x01(\tR\x06script\x12,\n" +
+	"\x04wait\x18\x03 \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\"<\n" +
+	"\vRunResponse\x12-\n" +
+	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"D\n" +
+	"\x13ListCommandsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"s\n" +
+	"\x14ListCommandsResponse\x123\n" +
+	"\bcommands\x18\x01 \x03(\v2\x17.ptyrpc.v1.ShellCommandR\bcommands\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf7\x01\n" +
 	"\fWatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\anotices\x18\x02 \x01(\bR\anotices\x12\x1a\n" +
@@ -2963,7 +3461,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\vkeep_output\x18\x01 \x01(\bR\n" +
 	"keepOutput\"\x14\n" +
 	"\x12CloseOwnerResponse\"\x16\n" +
-	"\x14GetServerInfoRequest\"\xd7\x02\n" +
+	"\x14GetServerInfoRequest\"\x83\x03\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x1d\n" +
@@ -2977,7 +3475,9 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\bfeatures\x18\t \x03(\tR\bfeatures\x122\n" +
 	"\n" +
 	"held_calls\x18\n" +
-	" \x03(\v2\x13.ptyrpc.v1.HeldCallR\theldCalls\"w\n" +
+	" \x03(\v2\x13.ptyrpc.v1.HeldCallR\theldCalls\x12\x10\n" +
+	"\x03pid\x18\v \x01(\x05R\x03pid\x12\x18\n" +
+	"\aproject\x18\f \x01(\tR\aproject\"w\n" +
 	"\bHeldCall\x12\x15\n" +
 	"\x06ask_id\x18\x01 \x01(\tR\x05askId\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x1d\n" +
@@ -3005,13 +3505,16 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_KILLED\x10\x01\x12\x18\n" +
 	"\x14OUTCOME_EXITED_FIRST\x10\x02\x12\x19\n" +
-	"\x15OUTCOME_ALREADY_ENDED\x10\x032\x8f\a\n" +
+	"\x15OUTCOME_ALREADY_ENDED\x10\x032\xd8\b\n" +
 	"\n" +
 	"PtyService\x12:\n" +
 	"\x05Spawn\x12\x17.ptyrpc.v1.SpawnRequest\x1a\x18.ptyrpc.v1.SpawnResponse\x12:\n" +
 	"\x05Write\x12\x17.ptyrpc.v1.WriteRequest\x1a\x18.ptyrpc.v1.WriteResponse\x127\n" +
 	"\x04Read\x12\x16.ptyrpc.v1.ReadRequest\x1a\x17.ptyrpc.v1.ReadResponse\x127\n" +
-	"\x04Wait\x12\x16.ptyrpc.v1.WaitRequest\x1a\x17.ptyrpc.v1.WaitResponse\x12<\n" +
+	"\x04Wait\x12\x16.ptyrpc.v1.WaitRequest\x1a\x17.ptyrpc.v1.WaitResponse\x12@\n" +
+	"\aWaitAny\x12\x19.ptyrpc.v1.WaitAnyRequest\x1a\x1a.ptyrpc.v1.WaitAnyResponse\x124\n" +
+	"\x03Run\x12\x15.ptyrpc.v1.RunRequest\x1a\x16.ptyrpc.v1.RunResponse\x12O\n" +
+	"\fListCommands\x12\x1e.ptyrpc.v1.ListCommandsRequest\x1a\x1f.ptyrpc.v1.ListCommandsResponse\x12<\n" +
 	"\x05Watch\x12\x17.ptyrpc.v1.WatchRequest\x1a\x18.ptyrpc.v1.WatchResponse0\x01\x12L\n" +
 	"\vAcknowledge\x12\x1d.ptyrpc.v1.AcknowledgeRequest\x1a\x1e.ptyrpc.v1.AcknowledgeResponse\x127\n" +
 	"\x04List\x12\x16.ptyrpc.v1.ListRequest\x1a\x17.ptyrpc.v1.ListResponse\x124\n" +
@@ -3039,7 +3542,7 @@ func file_ptyrpc_v1_pty_service_proto_rawDescGZIP() []byte {
 }
 
 var file_ptyrpc_v1_pty_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
 var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: ptyrpc.v1.Outcome
 	(*SpawnRequest)(nil),          // 1: ptyrpc.v1.SpawnRequest
@@ -3051,121 +3554,141 @@ var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(*Line)(nil),                  // 7: ptyrpc.v1.Line
 	(*WaitRequest)(nil),           // 8: ptyrpc.v1.WaitRequest
 	(*WaitResponse)(nil),          // 9: ptyrpc.v1.WaitResponse
-	(*WatchRequest)(nil),          // 10: ptyrpc.v1.WatchRequest
-	(*WatchResponse)(nil),         // 11: ptyrpc.v1.WatchResponse
-	(*OutputEvent)(nil),           // 12: ptyrpc.v1.OutputEvent
-	(*GapEvent)(nil),              // 13: ptyrpc.v1.GapEvent
-	(*MatchEvent)(nil),            // 14: ptyrpc.v1.MatchEvent
-	(*ExitEvent)(nil),             // 15: ptyrpc.v1.ExitEvent
-	(*AcknowledgeRequest)(nil),    // 16: ptyrpc.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 17: ptyrpc.v1.AcknowledgeResponse
-	(*ListRequest)(nil),           // 18: ptyrpc.v1.ListRequest
-	(*ListResponse)(nil),          // 19: ptyrpc.v1.ListResponse
-	(*GetRequest)(nil),            // 20: ptyrpc.v1.GetRequest
-	(*GetResponse)(nil),           // 21: ptyrpc.v1.GetResponse
-	(*KillRequest)(nil),           // 22: ptyrpc.v1.KillRequest
-	(*KillResponse)(nil),          // 23: ptyrpc.v1.KillResponse
-	(*ResizeRequest)(nil),         // 24: ptyrpc.v1.ResizeRequest
-	(*ResizeResponse)(nil),        // 25: ptyrpc.v1.ResizeResponse
-	(*SignalRequest)(nil),         // 26: ptyrpc.v1.SignalRequest
-	(*SignalResponse)(nil),        // 27: ptyrpc.v1.SignalResponse
-	(*GetScreenRequest)(nil),      // 28: ptyrpc.v1.GetScreenRequest
-	(*GetScreenResponse)(nil),     // 29: ptyrpc.v1.GetScreenResponse
-	(*Cursor)(nil),                // 30: ptyrpc.v1.Cursor
-	(*CloseOwnerRequest)(nil),     // 31: ptyrpc.v1.CloseOwnerRequest
-	(*CloseOwnerResponse)(nil),    // 32: ptyrpc.v1.CloseOwnerResponse
-	(*GetServerInfoRequest)(nil),  // 33: ptyrpc.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil), // 34: ptyrpc.v1.GetServerInfoResponse
-	(*HeldCall)(nil),              // 35: ptyrpc.v1.HeldCall
-	(*Limits)(nil),                // 36: ptyrpc.v1.Limits
-	(*Usage)(nil),                 // 37: ptyrpc.v1.Usage
-	nil,                           // 38: ptyrpc.v1.SpawnRequest.EnvEntry
-	nil,                           // 39: ptyrpc.v1.SpawnRequest.LabelsEntry
-	nil,                           // 40: ptyrpc.v1.SpawnRequest.InheritedEnvEntry
-	nil,                           // 41: ptyrpc.v1.ListRequest.LabelsEntry
-	(Mode)(0),                     // 42: ptyrpc.v1.Mode
-	(*Size)(nil),                  // 43: ptyrpc.v1.Size
-	(*durationpb.Duration)(nil),   // 44: google.protobuf.Duration
-	(*WaitCondition)(nil),         // 45: ptyrpc.v1.WaitCondition
-	(*Session)(nil),               // 46: ptyrpc.v1.Session
-	(*WaitResult)(nil),            // 47: ptyrpc.v1.WaitResult
-	(Stream)(0),                   // 48: ptyrpc.v1.Stream
-	(*Heartbeat)(nil),             // 49: ptyrpc.v1.Heartbeat
-	(Status)(0),                   // 50: ptyrpc.v1.Status
+	(*WaitAnyRequest)(nil),        // 10: ptyrpc.v1.WaitAnyRequest
+	(*WaitTarget)(nil),            // 11: ptyrpc.v1.WaitTarget
+	(*WaitAnyResponse)(nil),       // 12: ptyrpc.v1.WaitAnyResponse
+	(*RunRequest)(nil),            // 13: ptyrpc.v1.RunRequest
+	(*RunResponse)(nil),           // 14: ptyrpc.v1.RunResponse
+	(*ListCommandsRequest)(nil),   // 15: ptyrpc.v1.ListCommandsRequest
+	(*ListCommandsResponse)(nil),  // 16: ptyrpc.v1.ListCommandsResponse
+	(*WatchRequest)(nil),          // 17: ptyrpc.v1.WatchRequest
+	(*WatchResponse)(nil),         // 18: ptyrpc.v1.WatchResponse
+	(*OutputEvent)(nil),           // 19: ptyrpc.v1.OutputEvent
+	(*GapEvent)(nil),              // 20: ptyrpc.v1.GapEvent
+	(*MatchEvent)(nil),            // 21: ptyrpc.v1.MatchEvent
+	(*ExitEvent)(nil),             // 22: ptyrpc.v1.ExitEvent
+	(*AcknowledgeRequest)(nil),    // 23: ptyrpc.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),   // 24: ptyrpc.v1.AcknowledgeResponse
+	(*ListRequest)(nil),           // 25: ptyrpc.v1.ListRequest
+	(*ListResponse)(nil),          // 26: ptyrpc.v1.ListResponse
+	(*GetRequest)(nil),            // 27: ptyrpc.v1.GetRequest
+	(*GetResponse)(nil),           // 28: ptyrpc.v1.GetResponse
+	(*KillRequest)(nil),           // 29: ptyrpc.v1.KillRequest
+	(*KillResponse)(nil),          // 30: ptyrpc.v1.KillResponse
+	(*ResizeRequest)(nil),         // 31: ptyrpc.v1.ResizeRequest
+	(*ResizeResponse)(nil),        // 32: ptyrpc.v1.ResizeResponse
+	(*SignalRequest)(nil),         // 33: ptyrpc.v1.SignalRequest
+	(*SignalResponse)(nil),        // 34: ptyrpc.v1.SignalResponse
+	(*GetScreenRequest)(nil),      // 35: ptyrpc.v1.GetScreenRequest
+	(*GetScreenResponse)(nil),     // 36: ptyrpc.v1.GetScreenResponse
+	(*Cursor)(nil),                // 37: ptyrpc.v1.Cursor
+	(*CloseOwnerRequest)(nil),     // 38: ptyrpc.v1.CloseOwnerRequest
+	(*CloseOwnerResponse)(nil),    // 39: ptyrpc.v1.CloseOwnerResponse
+	(*GetServerInfoRequest)(nil),  // 40: ptyrpc.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil), // 41: ptyrpc.v1.GetServerInfoResponse
+	(*HeldCall)(nil),              // 42: ptyrpc.v1.HeldCall
+	(*Limits)(nil),                // 43: ptyrpc.v1.Limits
+	(*Usage)(nil),                 // 44: ptyrpc.v1.Usage
+	nil,                           // 45: ptyrpc.v1.SpawnRequest.EnvEntry
+	nil,                           // 46: ptyrpc.v1.SpawnRequest.LabelsEntry
+	nil,                           // 47: ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	nil,                           // 48: ptyrpc.v1.ListRequest.LabelsEntry
+	(Mode)(0),                     // 49: ptyrpc.v1.Mode
+	(*Size)(nil),                  // 50: ptyrpc.v1.Size
+	(*durationpb.Duration)(nil),   // 51: google.protobuf.Duration
+	(*WaitCondition)(nil),         // 52: ptyrpc.v1.WaitCondition
+	(*Session)(nil),               // 53: ptyrpc.v1.Session
+	(*WaitResult)(nil),            // 54: ptyrpc.v1.WaitResult
+	(Stream)(0),                   // 55: ptyrpc.v1.Stream
+	(*ShellCommand)(nil),          // 56: ptyrpc.v1.ShellCommand
+	(*Heartbeat)(nil),             // 57: ptyrpc.v1.Heartbeat
+	(Status)(0),                   // 58: ptyrpc.v1.Status
 }
 var file_ptyrpc_v1_pty_service_proto_depIdxs = []int32{
-	38, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
-	42, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
-	43, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
-	44, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
-	39, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
-	45, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	40, // 6: ptyrpc.v1.SpawnRequest.inherited_env:type_name -> ptyrpc.v1.SpawnRequest.InheritedEnvEntry
-	46, // 7: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
-	47, // 8: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
-	45, // 9: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	47, // 10: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
-	48, // 11: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
+	45, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
+	49, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
+	50, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
+	51, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
+	46, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
+	52, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	47, // 6: ptyrpc.v1.SpawnRequest.inherited_env:type_name -> ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	53, // 7: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
+	54, // 8: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
+	52, // 9: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	54, // 10: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
+	55, // 11: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
 	7,  // 12: ptyrpc.v1.ReadResponse.lines:type_name -> ptyrpc.v1.Line
-	46, // 13: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
-	48, // 14: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
-	45, // 15: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	47, // 16: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
-	44, // 17: ptyrpc.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
-	12, // 18: ptyrpc.v1.WatchResponse.output:type_name -> ptyrpc.v1.OutputEvent
-	13, // 19: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
-	14, // 20: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
-	15, // 21: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
-	49, // 22: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
-	48, // 23: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
-	46, // 24: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
-	50, // 25: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
-	41, // 26: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
-	46, // 27: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
-	46, // 28: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
-	46, // 29: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
-	0,  // 30: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
-	43, // 31: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
-	46, // 32: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
-	30, // 33: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
-	43, // 34: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
-	36, // 35: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
-	37, // 36: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
-	35, // 37: ptyrpc.v1.GetServerInfoResponse.held_calls:type_name -> ptyrpc.v1.HeldCall
-	44, // 38: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
-	1,  // 39: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
-	3,  // 40: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
-	5,  // 41: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
-	8,  // 42: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
-	10, // 43: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
-	16, // 44: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
-	18, // 45: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
-	20, // 46: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
-	22, // 47: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
-	24, // 48: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
-	26, // 49: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
-	28, // 50: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
-	31, // 51: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
-	33, // 52: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
-	2,  // 53: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
-	4,  // 54: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
-	6,  // 55: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
-	9,  // 56: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
-	11, // 57: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
-	17, // 58: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
-	19, // 59: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
-	21, // 60: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
-	23, // 61: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
-	25, // 62: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
-	27, // 63: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
-	29, // 64: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
-	32, // 65: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
-	34, // 66: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
-	53, // [53:67] is the sub-list for method output_type
-	39, // [39:53] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	53, // 13: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
+	55, // 14: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
+	52, // 15: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	54, // 16: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
+	11, // 17: ptyrpc.v1.WaitAnyRequest.targets:type_name -> ptyrpc.v1.WaitTarget
+	52, // 18: ptyrpc.v1.WaitAnyRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	54, // 19: ptyrpc.v1.WaitAnyResponse.result:type_name -> ptyrpc.v1.WaitResult
+	52, // 20: ptyrpc.v1.RunRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	54, // 21: ptyrpc.v1.RunResponse.result:type_name -> ptyrpc.v1.WaitResult
+	56, // 22: ptyrpc.v1.ListCommandsResponse.commands:type_name -> ptyrpc.v1.ShellCommand
+	51, // 23: ptyrpc.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
+	19, // 24: ptyrpc.v1.WatchResponse.output:type_name -> ptyrpc.v1.OutputEvent
+	20, // 25: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
+	21, // 26: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
+	22, // 27: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
+	57, // 28: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
+	55, // 29: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
+	53, // 30: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
+	58, // 31: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
+	48, // 32: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
+	53, // 33: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
+	53, // 34: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
+	53, // 35: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
+	0,  // 36: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
+	50, // 37: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
+	53, // 38: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
+	37, // 39: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
+	50, // 40: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
+	43, // 41: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
+	44, // 42: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
+	42, // 43: ptyrpc.v1.GetServerInfoResponse.held_calls:type_name -> ptyrpc.v1.HeldCall
+	51, // 44: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
+	1,  // 45: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
+	3,  // 46: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
+	5,  // 47: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
+	8,  // 48: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
+	10, // 49: ptyrpc.v1.PtyService.WaitAny:input_type -> ptyrpc.v1.WaitAnyRequest
+	13, // 50: ptyrpc.v1.PtyService.Run:input_type -> ptyrpc.v1.RunRequest
+	15, // 51: ptyrpc.v1.PtyService.ListCommands:input_type -> ptyrpc.v1.ListCommandsRequest
+	17, // 52: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
+	23, // 53: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
+	25, // 54: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
+	27, // 55: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
+	29, // 56: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
+	31, // 57: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
+	33, // 58: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
+	35, // 59: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
+	38, // 60: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
+	40, // 61: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
+	2,  // 62: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
+	4,  // 63: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
+	6,  // 64: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
+	9,  // 65: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
+	12, // 66: ptyrpc.v1.PtyService.WaitAny:output_type -> ptyrpc.v1.WaitAnyResponse
+	14, // 67: ptyrpc.v1.PtyService.Run:output_type -> ptyrpc.v1.RunResponse
+	16, // 68: ptyrpc.v1.PtyService.ListCommands:output_type -> ptyrpc.v1.ListCommandsResponse
+	18, // 69: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
+	24, // 70: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
+	26, // 71: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
+	28, // 72: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
+	30, // 73: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
+	32, // 74: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
+	34, // 75: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
+	36, // 76: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
+	39, // 77: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
+	41, // 78: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
+	62, // [62:79] is the sub-list for method output_type
+	45, // [45:62] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_ptyrpc_v1_pty_service_proto_init() }
@@ -3176,7 +3699,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 	file_ptyrpc_v1_session_proto_init()
 	file_ptyrpc_v1_wait_proto_init()
 	file_ptyrpc_v1_pty_service_proto_msgTypes[6].OneofWrappers = []any{}
-	file_ptyrpc_v1_pty_service_proto_msgTypes[10].OneofWrappers = []any{
+	file_ptyrpc_v1_pty_service_proto_msgTypes[17].OneofWrappers = []any{
 		(*WatchResponse_Output)(nil),
 		(*WatchResponse_Gap)(nil),
 		(*WatchResponse_Match)(nil),
@@ -3189,7 +3712,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_pty_service_proto_rawDesc), len(file_ptyrpc_v1_pty_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   41,
+			NumMessages:   48,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

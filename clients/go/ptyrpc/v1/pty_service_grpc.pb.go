@@ -23,6 +23,9 @@ const (
 	PtyService_Write_FullMethodName         = "/ptyrpc.v1.PtyService/Write"
 	PtyService_Read_FullMethodName          = "/ptyrpc.v1.PtyService/Read"
 	PtyService_Wait_FullMethodName          = "/ptyrpc.v1.PtyService/Wait"
+	PtyService_WaitAny_FullMethodName       = "/ptyrpc.v1.PtyService/WaitAny"
+	PtyService_Run_FullMethodName           = "/ptyrpc.v1.PtyService/Run"
+	PtyService_ListCommands_FullMethodName  = "/ptyrpc.v1.PtyService/ListCommands"
 	PtyService_Watch_FullMethodName         = "/ptyrpc.v1.PtyService/Watch"
 	PtyService_Acknowledge_FullMethodName   = "/ptyrpc.v1.PtyService/Acknowledge"
 	PtyService_List_FullMethodName          = "/ptyrpc.v1.PtyService/List"
@@ -65,6 +68,15 @@ type PtyServiceClient interface {
 	// Waits for a matching line, a prompt, silence or the session's end, and
 	// returns the new output.
 	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
+	// Waits on several sessions at once, and returns the first for which the
+	// condition holds. It counts as one stream. Feature: `wait_any`.
+	WaitAny(ctx context.Context, in *WaitAnyRequest, opts ...grpc.CallOption) (*WaitAnyResponse, error)
+	// Runs a script in a shell session, and waits for its end. The shell keeps its
+	// directory, variables, functions and background jobs. Feature: `shell`.
+	Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error)
+	// Lists a shell session's last 1,000 commands, oldest first. It works on an
+	// ended session too. Feature: `shell`.
+	ListCommands(ctx context.Context, in *ListCommandsRequest, opts ...grpc.CallOption) (*ListCommandsResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
 	// Discards exit notices. Safe to repeat.
@@ -132,6 +144,36 @@ func (c *ptyServiceClient) Wait(ctx context.Context, in *WaitRequest, opts ...gr
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WaitResponse)
 	err := c.cc.Invoke(ctx, PtyService_Wait_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *ptyServiceClient) WaitAny(ctx context.Context, in *WaitAnyRequest, opts ...grpc.CallOption) (*WaitAnyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WaitAnyResponse)
+	err := c.cc.Invoke(ctx, PtyService_WaitAny_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *ptyServiceClient) Run(ctx context.Context, in *RunRequest, opts ...grpc.CallOption) (*RunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunResponse)
+	err := c.cc.Invoke(ctx, PtyService_Run_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *ptyServiceClient) ListCommands(ctx context.Context, in *ListCommandsRequest, opts ...grpc.CallOption) (*ListCommandsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCommandsResponse)
+	err := c.cc.Invoke(ctx, PtyService_ListCommands_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -277,6 +319,15 @@ type PtyServiceServer interface {
 	// Waits for a matching line, a prompt, silence or the session's end, and
 	// returns the new output.
 	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
+	// Waits on several sessions at once, and returns the first for which the
+	// condition holds. It counts as one stream. Feature: `wait_any`.
+	WaitAny(context.Context, *WaitAnyRequest) (*WaitAnyResponse, error)
+	// Runs a script in a shell session, and waits for its end. The shell keeps its
+	// directory, variables, functions and background jobs. Feature: `shell`.
+	Run(context.Context, *RunRequest) (*RunResponse, error)
+	// Lists a shell session's last 1,000 commands, oldest first. It works on an
+	// ended session too. Feature: `shell`.
+	ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
 	// Discards exit notices. Safe to repeat.
@@ -321,6 +372,15 @@ func (UnimplementedPtyServiceServer) Read(context.Context, *ReadRequest) (*ReadR
 }
 func (UnimplementedPtyServiceServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
+}
+func (UnimplementedPtyServiceServer) WaitAny(context.Context, *WaitAnyRequest) (*WaitAnyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WaitAny not implemented")
+}
+func (UnimplementedPtyServiceServer) Run(context.Context, *RunRequest) (*RunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Run not implemented")
+}
+func (UnimplementedPtyServiceServer) ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListCommands not implemented")
 }
 func (UnimplementedPtyServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
@@ -441,6 +501,60 @@ func _PtyService_Wait_Handler(srv interface{}, ctx context.Context, dec func(int
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(PtyServiceServer).Wait(ctx, req.(*WaitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PtyService_WaitAny_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WaitAnyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PtyServiceServer).WaitAny(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PtyService_WaitAny_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PtyServiceServer).WaitAny(ctx, req.(*WaitAnyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PtyService_Run_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PtyServiceServer).Run(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PtyService_Run_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PtyServiceServer).Run(ctx, req.(*RunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PtyService_ListCommands_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCommandsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PtyServiceServer).ListCommands(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PtyService_ListCommands_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PtyServiceServer).ListCommands(ctx, req.(*ListCommandsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -640,6 +754,18 @@ var PtyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Wait",
 			Handler:    _PtyService_Wait_Handler,
+		},
+		{
+			MethodName: "WaitAny",
+			Handler:    _PtyService_WaitAny_Handler,
+		},
+		{
+			MethodName: "Run",
+			Handler:    _PtyService_Run_Handler,
+		},
+		{
+			MethodName: "ListCommands",
+			Handler:    _PtyService_ListCommands_Handler,
 		},
 		{
 			MethodName: "Acknowledge",

@@ -31,7 +31,8 @@ const (
 	Mode_MODE_UNSPECIFIED Mode = 0
 	// A pseudo-terminal, which carries input and all output.
 	Mode_MODE_PTY Mode = 1
-	// No terminal: stdin is at end of file, and stdout and stderr are told apart.
+	// No terminal: stdout and stderr are told apart, and stdin is at end of file
+	// unless the Spawn had `stdin`.
 	Mode_MODE_PIPES Mode = 2
 )
 
@@ -310,8 +311,20 @@ type Session struct {
 	TotalLines int64 `protobuf:"varint,20,opt,name=total_lines,json=totalLines,proto3" json:"total_lines,omitempty"`
 	// The position of the oldest byte still kept. 0 until output is dropped.
 	FirstPosition int64 `protobuf:"varint,21,opt,name=first_position,json=firstPosition,proto3" json:"first_position,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// With MODE_PIPES: its stdin is a pipe that Write feeds. Feature: `stdin`.
+	Stdin bool `protobuf:"varint,22,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// It is a shell that reports on its commands, and takes Run. Feature: `shell`.
+	Shell bool `protobuf:"varint,23,opt,name=shell,proto3" json:"shell,omitempty"`
+	// The sandbox profile that confines it. Empty if none does. Feature: `sandbox`.
+	Sandbox string `protobuf:"bytes,24,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	// The guarantees that the profile tolerates the lack of, and that this machine
+	// does lack, such as `signals`. Feature: `sandbox`.
+	SandboxGaps []string `protobuf:"bytes,25,rep,name=sandbox_gaps,json=sandboxGaps,proto3" json:"sandbox_gaps,omitempty"`
+	// The last 32 destinations that the sandbox's proxy has refused, oldest first.
+	// Feature: `sandbox`.
+	RefusedConnections []*RefusedConnection `protobuf:"bytes,26,rep,name=refused_connections,json=refusedConnections,proto3" json:"refused_connections,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Session) Reset() {
@@ -491,6 +504,105 @@ func (x *Session) GetFirstPosition() int64 {
 	return 0
 }
 
+func (x *Session) GetStdin() bool {
+	if x != nil {
+		return x.Stdin
+	}
+	return false
+}
+
+func (x *Session) GetShell() bool {
+	if x != nil {
+		return x.Shell
+	}
+	return false
+}
+
+func (x *Session) GetSandbox() string {
+	if x != nil {
+		return x.Sandbox
+	}
+	return ""
+}
+
+func (x *Session) GetSandboxGaps() []string {
+	if x != nil {
+		return x.SandboxGaps
+	}
+	return nil
+}
+
+func (x *Session) GetRefusedConnections() []*RefusedConnection {
+	if x != nil {
+		return x.RefusedConnections
+	}
+	return nil
+}
+
+// A destination that a sandboxed command was not allowed to reach.
+type RefusedConnection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The `HOST:PORT` that the command asked for.
+	Destination string `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Why it was refused, as a sentence for a person.
+	Cause string `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	// When it was last refused.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefusedConnection) Reset() {
+	*x = RefusedConnection{}
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefusedConnection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefusedConnection) ProtoMessage() {}
+
+func (x *RefusedConnection) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefusedConnection.ProtoReflect.Descriptor instead.
+func (*RefusedConnection) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RefusedConnection) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *RefusedConnection) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *RefusedConnection) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // A terminal's size in character cells.
 type Size struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -504,7 +616,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[1]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +628,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[1]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +641,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{1}
+	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Size) GetRows() int32 {
@@ -568,7 +680,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[2]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +692,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[2]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +705,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{2}
+	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Exit) GetCode() int32 {
@@ -648,7 +760,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[3]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +772,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_session_proto_msgTypes[3]
+	mi := &file_ptyrpc_v1_session_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,14 +785,14 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{3}
+	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{4}
 }
 
 var File_ptyrpc_v1_session_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa4\x06\n" +
+	"\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\a\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x14\n" +
@@ -706,10 +818,19 @@ const file_ptyrpc_v1_session_proto_rawDesc = "" +
 	"totalBytes\x12\x1f\n" +
 	"\vtotal_lines\x18\x14 \x01(\x03R\n" +
 	"totalLines\x12%\n" +
-	"\x0efirst_position\x18\x15 \x01(\x03R\rfirstPosition\x1a9\n" +
+	"\x0efirst_position\x18\x15 \x01(\x03R\rfirstPosition\x12\x14\n" +
+	"\x05stdin\x18\x16 \x01(\bR\x05stdin\x12\x14\n" +
+	"\x05shell\x18\x17 \x01(\bR\x05shell\x12\x18\n" +
+	"\asandbox\x18\x18 \x01(\tR\asandbox\x12!\n" +
+	"\fsandbox_gaps\x18\x19 \x03(\tR\vsandboxGaps\x12M\n" +
+	"\x13refused_connections\x18\x1a \x03(\v2\x1c.ptyrpc.v1.RefusedConnectionR\x12refusedConnections\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"{\n" +
+	"\x11RefusedConnection\x12 \n" +
+	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x14\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"4\n" +
 	"\x04Size\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\x05R\x04rows\x12\x18\n" +
 	"\acolumns\x18\x02 \x01(\x05R\acolumns\"\xc9\x01\n" +
@@ -764,35 +885,38 @@ func file_ptyrpc_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_ptyrpc_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_ptyrpc_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_ptyrpc_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_ptyrpc_v1_session_proto_goTypes = []any{
 	(Mode)(0),                     // 0: ptyrpc.v1.Mode
 	(Status)(0),                   // 1: ptyrpc.v1.Status
 	(Cause)(0),                    // 2: ptyrpc.v1.Cause
 	(Stream)(0),                   // 3: ptyrpc.v1.Stream
 	(*Session)(nil),               // 4: ptyrpc.v1.Session
-	(*Size)(nil),                  // 5: ptyrpc.v1.Size
-	(*Exit)(nil),                  // 6: ptyrpc.v1.Exit
-	(*Heartbeat)(nil),             // 7: ptyrpc.v1.Heartbeat
-	nil,                           // 8: ptyrpc.v1.Session.LabelsEntry
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*RefusedConnection)(nil),     // 5: ptyrpc.v1.RefusedConnection
+	(*Size)(nil),                  // 6: ptyrpc.v1.Size
+	(*Exit)(nil),                  // 7: ptyrpc.v1.Exit
+	(*Heartbeat)(nil),             // 8: ptyrpc.v1.Heartbeat
+	nil,                           // 9: ptyrpc.v1.Session.LabelsEntry
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_ptyrpc_v1_session_proto_depIdxs = []int32{
-	8,  // 0: ptyrpc.v1.Session.labels:type_name -> ptyrpc.v1.Session.LabelsEntry
+	9,  // 0: ptyrpc.v1.Session.labels:type_name -> ptyrpc.v1.Session.LabelsEntry
 	0,  // 1: ptyrpc.v1.Session.mode:type_name -> ptyrpc.v1.Mode
-	5,  // 2: ptyrpc.v1.Session.size:type_name -> ptyrpc.v1.Size
+	6,  // 2: ptyrpc.v1.Session.size:type_name -> ptyrpc.v1.Size
 	1,  // 3: ptyrpc.v1.Session.status:type_name -> ptyrpc.v1.Status
-	9,  // 4: ptyrpc.v1.Session.timeout:type_name -> google.protobuf.Duration
-	10, // 5: ptyrpc.v1.Session.create_time:type_name -> google.protobuf.Timestamp
-	10, // 6: ptyrpc.v1.Session.end_time:type_name -> google.protobuf.Timestamp
-	6,  // 7: ptyrpc.v1.Session.exit:type_name -> ptyrpc.v1.Exit
-	2,  // 8: ptyrpc.v1.Exit.cause:type_name -> ptyrpc.v1.Cause
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	10, // 4: ptyrpc.v1.Session.timeout:type_name -> google.protobuf.Duration
+	11, // 5: ptyrpc.v1.Session.create_time:type_name -> google.protobuf.Timestamp
+	11, // 6: ptyrpc.v1.Session.end_time:type_name -> google.protobuf.Timestamp
+	7,  // 7: ptyrpc.v1.Session.exit:type_name -> ptyrpc.v1.Exit
+	5,  // 8: ptyrpc.v1.Session.refused_connections:type_name -> ptyrpc.v1.RefusedConnection
+	11, // 9: ptyrpc.v1.RefusedConnection.time:type_name -> google.protobuf.Timestamp
+	2,  // 10: ptyrpc.v1.Exit.cause:type_name -> ptyrpc.v1.Cause
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_ptyrpc_v1_session_proto_init() }
@@ -800,14 +924,14 @@ func file_ptyrpc_v1_session_proto_init() {
 	if File_ptyrpc_v1_session_proto != nil {
 		return
 	}
-	file_ptyrpc_v1_session_proto_msgTypes[2].OneofWrappers = []any{}
+	file_ptyrpc_v1_session_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_session_proto_rawDesc), len(file_ptyrpc_v1_session_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

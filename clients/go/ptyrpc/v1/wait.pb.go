@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -38,6 +39,10 @@ const (
 	Reason_REASON_INPUT_WANTED Reason = 4
 	// No condition held before the timeout. Wait again from `position`.
 	Reason_REASON_WAIT_EXPIRED Reason = 5
+	// The session listens on a TCP port; see `ports`.
+	Reason_REASON_LISTENING Reason = 6
+	// A shell's command has ended; see `command`.
+	Reason_REASON_COMMAND_DONE Reason = 7
 )
 
 // Enum value maps for Reason.
@@ -49,6 +54,8 @@ var (
 		3: "REASON_IDLE",
 		4: "REASON_INPUT_WANTED",
 		5: "REASON_WAIT_EXPIRED",
+		6: "REASON_LISTENING",
+		7: "REASON_COMMAND_DONE",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":  0,
@@ -57,6 +64,8 @@ var (
 		"REASON_IDLE":         3,
 		"REASON_INPUT_WANTED": 4,
 		"REASON_WAIT_EXPIRED": 5,
+		"REASON_LISTENING":    6,
+		"REASON_COMMAND_DONE": 7,
 	}
 )
 
@@ -114,7 +123,14 @@ type WaitCondition struct {
 	// last state, and wrapped rows are joined. Text that a screen clear has wiped is
 	// kept, and a link's URL follows its text. `max_text_bytes` applies afterwards.
 	// Patterns still match clean text. Feature: `rendered`.
-	Rendered      bool `protobuf:"varint,7,opt,name=rendered,proto3" json:"rendered,omitempty"`
+	Rendered bool `protobuf:"varint,7,opt,name=rendered,proto3" json:"rendered,omitempty"`
+	// Stop once a process of the session listens on a TCP port, as the kernel shows
+	// it. In a shell session, only ports that were opened since the latest command
+	// began count. Feature: `listening`.
+	Listening bool `protobuf:"varint,8,opt,name=listening,proto3" json:"listening,omitempty"`
+	// In a shell session, stop at the first end of a command after the starting
+	// position. Any other session gets NOT_A_SHELL. Feature: `shell`.
+	CommandDone   bool `protobuf:"varint,9,opt,name=command_done,json=commandDone,proto3" json:"command_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +214,20 @@ func (x *WaitCondition) GetRendered() bool {
 	return false
 }
 
+func (x *WaitCondition) GetListening() bool {
+	if x != nil {
+		return x.Listening
+	}
+	return false
+}
+
+func (x *WaitCondition) GetCommandDone() bool {
+	if x != nil {
+		return x.CommandDone
+	}
+	return false
+}
+
 // Why a wait stopped, and the output that came meanwhile.
 type WaitResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -232,7 +262,18 @@ type WaitResult struct {
 	Alternate bool `protobuf:"varint,12,opt,name=alternate,proto3" json:"alternate,omitempty"`
 	// The names of the session's processes that a signal has stopped, such as a
 	// background job that tried to read the terminal; at most 64. Feature: `stopped`.
-	Stopped       []string `protobuf:"bytes,13,rep,name=stopped,proto3" json:"stopped,omitempty"`
+	Stopped []string `protobuf:"bytes,13,rep,name=stopped,proto3" json:"stopped,omitempty"`
+	// The TCP ports that the session listens on, lowest first and at most 64. They
+	// are given if the wait had `listening`, and for a sandboxed session whose ports
+	// are forwarded. Feature: `listening`.
+	Ports []*Port `protobuf:"bytes,14,rep,name=ports,proto3" json:"ports,omitempty"`
+	// From Run, or from a wait that had `command_done`: the command that ended, or
+	// else the one that is still running. Feature: `shell`.
+	Command *ShellCommand `protobuf:"bytes,15,opt,name=command,proto3" json:"command,omitempty"`
+	// The `HOST:PORT` of each connection that the sandbox has refused since the wait
+	// began; at most 32. `session.refused_connections` has the causes.
+	// Feature: `sandbox`.
+	Denials       []string `protobuf:"bytes,16,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -358,11 +399,198 @@ func (x *WaitResult) GetStopped() []string {
 	return nil
 }
 
+func (x *WaitResult) GetPorts() []*Port {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *WaitResult) GetCommand() *ShellCommand {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *WaitResult) GetDenials() []string {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
+// A TCP port on which a process of a session listens.
+type Port struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The port's number, as the process itself sees it.
+	Port int32 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// The `HOST:PORT` that reaches it from the server's machine, such as
+	// `127.0.0.1:3000` or `[::1]:3000`. For a sandboxed session this is where the
+	// port is forwarded to, so its number can differ from `port`.
+	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Port) Reset() {
+	*x = Port{}
+	mi := &file_ptyrpc_v1_wait_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Port) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Port) ProtoMessage() {}
+
+func (x *Port) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_wait_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Port.ProtoReflect.Descriptor instead.
+func (*Port) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_wait_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Port) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Port) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+// One command of a shell session, which was sent with Run or typed at the prompt.
+type ShellCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place among the session's commands, from 1.
+	Number int64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// What the shell ran.
+	Script string `protobuf:"bytes,2,opt,name=script,proto3" json:"script,omitempty"`
+	// Its exit status, as the shell's `$?` gives it. Unset while it runs.
+	ExitCode *int32 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// The shell's directory after the command. While it runs, the one before it.
+	Workdir string `protobuf:"bytes,4,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	// Where its output starts.
+	StartPosition int64 `protobuf:"varint,5,opt,name=start_position,json=startPosition,proto3" json:"start_position,omitempty"`
+	// Where its output ends. 0 while it runs.
+	EndPosition int64 `protobuf:"varint,6,opt,name=end_position,json=endPosition,proto3" json:"end_position,omitempty"`
+	// When it began.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it ended. Unset while it runs.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShellCommand) Reset() {
+	*x = ShellCommand{}
+	mi := &file_ptyrpc_v1_wait_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShellCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShellCommand) ProtoMessage() {}
+
+func (x *ShellCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_wait_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShellCommand.ProtoReflect.Descriptor instead.
+func (*ShellCommand) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_wait_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ShellCommand) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ShellCommand) GetScript() string {
+	if x != nil {
+		return x.Script
+	}
+	return ""
+}
+
+func (x *ShellCommand) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+func (x *ShellCommand) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *ShellCommand) GetStartPosition() int64 {
+	if x != nil {
+		return x.StartPosition
+	}
+	return 0
+}
+
+func (x *ShellCommand) GetEndPosition() int64 {
+	if x != nil {
+		return x.EndPosition
+	}
+	return 0
+}
+
+func (x *ShellCommand) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ShellCommand) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 var File_ptyrpc_v1_wait_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\"\x8e\x02\n" +
+	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xcf\x02\n" +
 	"\rWaitCondition\x12\x18\n" +
 	"\apattern\x18\x01 \x01(\tR\apattern\x12\x1a\n" +
 	"\bliterals\x18\x02 \x03(\tR\bliterals\x12-\n" +
@@ -370,7 +598,9 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\finput_wanted\x18\x04 \x01(\bR\vinputWanted\x123\n" +
 	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12$\n" +
 	"\x0emax_text_bytes\x18\x06 \x01(\x05R\fmaxTextBytes\x12\x1a\n" +
-	"\brendered\x18\a \x01(\bR\brendered\"\xa1\x03\n" +
+	"\brendered\x18\a \x01(\bR\brendered\x12\x1c\n" +
+	"\tlistening\x18\b \x01(\bR\tlistening\x12!\n" +
+	"\fcommand_done\x18\t \x01(\bR\vcommandDone\"\x95\x04\n" +
 	"\n" +
 	"WaitResult\x12)\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x11.ptyrpc.v1.ReasonR\x06reason\x12\x12\n" +
@@ -387,14 +617,34 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	" \x01(\bR\x06secret\x12,\n" +
 	"\asession\x18\v \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12\x1c\n" +
 	"\talternate\x18\f \x01(\bR\talternate\x12\x18\n" +
-	"\astopped\x18\r \x03(\tR\astopped*\x86\x01\n" +
+	"\astopped\x18\r \x03(\tR\astopped\x12%\n" +
+	"\x05ports\x18\x0e \x03(\v2\x0f.ptyrpc.v1.PortR\x05ports\x121\n" +
+	"\acommand\x18\x0f \x01(\v2\x17.ptyrpc.v1.ShellCommandR\acommand\x12\x18\n" +
+	"\adenials\x18\x10 \x03(\tR\adenials\"4\n" +
+	"\x04Port\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\x05R\x04port\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"\xc4\x02\n" +
+	"\fShellCommand\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x16\n" +
+	"\x06script\x18\x02 \x01(\tR\x06script\x12 \n" +
+	"\texit_code\x18\x03 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x18\n" +
+	"\aworkdir\x18\x04 \x01(\tR\aworkdir\x12%\n" +
+	"\x0estart_position\x18\x05 \x01(\x03R\rstartPosition\x12!\n" +
+	"\fend_position\x18\x06 \x01(\x03R\vendPosition\x129\n" +
+	"\n" +
+	"start_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendTimeB\f\n" +
+	"\n" +
+	"_exit_code*\xb5\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fREASON_MATCH\x10\x01\x12\x0f\n" +
 	"\vREASON_EXIT\x10\x02\x12\x0f\n" +
 	"\vREASON_IDLE\x10\x03\x12\x17\n" +
 	"\x13REASON_INPUT_WANTED\x10\x04\x12\x17\n" +
-	"\x13REASON_WAIT_EXPIRED\x10\x05B\x97\x01\n" +
+	"\x13REASON_WAIT_EXPIRED\x10\x05\x12\x14\n" +
+	"\x10REASON_LISTENING\x10\x06\x12\x17\n" +
+	"\x13REASON_COMMAND_DONE\x10\aB\x97\x01\n" +
 	"\rcom.ptyrpc.v1B\tWaitProtoP\x01Z6github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1;ptyrpcv1\xa2\x02\x03PXX\xaa\x02\tPtyrpc.V1\xca\x02\tPtyrpc\\V1\xe2\x02\x15Ptyrpc\\V1\\GPBMetadata\xea\x02\n" +
 	"Ptyrpc::V1b\x06proto3"
 
@@ -411,24 +661,31 @@ func file_ptyrpc_v1_wait_proto_rawDescGZIP() []byte {
 }
 
 var file_ptyrpc_v1_wait_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ptyrpc_v1_wait_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_ptyrpc_v1_wait_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_ptyrpc_v1_wait_proto_goTypes = []any{
-	(Reason)(0),                 // 0: ptyrpc.v1.Reason
-	(*WaitCondition)(nil),       // 1: ptyrpc.v1.WaitCondition
-	(*WaitResult)(nil),          // 2: ptyrpc.v1.WaitResult
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
-	(*Session)(nil),             // 4: ptyrpc.v1.Session
+	(Reason)(0),                   // 0: ptyrpc.v1.Reason
+	(*WaitCondition)(nil),         // 1: ptyrpc.v1.WaitCondition
+	(*WaitResult)(nil),            // 2: ptyrpc.v1.WaitResult
+	(*Port)(nil),                  // 3: ptyrpc.v1.Port
+	(*ShellCommand)(nil),          // 4: ptyrpc.v1.ShellCommand
+	(*durationpb.Duration)(nil),   // 5: google.protobuf.Duration
+	(*Session)(nil),               // 6: ptyrpc.v1.Session
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_ptyrpc_v1_wait_proto_depIdxs = []int32{
-	3, // 0: ptyrpc.v1.WaitCondition.idle:type_name -> google.protobuf.Duration
-	3, // 1: ptyrpc.v1.WaitCondition.timeout:type_name -> google.protobuf.Duration
+	5, // 0: ptyrpc.v1.WaitCondition.idle:type_name -> google.protobuf.Duration
+	5, // 1: ptyrpc.v1.WaitCondition.timeout:type_name -> google.protobuf.Duration
 	0, // 2: ptyrpc.v1.WaitResult.reason:type_name -> ptyrpc.v1.Reason
-	4, // 3: ptyrpc.v1.WaitResult.session:type_name -> ptyrpc.v1.Session
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	6, // 3: ptyrpc.v1.WaitResult.session:type_name -> ptyrpc.v1.Session
+	3, // 4: ptyrpc.v1.WaitResult.ports:type_name -> ptyrpc.v1.Port
+	4, // 5: ptyrpc.v1.WaitResult.command:type_name -> ptyrpc.v1.ShellCommand
+	7, // 6: ptyrpc.v1.ShellCommand.start_time:type_name -> google.protobuf.Timestamp
+	7, // 7: ptyrpc.v1.ShellCommand.end_time:type_name -> google.protobuf.Timestamp
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_ptyrpc_v1_wait_proto_init() }
@@ -437,13 +694,14 @@ func file_ptyrpc_v1_wait_proto_init() {
 		return
 	}
 	file_ptyrpc_v1_session_proto_init()
+	file_ptyrpc_v1_wait_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_wait_proto_rawDesc), len(file_ptyrpc_v1_wait_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -36,6 +36,12 @@ class SessionRecord(Struct, kw_only=True):
     # The real path of the session's project. It is empty if the caller could not choose one, and
     # the project is then that of whichever server holds the session.
     project: str = ""
+    # Whether a command on pipes has a pipe as its stdin.
+    stdin: bool = False
+    shell: bool = False
+    # The sandbox profile, or "" for none, and the guarantees that it tolerates and lacks.
+    sandbox: str = ""
+    sandbox_gaps: list[str] = []
 
     @property
     def scope(self) -> Scope:

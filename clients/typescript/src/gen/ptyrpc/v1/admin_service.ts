@@ -32,6 +32,18 @@ export interface DrainResponse {
   runningSessions: number;
 }
 
+/** Reloads the node's config. */
+export interface ReloadRequest {
+}
+
+/** The new rules and principals are in force. */
+export interface ReloadResponse {
+  /** The file that was read. Empty if the server has none. */
+  configFile: string;
+  /** The config keys that have changed in the file, but that only a restart applies. */
+  needsRestart: string[];
+}
+
 function createBaseDrainRequest(): DrainRequest {
   return { timeout: undefined };
 }
@@ -144,6 +156,116 @@ export const DrainResponse: MessageFns<DrainResponse> = {
   },
 };
 
+function createBaseReloadRequest(): ReloadRequest {
+  return {};
+}
+
+export const ReloadRequest: MessageFns<ReloadRequest> = {
+  encode(_: ReloadRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReloadRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReloadRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReloadRequest>): ReloadRequest {
+    return ReloadRequest.fromPartial(base ?? {});
+  },
+  fromPartial(_: DeepPartial<ReloadRequest>): ReloadRequest {
+    const message = createBaseReloadRequest();
+    return message;
+  },
+};
+
+function createBaseReloadResponse(): ReloadResponse {
+  return { configFile: "", needsRestart: [] };
+}
+
+export const ReloadResponse: MessageFns<ReloadResponse> = {
+  encode(message: ReloadResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.configFile !== "") {
+      writer.uint32(10).string(message.configFile);
+    }
+    for (const v of message.needsRestart) {
+      writer.uint32(18).string(v!);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReloadResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReloadResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.configFile = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.needsRestart.push(reader.string());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReloadResponse>): ReloadResponse {
+    return ReloadResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ReloadResponse>): ReloadResponse {
+    const message = createBaseReloadResponse();
+    message.configFile = object.configFile ?? "";
+    message.needsRestart = object.needsRestart?.map((e) => e) || [];
+    return message;
+  },
+};
+
 /** Operates one node. Every method needs the role `admin`. */
 export type AdminServiceService = typeof AdminServiceService;
 export const AdminServiceService = {
@@ -161,6 +283,20 @@ export const AdminServiceService = {
     responseSerialize: (value: DrainResponse): Buffer => Buffer.from(DrainResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): DrainResponse => DrainResponse.decode(value),
   },
+  /**
+   * Reads the rules and principals from the config file again, and reopens the
+   * audit log, as SIGHUP does. If the file cannot be used, the call gets
+   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   */
+  reload: {
+    path: "/ptyrpc.v1.AdminService/Reload" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ReloadRequest): Buffer => Buffer.from(ReloadRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ReloadRequest => ReloadRequest.decode(value),
+    responseSerialize: (value: ReloadResponse): Buffer => Buffer.from(ReloadResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ReloadResponse => ReloadResponse.decode(value),
+  },
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
@@ -170,6 +306,12 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
    * server stops when they have all ended, or when the time is up.
    */
   drain: handleUnaryCall<DrainRequest, DrainResponse>;
+  /**
+   * Reads the rules and principals from the config file again, and reopens the
+   * audit log, as SIGHUP does. If the file cannot be used, the call gets
+   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   */
+  reload: handleUnaryCall<ReloadRequest, ReloadResponse>;
 }
 
 export interface AdminServiceClient extends Client {
@@ -192,6 +334,26 @@ export interface AdminServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: DrainResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * Reads the rules and principals from the config file again, and reopens the
+   * audit log, as SIGHUP does. If the file cannot be used, the call gets
+   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   */
+  reload(
+    request: ReloadRequest,
+    callback: (error: ServiceError | null, response: ReloadResponse) => void,
+  ): ClientUnaryCall;
+  reload(
+    request: ReloadRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ReloadResponse) => void,
+  ): ClientUnaryCall;
+  reload(
+    request: ReloadRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ReloadResponse) => void,
   ): ClientUnaryCall;
 }
 

@@ -94,11 +94,15 @@ export interface Ask {
   principal: string;
   /** The owner that the call was made under. */
   owner: string;
-  /** `spawn`, `input`, `env`, `external_directory` or `kill`. */
+  /**
+   * `spawn`, `input`, `env`, `external_directory`, `kill`, `script`, `sandbox` or
+   * `network`.
+   */
   action: string;
   /**
-   * What the action is on: a command line, typed lines, `NAME=value` entries or
-   * a path. Input at a password prompt is `<secret>`.
+   * What the action is on: command lines, typed lines, `NAME=value` entries, a
+   * path, a whole script, a sandbox profile's name or a `HOST:PORT`. Input at a
+   * password prompt is `<secret>`.
    */
   resources: string[];
   /** The session's command line. */
@@ -119,6 +123,14 @@ export interface Ask {
     | undefined;
   /** The input is for a password prompt, so DECISION_ALWAYS is refused. */
   secret: boolean;
+  /**
+   * An ask covers one action, so one call may raise several at once. They share
+   * this id, and the call goes on once all of them are allowed. Show them to a
+   * person as one question, and give each the same answer. Feature: `call_id`.
+   */
+  callId: string;
+  /** How many asks the call raised. Feature: `call_id`. */
+  asksInCall: number;
 }
 
 export interface Ask_LabelsEntry {
@@ -253,6 +265,8 @@ function createBaseAsk(): Ask {
     sessionId: "",
     createTime: undefined,
     secret: false,
+    callId: "",
+    asksInCall: 0,
   };
 }
 
@@ -296,6 +310,12 @@ export const Ask: MessageFns<Ask> = {
     }
     if (message.secret !== false) {
       writer.uint32(104).bool(message.secret);
+    }
+    if (message.callId !== "") {
+      writer.uint32(114).string(message.callId);
+    }
+    if (message.asksInCall !== 0) {
+      writer.uint32(120).int32(message.asksInCall);
     }
     return writer;
   },
@@ -420,6 +440,22 @@ export const Ask: MessageFns<Ask> = {
             message.secret = reader.bool();
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.callId = reader.string();
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.asksInCall = reader.int32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -458,6 +494,8 @@ export const Ask: MessageFns<Ask> = {
     message.sessionId = object.sessionId ?? "";
     message.createTime = object.createTime ?? undefined;
     message.secret = object.secret ?? false;
+    message.callId = object.callId ?? "";
+    message.asksInCall = object.asksInCall ?? 0;
     return message;
   },
 };

@@ -35,7 +35,7 @@ import {
   streamFromJSON,
   streamToNumber,
 } from "./session.js";
-import { WaitCondition, WaitResult } from "./wait.js";
+import { ShellCommand, WaitCondition, WaitResult } from "./wait.js";
 
 /** What a Kill did. */
 export const Outcome = {
@@ -100,8 +100,8 @@ export function outcomeToNumber(object: Outcome): number {
 /** A command to start. */
 export interface SpawnRequest {
   /**
-   * Required: the program, at most 4,096 bytes. No shell is involved. It is
-   * looked up with the session's own PATH and workdir.
+   * The program, at most 4,096 bytes. It is required unless `shell` is set. No
+   * shell reads it: it is looked up with the session's own PATH and workdir.
    */
   command: string;
   /** At most 128 arguments, of 16,384 bytes each and 65,536 bytes in all. */
@@ -167,6 +167,32 @@ export interface SpawnRequest {
    * is `local` and the server has `server.project_from_caller`. Feature: `project`.
    */
   project: string;
+  /**
+   * With MODE_PIPES, give the command a pipe as its stdin. Write then feeds that
+   * pipe, and `WriteRequest.close_stdin` closes it. Feature: `stdin`.
+   */
+  stdin: boolean;
+  /**
+   * Start an interactive shell that reports on its commands, for use with Run.
+   * `command` is then bash (the default) or zsh, by name or by path, and `args`
+   * must be empty. The shell reads no start-up files and writes no history.
+   * Feature: `shell`.
+   */
+  shell: boolean;
+  /**
+   * The sandbox profile that confines the command and all its descendants:
+   * `read-only`, `workspace`, one from the server's config, or `none`. If empty,
+   * the default applies. Where there is a default, any other profile is checked
+   * as the action `sandbox`. Feature: `sandbox`.
+   */
+  sandbox: string;
+  /**
+   * A default profile that a host sets for an agent which may fill in `sandbox`.
+   * It applies if `sandbox` is empty, and any other `sandbox` is checked as the
+   * action `sandbox`. The server's own default is still enforced.
+   * Feature: `sandbox`.
+   */
+  defaultSandbox: string;
 }
 
 export interface SpawnRequest_EnvEntry {
@@ -205,7 +231,8 @@ export interface SpawnResponse {
  * Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
  * all at most 65,536 bytes. While the terminal is in canonical mode a line over
  * 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
- * leave the program over 256 KiB of unread input gets INPUT_FULL.
+ * leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
+ * MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
  */
 export interface WriteRequest {
   /** The session. */
@@ -236,7 +263,15 @@ export interface WriteRequest {
    * If set, also wait as Wait does, from `position`. The input's own echo does
    * not match.
    */
-  wait: WaitCondition | undefined;
+  wait:
+    | WaitCondition
+    | undefined;
+  /**
+   * For a session that was spawned with `stdin`: close the pipe once this input
+   * and all earlier input has gone in, so that the command reads end of file.
+   * Later input gets STDIN_CLOSED. Feature: `stdin`.
+   */
+  closeStdin: boolean;
 }
 
 /** Accepted input. */
@@ -342,6 +377,80 @@ export interface WaitRequest {
 export interface WaitResponse {
   /** Why it stopped, and the new output. */
   result: WaitResult | undefined;
+}
+
+/** What to wait for, and in which sessions. */
+export interface WaitAnyRequest {
+  /**
+   * From 1 to 64 sessions, all on one node. If the condition already holds for
+   * several of them, the first in this list is returned.
+   */
+  targets: WaitTarget[];
+  /** The conditions, as in Wait. They apply to each session by itself. */
+  wait: WaitCondition | undefined;
+}
+
+/** One of the sessions that WaitAny looks at. */
+export interface WaitTarget {
+  /** The session. */
+  id: string;
+  /** Where in its output to start, as in Wait. */
+  position: number;
+}
+
+/** A finished wait on several sessions. */
+export interface WaitAnyResponse {
+  /**
+   * Why it stopped, and the new output of the session that `result.session` names.
+   * With REASON_WAIT_EXPIRED, that is the first target.
+   */
+  result: WaitResult | undefined;
+}
+
+/** A script to run in a shell session. */
+export interface RunRequest {
+  /**
+   * The session. One that was spawned without `shell` gets NOT_A_SHELL, and one
+   * whose last command is still running gets SHELL_BUSY.
+   */
+  id: string;
+  /**
+   * Required: shell code of at most 65,536 bytes, on any number of lines. The
+   * shell gets it exactly as written, and a syntax error is a failed command.
+   */
+  script: string;
+  /**
+   * Other conditions that may end the wait before the command ends, which then
+   * runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
+   * while the command itself reads, and never for the shell's prompt.
+   */
+  wait:
+    | WaitCondition
+    | undefined;
+  /** As in Write: a repeat runs nothing, and waits again for the same command. */
+  requestId: string;
+}
+
+/** A command that has ended, or that is still running. */
+export interface RunResponse {
+  /** `result.command` is the command, and `result.text` is its output alone. */
+  result: WaitResult | undefined;
+}
+
+/** Whose commands to list. */
+export interface ListCommandsRequest {
+  /** The session. One that was spawned without `shell` gets NOT_A_SHELL. */
+  id: string;
+  /** The last reply's `next_page_token`, or empty for the first page. */
+  pageToken: string;
+}
+
+/** As many commands as fit in one reply. */
+export interface ListCommandsResponse {
+  /** The commands, oldest first. */
+  commands: ShellCommand[];
+  /** Pass it as `page_token` for more. Empty on the last page. */
+  nextPageToken: string;
 }
 
 /** What to watch: exactly one of `id` and `notices`. */
@@ -637,6 +746,10 @@ export interface GetServerInfoResponse {
    * Feature: `held_calls`.
    */
   heldCalls: HeldCall[];
+  /** The server's process id on its own machine. Feature: `status`. */
+  pid: number;
+  /** The directory of the project that `project_id` stands for. Feature: `status`. */
+  project: string;
 }
 
 /** A call that waits for an approver to answer an ask. */
@@ -709,6 +822,10 @@ function createBaseSpawnRequest(): SpawnRequest {
     wait: undefined,
     inheritedEnv: {},
     project: "",
+    stdin: false,
+    shell: false,
+    sandbox: "",
+    defaultSandbox: "",
   };
 }
 
@@ -758,6 +875,18 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
     });
     if (message.project !== "") {
       writer.uint32(122).string(message.project);
+    }
+    if (message.stdin !== false) {
+      writer.uint32(128).bool(message.stdin);
+    }
+    if (message.shell !== false) {
+      writer.uint32(136).bool(message.shell);
+    }
+    if (message.sandbox !== "") {
+      writer.uint32(146).string(message.sandbox);
+    }
+    if (message.defaultSandbox !== "") {
+      writer.uint32(154).string(message.defaultSandbox);
     }
     return writer;
   },
@@ -904,6 +1033,38 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
             message.project = reader.string();
             continue;
           }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.stdin = reader.bool();
+            continue;
+          }
+          case 17: {
+            if (tag !== 136) {
+              break;
+            }
+
+            message.shell = reader.bool();
+            continue;
+          }
+          case 18: {
+            if (tag !== 146) {
+              break;
+            }
+
+            message.sandbox = reader.string();
+            continue;
+          }
+          case 19: {
+            if (tag !== 154) {
+              break;
+            }
+
+            message.defaultSandbox = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -964,6 +1125,10 @@ export const SpawnRequest: MessageFns<SpawnRequest> = {
       {},
     );
     message.project = object.project ?? "";
+    message.stdin = object.stdin ?? false;
+    message.shell = object.shell ?? false;
+    message.sandbox = object.sandbox ?? "";
+    message.defaultSandbox = object.defaultSandbox ?? "";
     return message;
   },
 };
@@ -1262,6 +1427,7 @@ function createBaseWriteRequest(): WriteRequest {
     paste: false,
     requestId: "",
     wait: undefined,
+    closeStdin: false,
   };
 }
 
@@ -1290,6 +1456,9 @@ export const WriteRequest: MessageFns<WriteRequest> = {
     }
     if (message.wait !== undefined) {
       WaitCondition.encode(message.wait, writer.uint32(66).fork()).join();
+    }
+    if (message.closeStdin !== false) {
+      writer.uint32(72).bool(message.closeStdin);
     }
     return writer;
   },
@@ -1371,6 +1540,14 @@ export const WriteRequest: MessageFns<WriteRequest> = {
             message.wait = WaitCondition.decode(reader, reader.uint32());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.closeStdin = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1398,6 +1575,7 @@ export const WriteRequest: MessageFns<WriteRequest> = {
     message.wait = (object.wait !== undefined && object.wait !== null)
       ? WaitCondition.fromPartial(object.wait)
       : undefined;
+    message.closeStdin = object.closeStdin ?? false;
     return message;
   },
 };
@@ -2010,6 +2188,483 @@ export const WaitResponse: MessageFns<WaitResponse> = {
     message.result = (object.result !== undefined && object.result !== null)
       ? WaitResult.fromPartial(object.result)
       : undefined;
+    return message;
+  },
+};
+
+function createBaseWaitAnyRequest(): WaitAnyRequest {
+  return { targets: [], wait: undefined };
+}
+
+export const WaitAnyRequest: MessageFns<WaitAnyRequest> = {
+  encode(message: WaitAnyRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.targets) {
+      WaitTarget.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.wait !== undefined) {
+      WaitCondition.encode(message.wait, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WaitAnyRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWaitAnyRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.targets.push(WaitTarget.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.wait = WaitCondition.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WaitAnyRequest>): WaitAnyRequest {
+    return WaitAnyRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WaitAnyRequest>): WaitAnyRequest {
+    const message = createBaseWaitAnyRequest();
+    message.targets = object.targets?.map((e) => WaitTarget.fromPartial(e)) || [];
+    message.wait = (object.wait !== undefined && object.wait !== null)
+      ? WaitCondition.fromPartial(object.wait)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseWaitTarget(): WaitTarget {
+  return { id: "", position: 0 };
+}
+
+export const WaitTarget: MessageFns<WaitTarget> = {
+  encode(message: WaitTarget, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.position !== 0) {
+      writer.uint32(16).int64(message.position);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WaitTarget {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWaitTarget();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.position = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WaitTarget>): WaitTarget {
+    return WaitTarget.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WaitTarget>): WaitTarget {
+    const message = createBaseWaitTarget();
+    message.id = object.id ?? "";
+    message.position = object.position ?? 0;
+    return message;
+  },
+};
+
+function createBaseWaitAnyResponse(): WaitAnyResponse {
+  return { result: undefined };
+}
+
+export const WaitAnyResponse: MessageFns<WaitAnyResponse> = {
+  encode(message: WaitAnyResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      WaitResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): WaitAnyResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseWaitAnyResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = WaitResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<WaitAnyResponse>): WaitAnyResponse {
+    return WaitAnyResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<WaitAnyResponse>): WaitAnyResponse {
+    const message = createBaseWaitAnyResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? WaitResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseRunRequest(): RunRequest {
+  return { id: "", script: "", wait: undefined, requestId: "" };
+}
+
+export const RunRequest: MessageFns<RunRequest> = {
+  encode(message: RunRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.script !== "") {
+      writer.uint32(18).string(message.script);
+    }
+    if (message.wait !== undefined) {
+      WaitCondition.encode(message.wait, writer.uint32(26).fork()).join();
+    }
+    if (message.requestId !== "") {
+      writer.uint32(34).string(message.requestId);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RunRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRunRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.script = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.wait = WaitCondition.decode(reader, reader.uint32());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RunRequest>): RunRequest {
+    return RunRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RunRequest>): RunRequest {
+    const message = createBaseRunRequest();
+    message.id = object.id ?? "";
+    message.script = object.script ?? "";
+    message.wait = (object.wait !== undefined && object.wait !== null)
+      ? WaitCondition.fromPartial(object.wait)
+      : undefined;
+    message.requestId = object.requestId ?? "";
+    return message;
+  },
+};
+
+function createBaseRunResponse(): RunResponse {
+  return { result: undefined };
+}
+
+export const RunResponse: MessageFns<RunResponse> = {
+  encode(message: RunResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.result !== undefined) {
+      WaitResult.encode(message.result, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RunResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRunResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.result = WaitResult.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RunResponse>): RunResponse {
+    return RunResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RunResponse>): RunResponse {
+    const message = createBaseRunResponse();
+    message.result = (object.result !== undefined && object.result !== null)
+      ? WaitResult.fromPartial(object.result)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseListCommandsRequest(): ListCommandsRequest {
+  return { id: "", pageToken: "" };
+}
+
+export const ListCommandsRequest: MessageFns<ListCommandsRequest> = {
+  encode(message: ListCommandsRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    if (message.pageToken !== "") {
+      writer.uint32(18).string(message.pageToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListCommandsRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListCommandsRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.pageToken = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListCommandsRequest>): ListCommandsRequest {
+    return ListCommandsRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListCommandsRequest>): ListCommandsRequest {
+    const message = createBaseListCommandsRequest();
+    message.id = object.id ?? "";
+    message.pageToken = object.pageToken ?? "";
+    return message;
+  },
+};
+
+function createBaseListCommandsResponse(): ListCommandsResponse {
+  return { commands: [], nextPageToken: "" };
+}
+
+export const ListCommandsResponse: MessageFns<ListCommandsResponse> = {
+  encode(message: ListCommandsResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.commands) {
+      ShellCommand.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.nextPageToken !== "") {
+      writer.uint32(18).string(message.nextPageToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListCommandsResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListCommandsResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.commands.push(ShellCommand.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.nextPageToken = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListCommandsResponse>): ListCommandsResponse {
+    return ListCommandsResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListCommandsResponse>): ListCommandsResponse {
+    const message = createBaseListCommandsResponse();
+    message.commands = object.commands?.map((e) => ShellCommand.fromPartial(e)) || [];
+    message.nextPageToken = object.nextPageToken ?? "";
     return message;
   },
 };
@@ -3845,6 +4500,8 @@ function createBaseGetServerInfoResponse(): GetServerInfoResponse {
     draining: false,
     features: [],
     heldCalls: [],
+    pid: 0,
+    project: "",
   };
 }
 
@@ -3879,6 +4536,12 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     }
     for (const v of message.heldCalls) {
       HeldCall.encode(v!, writer.uint32(82).fork()).join();
+    }
+    if (message.pid !== 0) {
+      writer.uint32(88).int32(message.pid);
+    }
+    if (message.project !== "") {
+      writer.uint32(98).string(message.project);
     }
     return writer;
   },
@@ -3976,6 +4639,22 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
             message.heldCalls.push(HeldCall.decode(reader, reader.uint32()));
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.pid = reader.int32();
+            continue;
+          }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.project = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4005,6 +4684,8 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
     message.draining = object.draining ?? false;
     message.features = object.features?.map((e) => e) || [];
     message.heldCalls = object.heldCalls?.map((e) => HeldCall.fromPartial(e)) || [];
+    message.pid = object.pid ?? 0;
+    message.project = object.project ?? "";
     return message;
   },
 };
@@ -4431,6 +5112,46 @@ export const PtyServiceService = {
     responseSerialize: (value: WaitResponse): Buffer => Buffer.from(WaitResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): WaitResponse => WaitResponse.decode(value),
   },
+  /**
+   * Waits on several sessions at once, and returns the first for which the
+   * condition holds. It counts as one stream. Feature: `wait_any`.
+   */
+  waitAny: {
+    path: "/ptyrpc.v1.PtyService/WaitAny" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: WaitAnyRequest): Buffer => Buffer.from(WaitAnyRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): WaitAnyRequest => WaitAnyRequest.decode(value),
+    responseSerialize: (value: WaitAnyResponse): Buffer => Buffer.from(WaitAnyResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): WaitAnyResponse => WaitAnyResponse.decode(value),
+  },
+  /**
+   * Runs a script in a shell session, and waits for its end. The shell keeps its
+   * directory, variables, functions and background jobs. Feature: `shell`.
+   */
+  run: {
+    path: "/ptyrpc.v1.PtyService/Run" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RunRequest): Buffer => Buffer.from(RunRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RunRequest => RunRequest.decode(value),
+    responseSerialize: (value: RunResponse): Buffer => Buffer.from(RunResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RunResponse => RunResponse.decode(value),
+  },
+  /**
+   * Lists a shell session's last 1,000 commands, oldest first. It works on an
+   * ended session too. Feature: `shell`.
+   */
+  listCommands: {
+    path: "/ptyrpc.v1.PtyService/ListCommands" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListCommandsRequest): Buffer => Buffer.from(ListCommandsRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListCommandsRequest => ListCommandsRequest.decode(value),
+    responseSerialize: (value: ListCommandsResponse): Buffer =>
+      Buffer.from(ListCommandsResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListCommandsResponse => ListCommandsResponse.decode(value),
+  },
   /** Streams a session's raw output and its end, or the owner's exit notices. */
   watch: {
     path: "/ptyrpc.v1.PtyService/Watch" as const,
@@ -4556,6 +5277,21 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
    * returns the new output.
    */
   wait: handleUnaryCall<WaitRequest, WaitResponse>;
+  /**
+   * Waits on several sessions at once, and returns the first for which the
+   * condition holds. It counts as one stream. Feature: `wait_any`.
+   */
+  waitAny: handleUnaryCall<WaitAnyRequest, WaitAnyResponse>;
+  /**
+   * Runs a script in a shell session, and waits for its end. The shell keeps its
+   * directory, variables, functions and background jobs. Feature: `shell`.
+   */
+  run: handleUnaryCall<RunRequest, RunResponse>;
+  /**
+   * Lists a shell session's last 1,000 commands, oldest first. It works on an
+   * ended session too. Feature: `shell`.
+   */
+  listCommands: handleUnaryCall<ListCommandsRequest, ListCommandsResponse>;
   /** Streams a session's raw output and its end, or the owner's exit notices. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
   /** Discards exit notices. Safe to repeat. */
@@ -4649,6 +5385,60 @@ export interface PtyServiceClient extends Client {
     metadata: Metadata,
     options: Partial<CallOptions>,
     callback: (error: ServiceError | null, response: WaitResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * Waits on several sessions at once, and returns the first for which the
+   * condition holds. It counts as one stream. Feature: `wait_any`.
+   */
+  waitAny(
+    request: WaitAnyRequest,
+    callback: (error: ServiceError | null, response: WaitAnyResponse) => void,
+  ): ClientUnaryCall;
+  waitAny(
+    request: WaitAnyRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: WaitAnyResponse) => void,
+  ): ClientUnaryCall;
+  waitAny(
+    request: WaitAnyRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: WaitAnyResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * Runs a script in a shell session, and waits for its end. The shell keeps its
+   * directory, variables, functions and background jobs. Feature: `shell`.
+   */
+  run(request: RunRequest, callback: (error: ServiceError | null, response: RunResponse) => void): ClientUnaryCall;
+  run(
+    request: RunRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: RunResponse) => void,
+  ): ClientUnaryCall;
+  run(
+    request: RunRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: RunResponse) => void,
+  ): ClientUnaryCall;
+  /**
+   * Lists a shell session's last 1,000 commands, oldest first. It works on an
+   * ended session too. Feature: `shell`.
+   */
+  listCommands(
+    request: ListCommandsRequest,
+    callback: (error: ServiceError | null, response: ListCommandsResponse) => void,
+  ): ClientUnaryCall;
+  listCommands(
+    request: ListCommandsRequest,
+    metadata: Metadata,
+    callback: (error: ServiceError | null, response: ListCommandsResponse) => void,
+  ): ClientUnaryCall;
+  listCommands(
+    request: ListCommandsRequest,
+    metadata: Metadata,
+    options: Partial<CallOptions>,
+    callback: (error: ServiceError | null, response: ListCommandsResponse) => void,
   ): ClientUnaryCall;
   /** Streams a session's raw output and its end, or the owner's exit notices. */
   watch(request: WatchRequest, options?: Partial<CallOptions>): ClientReadableStream<WatchResponse>;

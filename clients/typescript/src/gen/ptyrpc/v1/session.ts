@@ -15,7 +15,10 @@ export const Mode = {
   UNSPECIFIED: "MODE_UNSPECIFIED",
   /** PTY - A pseudo-terminal, which carries input and all output. */
   PTY: "MODE_PTY",
-  /** PIPES - No terminal: stdin is at end of file, and stdout and stderr are told apart. */
+  /**
+   * PIPES - No terminal: stdout and stderr are told apart, and stdin is at end of file
+   * unless the Spawn had `stdin`.
+   */
   PIPES: "MODE_PIPES",
   UNRECOGNIZED: "UNRECOGNIZED",
 } as const;
@@ -333,11 +336,37 @@ export interface Session {
   totalLines: number;
   /** The position of the oldest byte still kept. 0 until output is dropped. */
   firstPosition: number;
+  /** With MODE_PIPES: its stdin is a pipe that Write feeds. Feature: `stdin`. */
+  stdin: boolean;
+  /** It is a shell that reports on its commands, and takes Run. Feature: `shell`. */
+  shell: boolean;
+  /** The sandbox profile that confines it. Empty if none does. Feature: `sandbox`. */
+  sandbox: string;
+  /**
+   * The guarantees that the profile tolerates the lack of, and that this machine
+   * does lack, such as `signals`. Feature: `sandbox`.
+   */
+  sandboxGaps: string[];
+  /**
+   * The last 32 destinations that the sandbox's proxy has refused, oldest first.
+   * Feature: `sandbox`.
+   */
+  refusedConnections: RefusedConnection[];
 }
 
 export interface Session_LabelsEntry {
   key: string;
   value: string;
+}
+
+/** A destination that a sandboxed command was not allowed to reach. */
+export interface RefusedConnection {
+  /** The `HOST:PORT` that the command asked for. */
+  destination: string;
+  /** Why it was refused, as a sentence for a person. */
+  cause: string;
+  /** When it was last refused. */
+  time: Date | undefined;
 }
 
 /** A terminal's size in character cells. */
@@ -399,6 +428,11 @@ function createBaseSession(): Session {
     totalBytes: 0,
     totalLines: 0,
     firstPosition: 0,
+    stdin: false,
+    shell: false,
+    sandbox: "",
+    sandboxGaps: [],
+    refusedConnections: [],
   };
 }
 
@@ -466,6 +500,21 @@ export const Session: MessageFns<Session> = {
     }
     if (message.firstPosition !== 0) {
       writer.uint32(168).int64(message.firstPosition);
+    }
+    if (message.stdin !== false) {
+      writer.uint32(176).bool(message.stdin);
+    }
+    if (message.shell !== false) {
+      writer.uint32(184).bool(message.shell);
+    }
+    if (message.sandbox !== "") {
+      writer.uint32(194).string(message.sandbox);
+    }
+    for (const v of message.sandboxGaps) {
+      writer.uint32(202).string(v!);
+    }
+    for (const v of message.refusedConnections) {
+      RefusedConnection.encode(v!, writer.uint32(210).fork()).join();
     }
     return writer;
   },
@@ -654,6 +703,46 @@ export const Session: MessageFns<Session> = {
             message.firstPosition = longToNumber(reader.int64());
             continue;
           }
+          case 22: {
+            if (tag !== 176) {
+              break;
+            }
+
+            message.stdin = reader.bool();
+            continue;
+          }
+          case 23: {
+            if (tag !== 184) {
+              break;
+            }
+
+            message.shell = reader.bool();
+            continue;
+          }
+          case 24: {
+            if (tag !== 194) {
+              break;
+            }
+
+            message.sandbox = reader.string();
+            continue;
+          }
+          case 25: {
+            if (tag !== 202) {
+              break;
+            }
+
+            message.sandboxGaps.push(reader.string());
+            continue;
+          }
+          case 26: {
+            if (tag !== 210) {
+              break;
+            }
+
+            message.refusedConnections.push(RefusedConnection.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -702,6 +791,11 @@ export const Session: MessageFns<Session> = {
     message.totalBytes = object.totalBytes ?? 0;
     message.totalLines = object.totalLines ?? 0;
     message.firstPosition = object.firstPosition ?? 0;
+    message.stdin = object.stdin ?? false;
+    message.shell = object.shell ?? false;
+    message.sandbox = object.sandbox ?? "";
+    message.sandboxGaps = object.sandboxGaps?.map((e) => e) || [];
+    message.refusedConnections = object.refusedConnections?.map((e) => RefusedConnection.fromPartial(e)) || [];
     return message;
   },
 };
@@ -769,6 +863,85 @@ export const Session_LabelsEntry: MessageFns<Session_LabelsEntry> = {
     const message = createBaseSession_LabelsEntry();
     message.key = object.key ?? "";
     message.value = object.value ?? "";
+    return message;
+  },
+};
+
+function createBaseRefusedConnection(): RefusedConnection {
+  return { destination: "", cause: "", time: undefined };
+}
+
+export const RefusedConnection: MessageFns<RefusedConnection> = {
+  encode(message: RefusedConnection, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.destination !== "") {
+      writer.uint32(10).string(message.destination);
+    }
+    if (message.cause !== "") {
+      writer.uint32(18).string(message.cause);
+    }
+    if (message.time !== undefined) {
+      Timestamp.encode(toTimestamp(message.time), writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RefusedConnection {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRefusedConnection();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.destination = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.cause = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.time = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RefusedConnection>): RefusedConnection {
+    return RefusedConnection.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RefusedConnection>): RefusedConnection {
+    const message = createBaseRefusedConnection();
+    message.destination = object.destination ?? "";
+    message.cause = object.cause ?? "";
+    message.time = object.time ?? undefined;
     return message;
   },
 };

@@ -7,6 +7,7 @@
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import { Duration } from "../../google/protobuf/duration.js";
+import { Timestamp } from "../../google/protobuf/timestamp.js";
 import { Session } from "./session.js";
 
 /** Why a wait stopped. */
@@ -23,6 +24,10 @@ export const Reason = {
   INPUT_WANTED: "REASON_INPUT_WANTED",
   /** WAIT_EXPIRED - No condition held before the timeout. Wait again from `position`. */
   WAIT_EXPIRED: "REASON_WAIT_EXPIRED",
+  /** LISTENING - The session listens on a TCP port; see `ports`. */
+  LISTENING: "REASON_LISTENING",
+  /** COMMAND_DONE - A shell's command has ended; see `command`. */
+  COMMAND_DONE: "REASON_COMMAND_DONE",
   UNRECOGNIZED: "UNRECOGNIZED",
 } as const;
 
@@ -35,6 +40,8 @@ export namespace Reason {
   export type IDLE = typeof Reason.IDLE;
   export type INPUT_WANTED = typeof Reason.INPUT_WANTED;
   export type WAIT_EXPIRED = typeof Reason.WAIT_EXPIRED;
+  export type LISTENING = typeof Reason.LISTENING;
+  export type COMMAND_DONE = typeof Reason.COMMAND_DONE;
   export type UNRECOGNIZED = typeof Reason.UNRECOGNIZED;
 }
 
@@ -58,6 +65,12 @@ export function reasonFromJSON(object: any): Reason {
     case 5:
     case "REASON_WAIT_EXPIRED":
       return Reason.WAIT_EXPIRED;
+    case 6:
+    case "REASON_LISTENING":
+      return Reason.LISTENING;
+    case 7:
+    case "REASON_COMMAND_DONE":
+      return Reason.COMMAND_DONE;
     case -1:
     case "UNRECOGNIZED":
     default:
@@ -79,6 +92,10 @@ export function reasonToNumber(object: Reason): number {
       return 4;
     case Reason.WAIT_EXPIRED:
       return 5;
+    case Reason.LISTENING:
+      return 6;
+    case Reason.COMMAND_DONE:
+      return 7;
     case Reason.UNRECOGNIZED:
     default:
       return -1;
@@ -130,6 +147,17 @@ export interface WaitCondition {
    * Patterns still match clean text. Feature: `rendered`.
    */
   rendered: boolean;
+  /**
+   * Stop once a process of the session listens on a TCP port, as the kernel shows
+   * it. In a shell session, only ports that were opened since the latest command
+   * began count. Feature: `listening`.
+   */
+  listening: boolean;
+  /**
+   * In a shell session, stop at the first end of a command after the starting
+   * position. Any other session gets NOT_A_SHELL. Feature: `shell`.
+   */
+  commandDone: boolean;
 }
 
 /** Why a wait stopped, and the output that came meanwhile. */
@@ -180,6 +208,61 @@ export interface WaitResult {
    * background job that tried to read the terminal; at most 64. Feature: `stopped`.
    */
   stopped: string[];
+  /**
+   * The TCP ports that the session listens on, lowest first and at most 64. They
+   * are given if the wait had `listening`, and for a sandboxed session whose ports
+   * are forwarded. Feature: `listening`.
+   */
+  ports: Port[];
+  /**
+   * From Run, or from a wait that had `command_done`: the command that ended, or
+   * else the one that is still running. Feature: `shell`.
+   */
+  command:
+    | ShellCommand
+    | undefined;
+  /**
+   * The `HOST:PORT` of each connection that the sandbox has refused since the wait
+   * began; at most 32. `session.refused_connections` has the causes.
+   * Feature: `sandbox`.
+   */
+  denials: string[];
+}
+
+/** A TCP port on which a process of a session listens. */
+export interface Port {
+  /** The port's number, as the process itself sees it. */
+  port: number;
+  /**
+   * The `HOST:PORT` that reaches it from the server's machine, such as
+   * `127.0.0.1:3000` or `[::1]:3000`. For a sandboxed session this is where the
+   * port is forwarded to, so its number can differ from `port`.
+   */
+  address: string;
+}
+
+/** One command of a shell session, which was sent with Run or typed at the prompt. */
+export interface ShellCommand {
+  /** Its place among the session's commands, from 1. */
+  number: number;
+  /** What the shell ran. */
+  script: string;
+  /** Its exit status, as the shell's `$?` gives it. Unset while it runs. */
+  exitCode?:
+    | number
+    | undefined;
+  /** The shell's directory after the command. While it runs, the one before it. */
+  workdir: string;
+  /** Where its output starts. */
+  startPosition: number;
+  /** Where its output ends. 0 while it runs. */
+  endPosition: number;
+  /** When it began. */
+  startTime:
+    | Date
+    | undefined;
+  /** When it ended. Unset while it runs. */
+  endTime: Date | undefined;
 }
 
 function createBaseWaitCondition(): WaitCondition {
@@ -191,6 +274,8 @@ function createBaseWaitCondition(): WaitCondition {
     timeout: undefined,
     maxTextBytes: 0,
     rendered: false,
+    listening: false,
+    commandDone: false,
   };
 }
 
@@ -216,6 +301,12 @@ export const WaitCondition: MessageFns<WaitCondition> = {
     }
     if (message.rendered !== false) {
       writer.uint32(56).bool(message.rendered);
+    }
+    if (message.listening !== false) {
+      writer.uint32(64).bool(message.listening);
+    }
+    if (message.commandDone !== false) {
+      writer.uint32(72).bool(message.commandDone);
     }
     return writer;
   },
@@ -289,6 +380,22 @@ export const WaitCondition: MessageFns<WaitCondition> = {
             message.rendered = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.listening = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.commandDone = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -315,6 +422,8 @@ export const WaitCondition: MessageFns<WaitCondition> = {
       : undefined;
     message.maxTextBytes = object.maxTextBytes ?? 0;
     message.rendered = object.rendered ?? false;
+    message.listening = object.listening ?? false;
+    message.commandDone = object.commandDone ?? false;
     return message;
   },
 };
@@ -334,6 +443,9 @@ function createBaseWaitResult(): WaitResult {
     session: undefined,
     alternate: false,
     stopped: [],
+    ports: [],
+    command: undefined,
+    denials: [],
   };
 }
 
@@ -377,6 +489,15 @@ export const WaitResult: MessageFns<WaitResult> = {
     }
     for (const v of message.stopped) {
       writer.uint32(106).string(v!);
+    }
+    for (const v of message.ports) {
+      Port.encode(v!, writer.uint32(114).fork()).join();
+    }
+    if (message.command !== undefined) {
+      ShellCommand.encode(message.command, writer.uint32(122).fork()).join();
+    }
+    for (const v of message.denials) {
+      writer.uint32(130).string(v!);
     }
     return writer;
   },
@@ -498,6 +619,30 @@ export const WaitResult: MessageFns<WaitResult> = {
             message.stopped.push(reader.string());
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.ports.push(Port.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.command = ShellCommand.decode(reader, reader.uint32());
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.denials.push(reader.string());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -530,6 +675,226 @@ export const WaitResult: MessageFns<WaitResult> = {
       : undefined;
     message.alternate = object.alternate ?? false;
     message.stopped = object.stopped?.map((e) => e) || [];
+    message.ports = object.ports?.map((e) => Port.fromPartial(e)) || [];
+    message.command = (object.command !== undefined && object.command !== null)
+      ? ShellCommand.fromPartial(object.command)
+      : undefined;
+    message.denials = object.denials?.map((e) => e) || [];
+    return message;
+  },
+};
+
+function createBasePort(): Port {
+  return { port: 0, address: "" };
+}
+
+export const Port: MessageFns<Port> = {
+  encode(message: Port, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.port !== 0) {
+      writer.uint32(8).int32(message.port);
+    }
+    if (message.address !== "") {
+      writer.uint32(18).string(message.address);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Port {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePort();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.port = reader.int32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.address = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Port>): Port {
+    return Port.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Port>): Port {
+    const message = createBasePort();
+    message.port = object.port ?? 0;
+    message.address = object.address ?? "";
+    return message;
+  },
+};
+
+function createBaseShellCommand(): ShellCommand {
+  return {
+    number: 0,
+    script: "",
+    exitCode: undefined,
+    workdir: "",
+    startPosition: 0,
+    endPosition: 0,
+    startTime: undefined,
+    endTime: undefined,
+  };
+}
+
+export const ShellCommand: MessageFns<ShellCommand> = {
+  encode(message: ShellCommand, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.number !== 0) {
+      writer.uint32(8).int64(message.number);
+    }
+    if (message.script !== "") {
+      writer.uint32(18).string(message.script);
+    }
+    if (message.exitCode !== undefined) {
+      writer.uint32(24).int32(message.exitCode);
+    }
+    if (message.workdir !== "") {
+      writer.uint32(34).string(message.workdir);
+    }
+    if (message.startPosition !== 0) {
+      writer.uint32(40).int64(message.startPosition);
+    }
+    if (message.endPosition !== 0) {
+      writer.uint32(48).int64(message.endPosition);
+    }
+    if (message.startTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.startTime), writer.uint32(58).fork()).join();
+    }
+    if (message.endTime !== undefined) {
+      Timestamp.encode(toTimestamp(message.endTime), writer.uint32(66).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ShellCommand {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseShellCommand();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.number = longToNumber(reader.int64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.script = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.exitCode = reader.int32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.workdir = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.startPosition = longToNumber(reader.int64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.endPosition = longToNumber(reader.int64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.startTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.endTime = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ShellCommand>): ShellCommand {
+    return ShellCommand.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ShellCommand>): ShellCommand {
+    const message = createBaseShellCommand();
+    message.number = object.number ?? 0;
+    message.script = object.script ?? "";
+    message.exitCode = object.exitCode ?? undefined;
+    message.workdir = object.workdir ?? "";
+    message.startPosition = object.startPosition ?? 0;
+    message.endPosition = object.endPosition ?? 0;
+    message.startTime = object.startTime ?? undefined;
+    message.endTime = object.endTime ?? undefined;
     return message;
   },
 };
@@ -541,6 +906,18 @@ type DeepPartial<T> = T extends Builtin ? T
   : T extends ReadonlyArray<infer U> ? ReadonlyArray<DeepPartial<U>>
   : T extends {} ? { [K in keyof T]?: DeepPartial<T[K]> }
   : Partial<T>;
+
+function toTimestamp(date: Date): Timestamp {
+  const seconds = Math.trunc(date.getTime() / 1_000);
+  const nanos = (date.getTime() % 1_000) * 1_000_000;
+  return { seconds, nanos };
+}
+
+function fromTimestamp(t: Timestamp): Date {
+  let millis = (t.seconds || 0) * 1_000;
+  millis += (t.nanos || 0) / 1_000_000;
+  return new globalThis.Date(millis);
+}
 
 function longToNumber(int64: { toString(): string }): number {
   const num = globalThis.Number(int64.toString());
