@@ -25,7 +25,7 @@ from ptyrpc.errors import Reason as ErrorReason
 from ptyrpc.v1.permission_service_pb2 import Approval, Ask, Decision
 from ptyrpc.v1.pty_service_pb2 import ExitEvent, HeldCall, Outcome
 from ptyrpc.v1.session_pb2 import Cause, Mode, Session, Status, Stream
-from ptyrpc.v1.wait_pb2 import Reason, WaitResult
+from ptyrpc.v1.wait_pb2 import Port, Reason, ShellCommand, WaitResult
 
 __all__ = [
     "AlreadyExistsError",
@@ -46,10 +46,12 @@ __all__ = [
     "OutOfRangeError",
     "Outcome",
     "PermissionDeniedError",
+    "Port",
     "PtyrpcError",
     "Reason",
     "ResourceExhaustedError",
     "Session",
+    "ShellCommand",
     "Status",
     "Stream",
     "UnauthenticatedError",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.requests import Span, build, duration, strings
-from ptyrpc.client.steps import Steps, Unary, paged, retried, server_info
+from ptyrpc.client.steps import Steps, Unary, paged, pin_node, retried, server_info
 from ptyrpc.v1 import admin_service_pb2
 from ptyrpc.v1 import permission_service_pb2 as pb2
 
@@ -44,6 +44,17 @@ def revoke_approval(client: BaseClient, approval_id: str) -> Steps[bool]:
     request = build(pb2.RevokeApprovalRequest, id=approval_id)
     response = yield from retried(client, "RevokeApproval", request, approval_id)
     return bool(response.revoked)
+
+
+def reload(client: BaseClient) -> Steps[admin_service_pb2.ReloadResponse]:
+    """Make the node read its rules and principals again, and reopen its audit log.
+
+    The reply's `needs_restart` lists the changed config keys that only a restart applies.
+    """
+    yield from pin_node(client)
+    request = admin_service_pb2.ReloadRequest()
+    response: admin_service_pb2.ReloadResponse = yield from retried(client, "Reload", request)
+    return response
 
 
 def drain(client: BaseClient, *, timeout: Span | None = None) -> Steps[int]:

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import admin_calls, calls, errors, steps, streams
+from ptyrpc.client import admin_calls, calls, errors, feeding, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
 
 P = ParamSpec("P")
@@ -53,8 +53,12 @@ class AsyncClient(BaseClient):
 
     spawn = _unary(calls.spawn)
     write = _unary(calls.write)
+    feed = _unary(feeding.feed)
     read = _unary(calls.read)
     wait = _unary(calls.wait)
+    wait_any = _unary(calls.wait_any)
+    run = _unary(calls.run)
+    list_commands = _unary(calls.list_commands)
     watch = _streaming(streams.watch)
     notices = _streaming(streams.notices)
     acknowledge = _unary(calls.acknowledge)
@@ -72,6 +76,7 @@ class AsyncClient(BaseClient):
     answer_ask = _unary(admin_calls.answer_ask)
     list_approvals = _unary(admin_calls.list_approvals)
     revoke_approval = _unary(admin_calls.revoke_approval)
+    reload = _unary(admin_calls.reload)
     drain = _unary(admin_calls.drain)
 
     async def close(self) -> None:

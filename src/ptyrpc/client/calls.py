@@ -3,12 +3,12 @@
 import os
 import secrets
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
-from ptyrpc.client.errors import NotFoundError, UnavailableError
-from ptyrpc.client.feature_checks import require, require_features_of
+from ptyrpc.client.errors import NotFoundError, UnavailableError, ran_unconfined
+from ptyrpc.client.feature_checks import require
 from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
 from ptyrpc.client.settings import File
 from ptyrpc.client.steps import (
@@ -20,16 +20,18 @@ from ptyrpc.client.steps import (
     paged,
     pin_node,
     retried,
+    server_info,
 )
 from ptyrpc.names import node_of
+from ptyrpc.text import quoted
 from ptyrpc.v1 import pty_service_pb2 as pb2
 from ptyrpc.v1.session_pb2 import Mode, Session, Status, Stream
-from ptyrpc.v1.wait_pb2 import WaitResult
+from ptyrpc.v1.wait_pb2 import ShellCommand, WaitResult
 
 
 def spawn(
     client: BaseClient,
-    command: File,
+    command: File = "",
     *args: File,
     description: str = "",
     title: str = "",
@@ -45,21 +47,31 @@ def spawn(
     request_id: str = "",
     inherited_env: Mapping[str, str] | None = None,
     project: File = "",
+    stdin: bool = False,
+    shell: bool = False,
+    sandbox: str = "",
+    default_sandbox: str = "",
 ) -> Steps[pb2.SpawnResponse]:
-    """Start a command, with no shell.
+    """Start a command. No shell reads `command` or `args`.
 
     With `wait`, the call also waits for that condition, and the reply's `result` has the outcome.
     `inherited_env` is the part of your own environment that the command should see, and `project`
     is your project's directory. The server's config decides how much of them counts.
+
+    With `MODE_PIPES`, `stdin` gives the command a pipe for `write` and `feed`. `shell` starts a
+    shell for `run`, and `command` is then bash (the default) or zsh. `sandbox` names the profile
+    that confines the command. `default_sandbox` applies if `sandbox` is empty, and makes any other
+    profile need permission.
     """
     if not all(isinstance(word, str | os.PathLike) for word in (command, *args)):
         raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
     argv = [os.fspath(word) for word in (command, *args)]
+    command_line = "shell" if shell and not command else shlex.join(argv)
     request = build(
         pb2.SpawnRequest,
         command=argv[0],
         args=argv[1:],
-        description=description or shlex.join(argv)[: limits.DESCRIPTION_CHARACTERS],
+        description=description or command_line[: limits.DESCRIPTION_CHARACTERS],
         title=title,
         workdir=os.fspath(workdir),
         env=env,
@@ -72,11 +84,18 @@ def spawn(
         request_id=request_id or secrets.token_hex(16),
         inherited_env=inherited_env,
         project=os.fspath(project),
+        stdin=stdin,
+        shell=shell,
+        sandbox=sandbox,
+        default_sandbox=default_sandbox,
     )
-    yield from require_features_of(client, request)
-    yield from pin_node(client)
+    yield from pin_node(client, request)
     response: pb2.SpawnResponse = yield from retried(client, "Spawn", request)
     client._pin(node_of(response.session.id))
+    if (profile := sandbox or default_sandbox) not in ("", "none") and not response.session.sandbox:
+        # The server that took the Spawn is not the one that passed the feature check.
+        yield from kill(client, response.session.id)
+        raise ran_unconfined(profile, response.session.id)
     # Only a wait's result counts as delivering the exit. A quick command may have ended already,
     # but an application that did not wait still expects its exit notice.
     yield from acknowledge_exits(client, [response.result.session])
@@ -93,11 +112,12 @@ def write(
     paste: bool = False,
     wait: Until | None = None,
     request_id: str = "",
+    close_stdin: bool = False,
 ) -> Steps[pb2.WriteResponse]:
-    """Send input to a session's terminal.
+    """Send at most 64 KiB of input to a session's terminal, or to its `stdin` pipe.
 
     `data` is sent as it is, whereas `escaped` has its backslash escapes decoded first. The `keys`,
-    such as "Enter" and "C-c", are sent after the text.
+    such as "Enter" and "C-c", are sent after the text. `close_stdin` then closes the pipe.
     """
     request = build(
         pb2.WriteRequest,
@@ -106,10 +126,10 @@ def write(
         escaped=escaped,
         keys=strings(keys),
         paste=paste,
+        close_stdin=close_stdin,
         wait=condition(wait),
         request_id=request_id or secrets.token_hex(16),
     )
-    yield from require_features_of(client, request, session_id)
     response: pb2.WriteResponse = yield from retried(client, "Write", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])
     return response
@@ -145,7 +165,6 @@ def read(
         stream=stream,
         column=column,
     )
-    yield from require_features_of(client, request, session_id)
     response: pb2.ReadResponse = yield from retried(client, "Read", request, session_id)
     yield from acknowledge_exits(client, [response.session])
     return response
@@ -160,10 +179,66 @@ def wait(
     """
     wanted = condition(until or Until())
     request = build(pb2.WaitRequest, id=session_id, position=position, wait=wanted)
-    yield from require_features_of(client, request, session_id)
     response: pb2.WaitResponse = yield from retried(client, "Wait", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])
     return response.result
+
+
+def wait_any(
+    client: BaseClient, targets: Mapping[str, int] | Iterable[str], until: Until | None = None
+) -> Steps[WaitResult]:
+    """Wait until any one of up to 64 sessions meets `until`. The result's `session` says which.
+
+    `targets` holds session ids, or maps each id to the position from which its output counts.
+    """
+    positions = targets if isinstance(targets, Mapping) else dict.fromkeys(strings(targets), 0)
+    request = build(
+        pb2.WaitAnyRequest,
+        targets=[build(pb2.WaitTarget, id=key, position=at) for key, at in positions.items()],
+        wait=condition(until or Until()),
+    )
+    one_on_each_node = list({node_of(key): key for key in positions}.values())
+    if len(one_on_each_node) > 1:
+        first, second = map(quoted, one_on_each_node[:2])
+        raise invalid(
+            "targets", f"must be on one node, but {first} and {second} are not; wait on each node"
+        )
+    routing_id = next(iter(positions), "")
+    response: pb2.WaitAnyResponse = yield from retried(client, "WaitAny", request, routing_id)
+    yield from acknowledge_exits(client, [response.result.session])
+    return response.result
+
+
+def run(
+    client: BaseClient,
+    session_id: str,
+    script: str,
+    *,
+    wait: Until | None = None,
+    request_id: str = "",
+) -> Steps[WaitResult]:
+    """Run a script in a session that was spawned with `shell`, and wait for the script to end.
+
+    The result's `text` is the output, and its `command` has the exit code and the directory. If
+    `wait` ends first, as it does after 30 seconds by default, the script runs on. Wait for its end
+    with `Until(command_done=True)`, from the result's `position`.
+    """
+    request = build(
+        pb2.RunRequest,
+        id=session_id,
+        script=script,
+        wait=condition(wait or Until()),
+        request_id=request_id or secrets.token_hex(16),
+    )
+    response: pb2.RunResponse = yield from retried(client, "Run", request, session_id)
+    yield from acknowledge_exits(client, [response.result.session])
+    return response.result
+
+
+def list_commands(client: BaseClient, session_id: str) -> Steps[list[ShellCommand]]:
+    """Return a shell session's last 1,000 commands, oldest first."""
+    request = build(pb2.ListCommandsRequest, id=session_id)
+    return (yield from paged(client, "ListCommands", request, "commands", session_id))
 
 
 def acknowledge(client: BaseClient, *session_ids: str) -> Steps[None]:
@@ -249,8 +324,7 @@ def close_owner(client: BaseClient, *, keep_output: bool = False) -> Steps[None]
     stay readable until `retention` has passed.
     """
     request = build(pb2.CloseOwnerRequest, keep_output=keep_output)
-    yield from require_features_of(client, request)
-    yield from pin_node(client)
+    yield from pin_node(client, request)
     yield from retried(client, "CloseOwner", request)
 
 
@@ -262,4 +336,4 @@ def require_features(client: BaseClient, *names: str) -> Steps[None]:
     """
     if not all(isinstance(name, str) for name in names):
         raise invalid("names", 'must be separate strings, as in require_features("a", "b")')
-    yield from require(client, names)
+    require((yield from server_info(client)), names)

@@ -120,6 +120,16 @@ def server_too_old(feature: str, version: str) -> FailedPreconditionError:
     return FailedPreconditionError(code, message, reason, {"feature": feature})
 
 
+def ran_unconfined(profile: str, session_id: str) -> FailedPreconditionError:
+    """Return the error for a Spawn whose reply shows that its sandbox was not applied."""
+    message = (
+        f"the server started {session_id} without the sandbox {quoted(profile)}, so it has been "
+        "killed; upgrade every server behind this address"
+    )
+    code, reason = grpc.StatusCode.FAILED_PRECONDITION, Reason.SERVER_TOO_OLD.value
+    return FailedPreconditionError(code, message, reason, {"feature": "sandbox", "id": session_id})
+
+
 def closed() -> PtyrpcError:
     """Return the error for a call on a client that has been closed."""
     return PtyrpcError(grpc.StatusCode.CANCELLED, "the client has been closed")

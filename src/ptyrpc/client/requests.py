@@ -1,7 +1,7 @@
 """Converting a method's Python arguments to protobuf request messages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -41,6 +41,10 @@ class Until:
     """The most text to return: 16 KiB by default."""
     rendered: bool = False
     """Return the text as a person would see it on a terminal, with redrawn lines shown once."""
+    listening: bool = False
+    """Stop when a process of the session listens on a TCP port. The result has the `ports`."""
+    command_done: bool = False
+    """In a shell session, stop when a command ends. The result has the `command`."""
 
 
 def build(message_type: type[M], **fields: Any) -> M:
@@ -71,6 +75,8 @@ def condition(until: Until | None) -> WaitCondition | None:
         timeout=duration("timeout", until.timeout),
         max_text_bytes=until.max_text_bytes,
         rendered=until.rendered,
+        listening=until.listening,
+        command_done=until.command_done,
     )
 
 
@@ -88,11 +94,21 @@ def duration(field: str, span: Span | None) -> Duration | None:
     return message
 
 
+def input_bytes(field: str, given: str | bytes) -> bytes:
+    """Return input as bytes, with text in UTF-8. `field` is the name to use in an error."""
+    try:
+        return given.encode() if isinstance(given, str) else bytes(memoryview(given))
+    except UnicodeError:
+        raise invalid(field, "is not valid UTF-8") from None
+    except TypeError:
+        raise invalid(field, f"must be str or bytes, not {type(given).__name__}") from None
+
+
 def size(rows: int, columns: int) -> Size:
     return build(Size, rows=rows, columns=columns)
 
 
-def strings(given: str | Sequence[str]) -> Sequence[str]:
+def strings(given: str | Iterable[str]) -> Iterable[str]:
     """Wrap a single string in a list, so that it is not read as a sequence of characters."""
     return [given] if isinstance(given, str) else given
 

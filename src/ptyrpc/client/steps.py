@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
+import grpc
+
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient, Metadata
 from ptyrpc.client.errors import PtyrpcError, UnavailableError
+from ptyrpc.client.feature_checks import ADDED_METHODS, features_of, require
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
 from ptyrpc.v1.session_pb2 import Session
@@ -104,6 +107,33 @@ class Backoff:
         return Pause(min(pause * random.uniform(0.5, 1), left))
 
 
+def attempt(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
+    """Send a request once, or raise SERVER_TOO_OLD if the server would not understand all of it."""
+    if method not in ADDED_METHODS:
+        yield from check_features(client, list(features_of(request)), routing_id)
+    try:
+        return (yield Unary(method, request, client._metadata(routing_id)))
+    except PtyrpcError as error:
+        if error.code is grpc.StatusCode.UNIMPLEMENTED and method in ADDED_METHODS:
+            yield from check_features(client, [ADDED_METHODS[method]], routing_id)
+        raise
+
+
+def check_features(client: BaseClient, names: list[str], routing_id: str = "") -> Steps[None]:
+    """Require `names` of the node that a call would reach. With no names, nothing is asked.
+
+    Every attempt at a call runs this again, because an older server may have taken over since.
+    """
+    while names:
+        metadata = client._metadata(routing_id)
+        info = yield Unary("GetServerInfo", pb2.GetServerInfoRequest(), metadata)
+        if not routing_id:
+            client._pin(info.node)
+        # A concurrent call may have pinned another node meanwhile, and then that one must answer.
+        if info.node == client.node or metadata == client._metadata(routing_id):
+            return require(info, names)
+
+
 def retried(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
     """Make a call that is safe to repeat, retrying while the server is unavailable.
 
@@ -116,7 +146,7 @@ def retried(client: BaseClient, method: str, request: Any, routing_id: str = "")
     while True:
         began = monotonic()
         try:
-            return (yield Unary(method, request, client._metadata(routing_id)))
+            return (yield from attempt(client, method, request, routing_id))
         except UnavailableError as error:
             if began + CONNECTED_SECONDS < monotonic() < wait_ends:
                 # A long wait can span several outages. Each one gets the full retry time.
@@ -126,12 +156,15 @@ def retried(client: BaseClient, method: str, request: Any, routing_id: str = "")
             request.wait.timeout.FromMilliseconds(max(int((wait_ends - monotonic()) * 1000), 1))
 
 
-def paged(client: BaseClient, method: str, request: Any, field: str) -> Steps[list[Any]]:
+def paged(
+    client: BaseClient, method: str, request: Any, field: str, routing_id: str = ""
+) -> Steps[list[Any]]:
     """Fetch every page of a list call, and return the items in each page's `field`."""
     items: list[Any] = []
-    yield from pin_node(client)
+    if not routing_id:
+        yield from pin_node(client)
     while True:
-        page = yield from retried(client, method, request)
+        page = yield from retried(client, method, request, routing_id)
         items += getattr(page, field)
         if not page.next_page_token:
             return items
@@ -146,9 +179,12 @@ def server_info(client: BaseClient) -> Steps[pb2.GetServerInfoResponse]:
     return info
 
 
-def pin_node(client: BaseClient) -> Steps[None]:
-    """Learn the owner's node if it is unknown, so that a proxy cannot send a retry elsewhere."""
-    if client._node is None:
+def pin_node(client: BaseClient, request: Any = None) -> Steps[None]:
+    """Learn the owner's node if it is unknown, so that a proxy cannot send a retry elsewhere.
+
+    If `request` needs a feature check, that check learns the node, which saves a round trip.
+    """
+    if client._node is None and not (request and any(features_of(request))):
         yield from server_info(client)
 
 

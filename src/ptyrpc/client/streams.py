@@ -6,7 +6,7 @@ from typing import Any
 
 from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.errors import UnavailableError, unreachable
-from ptyrpc.client.feature_checks import require_features_of
+from ptyrpc.client.feature_checks import features_of
 from ptyrpc.client.requests import Span, build, duration, strings
 from ptyrpc.client.steps import (
     CONNECTED_SECONDS,
@@ -18,6 +18,7 @@ from ptyrpc.client.steps import (
     Receive,
     Steps,
     acknowledge_exits,
+    check_features,
     flush_acknowledgements,
     pin_node,
 )
@@ -52,6 +53,8 @@ class _ReconnectingStream:
             yield self._backoff.after(self._error)
         try:
             if self._opened_at is None:
+                features = list(features_of(self._request))
+                yield from check_features(self._client, features, self._routing_id)
                 metadata = self._client._metadata(self._routing_id)
                 self.headers = yield Open(self._method, self._request, metadata)
                 self._opened_at = monotonic()
@@ -134,8 +137,7 @@ def notices(client: BaseClient, *, lease: Span | None = None) -> Items[pb2.ExitE
     running sessions once the owner has had no such stream for that long.
     """
     request = build(pb2.WatchRequest, notices=True, lease=duration("lease", lease))
-    yield from require_features_of(client, request)
-    yield from pin_node(client)
+    yield from pin_node(client, request)
     stream = _ReconnectingStream(client, "Watch", request)
     # A reopened stream repeats every notice that has not been acknowledged.
     delivered: set[str] = set()
