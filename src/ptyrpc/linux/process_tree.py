@@ -82,6 +82,16 @@ def nearest_below(pid: int) -> list[Process]:
     return _below(pid, pids[:_MAX_INSPECTED])
 
 
+def pids_below(pid: int) -> list[int]:
+    """Return the pids of all the descendants of `pid`, however many there are."""
+    if not _LISTS_CHILDREN:
+        return [process.pid for process in _below(pid, _numbered_entries("/proc"))]
+    found = _children(pid)
+    for parent in found:
+        found += _children(parent)
+    return found
+
+
 def stopped_below(pid: int) -> list[str]:
     """Return the names of the descendants of `pid` that a signal has stopped."""
     return printable_names(process for process in nearest_below(pid) if process.state == "T")

@@ -15,11 +15,13 @@ _SOCK_DIAG_BY_FAMILY = 20
 _DUMP_REQUEST = 0x301
 _NLMSG_ERROR, _NLMSG_DONE = 2, 3
 _TCP_LISTEN = 10
+_INET_DIAG_SKV6ONLY = 11
 
-# These are struct nlmsghdr, inet_diag_req_v2, and the parts of inet_diag_msg that are used here.
+# These are struct nlmsghdr, inet_diag_req_v2, the used parts of inet_diag_msg, and nlattr.
 _HEADER = struct.Struct("=IHHII")
 _REQUEST = struct.Struct("=BB2xI48x")
 _ENTRY = struct.Struct("=4x2s2x16s44xI")
+_ATTRIBUTE = struct.Struct("=HH")
 
 
 class Listener(NamedTuple):
@@ -28,6 +30,16 @@ class Listener(NamedTuple):
     host: str
     port: int
     inode: int
+    # Whether an IPv6 socket refuses IPv4 clients.
+    ipv6_only: bool = False
+
+    @property
+    def local_host(self) -> str:
+        """The address at which a client in the same network namespace reaches the socket."""
+        if self.host == "::" and self.ipv6_only:
+            return "::1"
+        host = self.host.removeprefix("::ffff:") if "." in self.host else self.host
+        return "127.0.0.1" if host in ("0.0.0.0", "::") else host
 
 
 def open_diag() -> socket.socket:
@@ -62,7 +74,16 @@ def _dump(diag: socket.socket, family: int, address_bytes: int) -> Iterator[List
                     raise OSError(-error, os.strerror(-error))
                 return
             port, address, inode = _ENTRY.unpack_from(answer, offset + _HEADER.size)
-            yield Listener(
-                socket.inet_ntop(family, address[:address_bytes]), int.from_bytes(port), inode
-            )
+            host = socket.inet_ntop(family, address[:address_bytes])
+            attributes = answer[offset + _HEADER.size + _ENTRY.size : offset + length]
+            yield Listener(host, int.from_bytes(port), inode, _is_ipv6_only(attributes))
             offset += length
+
+
+def _is_ipv6_only(attributes: bytes) -> bool:
+    while attributes:
+        length, kind = _ATTRIBUTE.unpack_from(attributes)
+        if kind == _INET_DIAG_SKV6ONLY:
+            return bool(attributes[_ATTRIBUTE.size])
+        attributes = attributes[(length + 3) & ~3 :]
+    return False

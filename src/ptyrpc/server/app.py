@@ -50,6 +50,7 @@ from ptyrpc.server.settings import Settings
 from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.housekeeping import Housekeeper
 from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.ports import Ports
 from ptyrpc.sessions.recovery import recover
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.screens import Screens
@@ -101,6 +102,7 @@ class App:
         self._state = StateCheck(state_dir, on_replaced=self._audit.reopen)
         self._scheduler = ScanScheduler()
         self._registry = Registry(state_dir, node, self._scheduler)
+        self._ports = Ports()
         closed_owners = ClosedOwners(state_dir, limits.retention)
         leases = Leases(state_dir.leases)
         self._spawner = Spawner(
@@ -186,7 +188,7 @@ class App:
         registry, spawner, asks, audit = self._registry, self._spawner, self._asks, self._audit
         node, heartbeat = self._settings.node, self._settings.config.server.heartbeat
         screens, unsent = Screens(self._launcher), UnsentReplies()
-        waits = Waits(self._scheduler, self._launcher, screens, unsent)
+        waits = Waits(self._scheduler, self._launcher, screens, self._ports, unsent)
         return [
             SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),

@@ -115,6 +115,14 @@ _ROWS = (
         handler=OutputServicer.wait,
     ),
     Method(
+        f"{_PTY}/WaitAny",
+        role="user",
+        parser=output.parse_wait_any,
+        reads_files=True,
+        quota=quota.stream,
+        handler=OutputServicer.wait_any,
+    ),
+    Method(
         f"{_PTY}/Watch",
         role="user",
         parser=output.parse_watch,

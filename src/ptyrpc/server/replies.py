@@ -60,6 +60,10 @@ def session(snapshot: Snapshot) -> session_pb2.Session:
         total_bytes=extent.total_bytes,
         total_lines=extent.total_lines,
         first_position=extent.first_position,
+        stdin=record.stdin,
+        shell=record.shell,
+        sandbox=record.sandbox,
+        sandbox_gaps=record.sandbox_gaps,
     )
     if end := state.exit:
         message.end_time.CopyFrom(_timestamp(end.time_ns))
@@ -99,6 +103,7 @@ def wait_result(
         session=session(snapshot),
         alternate=outcome.alternate,
         stopped=stopped,
+        ports=[wait_pb2.Port(**port._asdict()) for port in outcome.ports],
         **outcome.text._asdict(),
     )
 

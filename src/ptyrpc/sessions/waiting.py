@@ -1,9 +1,10 @@
-"""Waiting on a session until a line matches, it asks for input, it goes quiet, or it ends."""
+"""Waiting on a session until a condition holds, such as a matching line, or until it ends."""
 
 import asyncio
 from dataclasses import dataclass
 from enum import Enum, auto
 from time import monotonic
+from typing import NamedTuple
 
 from ptyrpc.limits import SEARCH_SECONDS
 from ptyrpc.output.log.view import LogView
@@ -14,6 +15,7 @@ from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.typed_input import TypedInput
 from ptyrpc.output.text.excerpt import Excerpt, settled_end
 from ptyrpc.protocol import messages
+from ptyrpc.sessions.ports import Port, Ports
 from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
 
@@ -21,6 +23,9 @@ from ptyrpc.sessions.session import Session
 # happens soon after any output, and then less and less often.
 _FIRST_PROBE_SECONDS = 0.001
 _LAST_PROBE_SECONDS = 0.1
+# Nor does it send one when a process starts to listen. Output often follows at once, though.
+_FIRST_PORT_POLL_SECONDS = 0.005
+_LAST_PORT_POLL_SECONDS = 0.1
 _MAX_DEADLINE_MARGIN = 0.25
 # Rendering may take this long. If the call's deadline ends the wait, it gets at most the reserve.
 _RENDER_SECONDS, _MAX_RENDER_RESERVE = 5.0, 0.5
@@ -36,6 +41,7 @@ class StopReason(Enum):
     IDLE = auto()
     INPUT_WANTED = auto()
     WAIT_EXPIRED = auto()
+    LISTENING = auto()
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,17 @@ class Condition:
     timeout: float
     max_text_bytes: int
     rendered: bool = False
+    listening: bool = False
+
+
+class Stop(NamedTuple):
+    """Why and where a wait has stopped."""
+
+    reason: StopReason
+    view: LogView
+    # The position to stop at. None stands for the end of the view.
+    end: int | None = None
+    match: Match | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +76,7 @@ class WaitOutcome:
     dropped_bytes: int
     text: Excerpt
     alternate: bool
+    ports: list[Port]
 
 
 class Waiter:
@@ -68,6 +86,7 @@ class Waiter:
         self,
         scheduler: ScanScheduler,
         renderer: Renderer,
+        ports: Ports,
         session: Session,
         position: int,
         condition: Condition,
@@ -76,7 +95,10 @@ class Waiter:
     ) -> None:
         """`time_left` is the time to the call's deadline. The echo of `typed` never matches."""
         self._renderer = renderer
+        self._ports = ports
         self._session = session
+        # This is done once the output and state that were there at the start have been checked.
+        self.has_looked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._start = position
         self._condition = condition
         self._follower = (
@@ -84,7 +106,7 @@ class Waiter:
             if condition.pattern
             else None
         )
-        self._began = self._next_probe = now = monotonic()
+        self._began = self._next_probe = self._next_port_poll = now = monotonic()
         # The wait expires a little before the deadline, so that the caller still gets a result.
         margin = min(_MAX_DEADLINE_MARGIN, time_left / 3) if time_left else 0
         self._reply_by = now + time_left - margin if time_left is not None else float("inf")
@@ -93,14 +115,22 @@ class Waiter:
         # Output that is already there counts, however short the timeout.
         self._scan_until = min(max(self._expiry, now + SEARCH_SECONDS), self._reply_by - reserve)
         self._secret = False
+        self._new_ports: list[Port] = []
+
+    @property
+    def session(self) -> Session:
+        return self._session
 
     async def run(self) -> WaitOutcome:
-        stopped = await self._wait()
-        self._follower = None  # It may hold a long line, and the result may have to queue.
-        return await self._result(*stopped)
+        return await self.outcome(await self.until_stopped())
 
-    async def _wait(self) -> tuple[StopReason, LogView, int | None, Match | None]:
-        """Return why the wait stops, and the position to stop at unless that is the end."""
+    async def until_stopped(self) -> Stop:
+        try:
+            return await self._wait()
+        finally:
+            self._follower = None  # It may hold a long line, and the result may have to queue.
+
+    async def _wait(self) -> Stop:
         stop = None
         follower = self._follower
         while True:
@@ -109,17 +139,21 @@ class Waiter:
                 if stop:
                     follower.stop_waiting_for_echo()
                 if match := await follower.advance(view, view.total_bytes, self._scan_until):
-                    return StopReason.MATCH, view, match.position, match
+                    return Stop(StopReason.MATCH, view, match.position, match)
                 if follower.position < view.total_bytes:
-                    return StopReason.WAIT_EXPIRED, view, follower.settled_position(), None
+                    return Stop(StopReason.WAIT_EXPIRED, view, follower.settled_position())
             if view.final or stop:
-                return StopReason.EXIT if view.final or not stop else stop, view, None, None
+                return Stop(StopReason.EXIT if view.final or not stop else stop, view)
             stop = await self._await_change(view)
 
     async def _await_change(self, view: LogView) -> StopReason | None:
         """Wait for new output or a timer. Return a reason if the wait should then stop."""
         session, condition = self._session, self._condition
         wake_times = [self._expiry]
+        if condition.listening and not session.has_exited:
+            if monotonic() >= min(self._next_port_poll, self._expiry) and await self._listens():
+                return StopReason.LISTENING
+            wake_times.append(self._next_port_poll)
         if condition.input_wanted and not (session.record.pipes or session.has_exited):
             if monotonic() >= self._next_probe and await self._input_is_wanted():
                 return StopReason.INPUT_WANTED
@@ -132,11 +166,28 @@ class Waiter:
             return StopReason.WAIT_EXPIRED
         if self._follower and self._follower.look_again_at:
             wake_times.append(self._follower.look_again_at)
+        if not self.has_looked.done():
+            self.has_looked.set_result(None)
         if session.extent.total_bytes == view.total_bytes and not session.ended:
             await session.changed.wait(min(wake_times) - monotonic())
         if session.extent.total_bytes > view.total_bytes:
             self._next_probe = 0
         return None
+
+    async def _listens(self) -> bool:
+        self._new_ports = await self._ports.of(self._session)
+        quiet = monotonic() - max(self._began, self._session.last_output_at)
+        self._next_port_poll = monotonic() + min(
+            max(quiet / 4, _FIRST_PORT_POLL_SECONDS), _LAST_PORT_POLL_SECONDS
+        )
+        return bool(self._new_ports)
+
+    async def _ports_to_report(self, stop: StopReason) -> list[Port]:
+        if stop is StopReason.LISTENING:
+            return self._new_ports
+        if self._condition.listening or self._session.id in self._ports.forwarded:
+            return await self._ports.of(self._session)
+        return []
 
     async def _input_is_wanted(self) -> bool:
         answer = self._session.call(messages.Probe(deep=True))
@@ -150,9 +201,9 @@ class Waiter:
             return probed.input_wanted
         return False
 
-    async def _result(
-        self, stop: StopReason, view: LogView, end: int | None, match: Match | None
-    ) -> WaitOutcome:
+    async def outcome(self, stopped: Stop) -> WaitOutcome:
+        stop, view, end, match = stopped
+        ports = await self._ports_to_report(stop)
         budget = self._condition.max_text_bytes
         secret = self._secret and stop is StopReason.INPUT_WANTED
         render_by = min(monotonic() + _RENDER_SECONDS, self._reply_by)
@@ -169,11 +220,14 @@ class Waiter:
             ):
                 dropped = max(start, min(view.first_position, position)) - self._start
                 text = Excerpt(*shown.text)
-                return WaitOutcome(stop, match, secret, position, dropped, text, shown.alternate)
+                return WaitOutcome(
+                    stop, match, secret, position, dropped, text, shown.alternate, ports
+                )
             # Clean text is also what a wait returns if rendering has failed.
             text = await self._renderer.clean(
                 self._session, view, start, position, budget, clean_by
             )
-            return WaitOutcome(stop, match, secret, position, start - self._start, text, False)
+            dropped = start - self._start
+            return WaitOutcome(stop, match, secret, position, dropped, text, False, ports)
 
         return await retry_if_dropped(gather)

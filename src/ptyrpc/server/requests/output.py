@@ -1,4 +1,4 @@
-"""The requests that look at output: Read, Wait and Watch."""
+"""The requests that look at output: Read, Wait, WaitAny and Watch."""
 
 from dataclasses import dataclass
 
@@ -55,6 +55,29 @@ async def parse_wait(message: pb2.WaitRequest, resolver: Resolver) -> Wait:
 
 
 @dataclass
+class WaitAny:
+    # Each session, with the position to start at.
+    targets: list[tuple[Session, int]]
+    condition: Condition
+
+
+async def parse_wait_any(message: pb2.WaitAnyRequest, resolver: Resolver) -> WaitAny:
+    if not message.targets:
+        raise invalid("targets", "is required; name at least one session to wait on")
+    fields.within_count("targets", message.targets, limits.WAIT_TARGETS)
+    condition = parse_condition(message.wait)
+    targets = []
+    for index, target in enumerate(message.targets):
+        if not target.id:
+            raise invalid(f"targets[{index}].id", "is required; Spawn and List give session ids")
+        position = fields.not_negative(f"targets[{index}].position", target.position)
+        session = resolver.session(target.id)
+        _require_within_output(session, position)
+        targets.append((session, position))
+    return WaitAny(targets, condition)
+
+
+@dataclass
 class WatchSession(SessionRequest):
     # None means from the end of the output, as it is when the stream opens.
     position: int | None
@@ -99,6 +122,6 @@ def _require_within_output(session: Session, position: int) -> None:
     if position > session.extent.total_bytes:
         raise Refusal(
             Reason.POSITION_PAST_END,
-            f"position {position} is past the end of the output, which is at "
+            f"position {position} is past the end of the output of {session.id}, which is at "
             f"{session.extent.total_bytes}; pass a position that a reply gave you",
         )

@@ -9,7 +9,7 @@ from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.server.owners import Owners
 from ptyrpc.server.requests.common import SessionRequest
-from ptyrpc.server.requests.output import Read, Wait, Watch, WatchNotices
+from ptyrpc.server.requests.output import Read, Wait, WaitAny, Watch, WatchNotices
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.registry import Registry
@@ -58,6 +58,10 @@ class OutputServicer:
     async def wait(self, request: Wait, call: Call) -> pb2.WaitResponse:
         result = await self._waits.run(call, request.session, request.position, request.condition)
         return pb2.WaitResponse(result=result)
+
+    async def wait_any(self, request: WaitAny, call: Call) -> pb2.WaitAnyResponse:
+        result = await self._waits.run_any(call, request.targets, request.condition)
+        return pb2.WaitAnyResponse(result=result)
 
     async def watch(self, request: Watch, call: Call) -> AsyncIterator[pb2.WatchResponse]:
         if isinstance(request, WatchNotices):

@@ -1,4 +1,7 @@
-"""The wait with which Spawn, Write and Wait can all end."""
+"""The wait with which Spawn, Write and Wait can all end, and the wait on several sessions."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.output.search.typed_input import TypedInput
@@ -6,11 +9,13 @@ from ptyrpc.server import replies
 from ptyrpc.server.call import Call
 from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.launcher_client import LauncherClient
+from ptyrpc.sessions.ports import Ports
 from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.stopped import StoppedProcesses
-from ptyrpc.sessions.waiting import Condition, Waiter
+from ptyrpc.sessions.wait_any import first_to_stop
+from ptyrpc.sessions.waiting import Condition, Waiter, WaitOutcome
 from ptyrpc.v1 import wait_pb2
 
 
@@ -20,10 +25,12 @@ class Waits:
         scheduler: ScanScheduler,
         launcher: LauncherClient,
         screens: Screens,
+        ports: Ports,
         unsent: UnsentReplies,
     ) -> None:
         self._scheduler = scheduler
         self._renderer = Renderer(scheduler, launcher, screens)
+        self._ports = ports
         self._unsent = unsent
         self._stopped = StoppedProcesses()
 
@@ -41,12 +48,37 @@ class Waits:
             return None
 
         async def wait() -> wait_pb2.WaitResult:
-            time_left = call.context.time_remaining()
-            waiter = Waiter(
-                self._scheduler, self._renderer, session, position, condition, time_left, typed
-            )
-            outcome = await waiter.run()
-            return replies.wait_result(outcome, session.snapshot(), self._stopped.names(session))
+            waiter = self._waiter(call, session, position, condition, typed)
+            return self._result(session, await waiter.run())
 
         with session.being_read():
             return await self._unsent.make(call, wait)
+
+    async def run_any(
+        self, call: Call, targets: Sequence[tuple[Session, int]], condition: Condition
+    ) -> wait_pb2.WaitResult:
+        """Wait on each session from its position, and return the result of the first that stops."""
+
+        async def wait() -> wait_pb2.WaitResult:
+            waiters = [self._waiter(call, *target, condition) for target in targets]
+            waiter, stop = await first_to_stop(waiters)
+            return self._result(waiter.session, await waiter.outcome(stop))
+
+        with ExitStack() as reading:
+            for session, _ in targets:
+                reading.enter_context(session.being_read())
+            return await self._unsent.make(call, wait)
+
+    def _waiter(
+        self,
+        call: Call,
+        session: Session,
+        position: int,
+        condition: Condition,
+        typed: TypedInput | None = None,
+    ) -> Waiter:
+        tools = self._scheduler, self._renderer, self._ports
+        return Waiter(*tools, session, position, condition, call.context.time_remaining(), typed)
+
+    def _result(self, session: Session, outcome: WaitOutcome) -> wait_pb2.WaitResult:
+        return replies.wait_result(outcome, session.snapshot(), self._stopped.names(session))

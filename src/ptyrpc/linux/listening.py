@@ -1,0 +1,36 @@
+"""Finding the TCP ports on which the descendants of a process listen."""
+
+import os
+from contextlib import suppress
+
+from ptyrpc.linux.process_tree import pids_below
+from ptyrpc.linux.socket_diag import Listener, open_diag, tcp_listeners
+
+
+def all_listeners() -> list[Listener]:
+    """Return the TCP listeners of our network namespace, whoever holds them. This is cheap."""
+    with open_diag() as diag:
+        return tcp_listeners(diag)
+
+
+def listeners_below(pid: int) -> list[Listener]:
+    """Return the listeners that the descendants of `pid` hold.
+
+    The cost grows with the number of their descriptors. Unless we are root, the kernel hides the
+    descriptors of a process that has changed its user or has made itself undumpable.
+    """
+    by_link = {f"socket:[{listener.inode}]": listener for listener in all_listeners()}
+    if not by_link:
+        return []
+    held = {link for process in pids_below(pid) for link in _descriptor_links(process)}
+    return [listener for link, listener in by_link.items() if link in held]
+
+
+def _descriptor_links(pid: int) -> list[str]:
+    links = []
+    # The process may exit, or close a descriptor, at any moment.
+    with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as entries:
+        for entry in entries:
+            with suppress(OSError):
+                links.append(os.readlink(entry.path))
+    return links
