@@ -4,13 +4,15 @@ import re
 from dataclasses import dataclass
 
 from ptyrpc import limits
-from ptyrpc.errors import invalid
+from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.protocol import messages
 from ptyrpc.server.requests import fields
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.conditions import parse_condition
 from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.sessions.keys import Key, parse_key
+from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.store.record import SessionRecord
 from ptyrpc.sessions.waiting import Condition
 from ptyrpc.text import quoted
 from ptyrpc.v1.pty_service_pb2 import WriteRequest
@@ -48,6 +50,8 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
     wait = parse_condition(message.wait) if message.HasField("wait") else None
     depends_on_mode = any(key.normal != key.application for key in keys)
     can_be_modified = any(any(key.modified) for key in keys)
+    session = resolver.session(message.id)
+    _require_fitting_fields(message, session.record)
     fingerprint = resolver.call.fingerprint
     keeper_request = messages.Write(
         text=text,
@@ -58,7 +62,25 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
         request_digest=fingerprint.digest,
         modified_keys=[key.modified for key in keys] if can_be_modified else [],
     )
-    return Write(resolver.session(message.id), keeper_request, wait)
+    return Write(session, keeper_request, wait)
+
+
+def _require_fitting_fields(message: WriteRequest, record: SessionRecord) -> None:
+    if message.close_stdin and not record.pipes:
+        raise invalid(
+            "close_stdin", "is only for MODE_PIPES; on a terminal, send the key C-d instead"
+        )
+    for field in ("keys", "paste"):
+        if record.stdin and getattr(message, field):
+            raise invalid(field, "needs a terminal, and the session has pipes; send plain input")
+
+
+def require_input(session: Session) -> None:
+    if session.record.pipes and not session.record.stdin:
+        raise Refusal(
+            Reason.NO_TERMINAL,
+            "the session has pipes and takes no input; spawn it with stdin, or with MODE_PTY",
+        )
 
 
 def _unescape(escaped: str) -> bytes:

@@ -17,9 +17,10 @@ class InputServicer:
         if done is None:
             request.written = await self._registry.write(request.session, request.input)
             done = request.input.receipt(request.written)
-        # The wait must not match the echo of what was typed. A password has no echo.
+        # The wait must not match the echo of what was typed. A password and a pipe have none.
         typed = None
-        if request.wait and request.wait.pattern and not done.secret:
+        echoed = not (done.secret or request.session.record.pipes)
+        if request.wait and request.wait.pattern and echoed:
             typed = request.session.typed_input(request.input, done.position)
         result = await self._waits.run(call, request.session, done.position, request.wait, typed)
         return pb2.WriteResponse(bytes_written=done.written, position=done.position, result=result)
