@@ -24,7 +24,7 @@ def test_each_target_has_its_own_position(api):
     sessions = [api.prompt("sh", "-c", f"echo ready {n}; read x") for n in (1, 2)]
     positions, lines = dict.fromkeys(sessions, 0), []
     for _ in sessions:
-        waited_on = [{"id": id, "position": position} for id, position in positions.items()]
+        waited_on = [{"id": key, "position": position} for key, position in positions.items()]
         result = api.WaitAny(targets=waited_on, wait={"pattern": "ready"}).result
         positions[result.session.id] = result.position
         lines.append(result.line)

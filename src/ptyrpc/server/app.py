@@ -130,6 +130,9 @@ class App:
         self._registry.on_ended.append(self._on_session_ended)
 
         self._lifecycle = Lifecycle(config.server, self._registry, self._spawner, self._open_calls)
+        self._reloader = Reloader(
+            settings, self._guard, self._quotas, self._audit, self._open_calls
+        )
         interceptors, servicers = self._interceptors(cleanup), self._servicers()
 
         def new_server() -> grpc.aio.Server:
@@ -145,8 +148,7 @@ class App:
         addresses = [bind(server, address, settings.certificates) for address in settings.listen]
         rebinder = Rebinder(self._new_server, addresses, self._state_dir)
         await self._lifecycle.begin()
-        reloader = Reloader(settings, self._guard, self._quotas, self._audit, self._open_calls)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.reload)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reloader.on_signal)
         await self._recover()
         await self._launcher.ready()
         await server.start()
@@ -195,9 +197,9 @@ class App:
             OutputServicer(
                 registry, self._owners, screens, waits, unsent, self._scheduler, heartbeat
             ),
-            InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own.id),
+            InfoServicer(registry, spawner, self._quotas, asks, node, self._projects.own),
             PermissionServicer(asks, self._approvals, audit, heartbeat),
-            AdminServicer(self._lifecycle, registry, audit),
+            AdminServicer(self._lifecycle, self._reloader.reload, registry, audit),
             StandardServicer(self._lifecycle.health, [service.full_name for service in SERVICES]),
         ]
 

@@ -12,7 +12,6 @@ from google.protobuf.message import Message
 
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors import quota
-from ptyrpc.server.interceptors.identity import Access
 from ptyrpc.server.interceptors.permission import PermissionInterceptor
 from ptyrpc.server.interceptors.quota import Demand
 from ptyrpc.server.requests import admin, output, permission, sessions, spawn, write
@@ -23,6 +22,7 @@ from ptyrpc.server.requests.common import (
     pass_through,
 )
 from ptyrpc.server.requests.resolver import Resolver
+from ptyrpc.server.roles import Access
 from ptyrpc.server.servicers.admin import AdminServicer
 from ptyrpc.server.servicers.info import InfoServicer
 from ptyrpc.server.servicers.input import InputServicer
@@ -92,7 +92,7 @@ _ROWS = (
         role="user",
         idempotent=True,
         parser=write.parse_write,
-        needs=[Session.require_terminal, Session.require_running],
+        needs=[write.require_input, Session.require_running],
         quota=quota.stream_if_waiting,
         checks=PermissionInterceptor.authorize_input,
         handler=InputServicer.write,
@@ -223,9 +223,15 @@ _ROWS = (
     ),
     Method(
         f"{_ADMIN}/Drain",
-        role="admin",
+        role="admin or local",
         parser=admin.parse_drain,
         handler=AdminServicer.drain,
+    ),
+    Method(
+        f"{_ADMIN}/Reload",
+        role="admin or local",
+        parser=parse_nothing,
+        handler=AdminServicer.reload,
     ),
     Method(
         f"{_HEALTH}/Check",

@@ -1,9 +1,14 @@
 """Reloading the rules and principals while the server runs."""
 
+import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.guard import Guard
@@ -11,10 +16,19 @@ from ptyrpc.access.quotas import Quotas
 from ptyrpc.config.loading import find_config, load_config
 from ptyrpc.errors import Reason, Refusal, StartupError
 from ptyrpc.server.call import Call
-from ptyrpc.server.interceptors.identity import require_role
+from ptyrpc.server.roles import require_role
 from ptyrpc.server.settings import Settings, describe_policy
 
 log = logging.getLogger(__name__)
+
+# The config keys that a reload applies.
+_RELOADED = ("permissions.rules", "principals", "sandbox")
+
+
+class Reloaded(NamedTuple):
+    config_file: Path | None
+    # The keys that differ from those that the server started with, and that were not applied.
+    needs_restart: list[str]
 
 
 class Reloader:
@@ -32,7 +46,11 @@ class Reloader:
         self._audit = audit
         self._open_calls = open_calls
 
-    def reload(self) -> None:
+    def on_signal(self) -> None:
+        with suppress(Refusal):  # The cause has been logged, and there is no caller to tell.
+            self.reload(principal=None)
+
+    def reload(self, principal: str | None) -> Reloaded:
         """Reopen the audit log and read the config again. If that fails, the old policy stays."""
         settings = self._settings
         try:
@@ -46,16 +64,24 @@ class Reloader:
             log.error(
                 "reload failed; the old rules and principals stay", extra={"error": str(error)}
             )
-            return
+            raise Refusal(
+                Reason.BAD_CONFIG, f"{error}; the old rules and principals stay in force"
+            ) from None
         self._guard.policy = policy
         # The default of `running_per_principal` depends on how many principals there are.
         with_new_principals = replace(settings.config, principals=config.principals)
         self._quotas.limits = with_new_principals.limits_in_force(on_demand=settings.on_demand)
         self._quotas.by_principal = with_new_principals.limits_by_principal
         for call in list(self._open_calls):
-            self._authenticate_again(call)
-        self._audit.record(action="reload", decision="allow", by="signal")
+            # A Reload that revokes its own caller has still succeeded, and gets its reply.
+            if call.task is not asyncio.current_task():
+                self._authenticate_again(call)
+        source = {"principal": principal, "by": "role"} if principal else {"by": "signal"}
+        self._audit.record(action="reload", decision="allow", **source)
         log.info(f"rules and principals reloaded; {describe_policy(policy)}")
+        if needs_restart := list(_changed_keys(settings.config, config)):
+            log.warning("changed config keys need a restart", extra={"keys": needs_restart})
+        return Reloaded(file, needs_restart)
 
     def _authenticate_again(self, call: Call) -> None:
         """End an open call, such as a stream or a wait, if its token or role has been revoked."""
@@ -72,3 +98,14 @@ class Reloader:
                 )
         except Refusal as refusal:
             call.interrupt(refusal)
+
+
+def _changed_keys(old: Struct, new: Struct, prefix: str = "") -> Iterator[str]:
+    for name, before in asdict(old).items():
+        key, after = prefix + name, getattr(new, name)
+        if key in _RELOADED or before == after:
+            continue
+        if isinstance(before, Struct) and isinstance(after, Struct):
+            yield from _changed_keys(before, after, f"{key}.")
+        else:
+            yield key

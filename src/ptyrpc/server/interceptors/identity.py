@@ -1,19 +1,16 @@
 """Finding out who is calling and under which owner, and checking that their role may do so."""
 
-from typing import Any, Literal
+from typing import Any
 
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.guard import Guard
-from ptyrpc.access.principals import Credentials, Principal, Role
-from ptyrpc.errors import Reason, Refusal, invalid
+from ptyrpc.access.principals import Credentials
+from ptyrpc.errors import Refusal, invalid
 from ptyrpc.limits import OWNER_BYTES
 from ptyrpc.names import DEFAULT_OWNER, OWNER_METADATA
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
-
-# Who may call a method: principals with one role, any principal, anyone even with no credentials,
-# or nobody.
-Access = Role | Literal["any role", "anyone", "nobody"]
+from ptyrpc.server.roles import require_role
 
 
 class IdentityInterceptor(Interceptor):
@@ -47,19 +44,6 @@ class IdentityInterceptor(Interceptor):
         if len(owner) > OWNER_BYTES or not (owner.isascii() and owner.isprintable()):
             raise invalid(OWNER_METADATA, f"must be at most {OWNER_BYTES} bytes of printable ASCII")
         call.owner = owner
-
-
-def require_role(principal: Principal, call: Call) -> None:
-    name, role = call.method.name, call.method.role
-    if role == "nobody":
-        raise Refusal(Reason.ROLE_REQUIRED, f"{name} is in no access table, so nobody may call it")
-    if role != "anyone" and role != "any role" and not principal.has(role):
-        raise Refusal(
-            Reason.ROLE_REQUIRED,
-            f"{name} needs the role {role}, which {principal.name} does not have; "
-            "the server's config grants roles",
-            role=role,
-        )
 
 
 def _credentials(call: Call, tls: bool) -> Credentials:

@@ -1,7 +1,10 @@
 """The method of PtyService that describes the server, and what the caller holds on it."""
 
+import os
+
 from ptyrpc import __version__
 from ptyrpc.access.asks import Ask, Asks
+from ptyrpc.access.project import Project
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.features import FEATURES
 from ptyrpc.linux.input_probe import shows_system_calls
@@ -20,14 +23,14 @@ class InfoServicer:
         quotas: Quotas,
         asks: Asks,
         node: str,
-        project_id: str,
+        project: Project,
     ) -> None:
         self._registry = registry
         self._spawner = spawner
         self._quotas = quotas
         self._asks = asks
         self._node = node
-        self._project_id = project_id
+        self._project = project
 
     async def get_server_info(self, request: None, call: Call) -> pb2.GetServerInfoResponse:
         name = call.principal.name
@@ -37,7 +40,9 @@ class InfoServicer:
         return pb2.GetServerInfoResponse(
             version=__version__,
             node=self._node,
-            project_id=self._project_id,
+            project_id=self._project.id,
+            project=self._project.path,
+            pid=os.getpid(),
             limits=replies.limits(self._quotas.limits),
             principal=name,
             roles=call.principal.roles,
