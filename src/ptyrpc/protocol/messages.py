@@ -92,7 +92,7 @@ class Render(_Request, tag="Render"):
 
 
 class Write(_Request, tag="Write"):
-    """Type text and then keys into the terminal. The answer is Written."""
+    """Type text and then keys into the terminal, or feed the stdin pipe. The answer is Written."""
 
     text: bytes
     keys: list[bytes] = []
@@ -105,6 +105,8 @@ class Write(_Request, tag="Write"):
     # The same keys under xterm's modifyOtherKeys, at levels 1 and 2. An empty item means that the
     # key is unchanged at that level. Empty if no key is changed.
     modified_keys: list[tuple[bytes, bytes]] = []
+    # Close the command's stdin pipe after this input. Only a keeper of version 4 has such a pipe.
+    close_stdin: bool = False
 
     def typed(self) -> bytes:
         """Return the input as permission rules see it, whatever modes the program has set."""
