@@ -150,7 +150,7 @@ def test_a_missing_extra_is_named(cli, command, module, extra):
 
 def test_commands_import_only_what_they_use(cli):
     at_start = python(cli, "import ptyrpc.cli.main; print(*sys.modules)").stdout.split()
-    assert "typer" in at_start
+    assert "click" in at_start
     assert not {"grpc", "asyncio", "rich", "google.protobuf"} & set(at_start)
     report = "import atexit; atexit.register(lambda: print(*sys.modules))"
     used = python(cli, f"{report}; sys.argv[1:] = ['run', 'true']; import ptyrpc.__main__")

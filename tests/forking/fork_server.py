@@ -12,12 +12,16 @@ import runpy
 import signal
 import socket
 import sys
-from pathlib import Path
-
-import typer
 
 # Whatever these leave out is imported by each server, which only costs time.
-PRELOADED = ("ptyrpc.cli.main", "ptyrpc.server.entry", "ptyrpc.server.app", "uvloop", "ctypes")
+PRELOADED = (
+    "ptyrpc.cli.main",
+    "ptyrpc.cli.commands.serve",
+    "ptyrpc.server.entry",
+    "ptyrpc.server.app",
+    "uvloop",
+    "ctypes",
+)
 
 
 def answer_requests(connection):
@@ -51,14 +55,6 @@ def run_ptyrpc(request, descriptors):
 def preload():
     for name in PRELOADED:
         importlib.import_module(name)
-    # Typer imports a great deal more when it first converts an option's value.
-    app = typer.Typer()
-
-    @app.command()
-    def convert(path: Path = Path()):
-        pass
-
-    app(["--path", "."], standalone_mode=False)
 
 
 def main():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import typer
+import click
 
 from ptyrpc.addresses import unix_path
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
@@ -24,16 +24,6 @@ T = TypeVar("T")
 _FIRST_CONTACT_SECONDS = 2.0
 # A shell uses the same exit statuses for these two failures.
 _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
-
-
-def configure_grpc() -> None:
-    """Set the variables that gRPC reads when it is imported. Call this before importing the SDK.
-
-    Without them gRPC would log to stderr, and its fork handlers would interfere with starting a
-    local server.
-    """
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
 
 @dataclass(frozen=True)
@@ -80,7 +70,6 @@ class Target:
 
         Errors from the SDK and from I/O become a `CommandError`. A broken pipe exits silently.
         """
-        configure_grpc()
         from ptyrpc.cli import local_server
         from ptyrpc.client import Client, ConfigError, PtyrpcError
         from ptyrpc.client.caller import CurrentDirectoryError, outdated_warning
@@ -114,5 +103,5 @@ class Target:
             # Point stdout at /dev/null, or Python would fail again when it flushes stdout at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             if isinstance(error, BrokenPipeError):
-                raise typer.Exit(128 + signal.SIGPIPE) from None
+                raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
             raise CommandError(f"input or output failed: {error.strerror or error}") from None

@@ -1,132 +1,145 @@
-"""The options and arguments that several commands take."""
+"""The options and arguments that several commands take, as decorators.
 
+`ptyrpc serve` imports this module, so it must not import gRPC at the top level.
+"""
+
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from ptyrpc.cli.connection import Target, configure_grpc
+from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError
-from ptyrpc.config.units import parse_seconds
 from ptyrpc.text import quoted, visible
 
 if TYPE_CHECKING:
-    from ptyrpc.client import Until
+    from click.shell_completion import CompletionItem
+
     from ptyrpc.client.caller import Inherit
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-def span_option(help_text: str, *names: str, panel: str | None = None) -> Any:
+# The settings of a command whose last arguments are another command. Option parsing stops at that
+# command's first word, so its own options need no `--` before them.
+TAKES_A_COMMAND = {"allow_interspersed_args": False}
+PATH = click.Path(path_type=Path)
+
+
+def flag(*names: str, help: str) -> Decorator:  # noqa: A002
+    return click.option(*names, is_flag=True, help=help)
+
+
+def span(*names: str, help: str) -> Decorator:  # noqa: A002
     """Return an option that takes a duration such as 90, 500ms or 1h30m, and gives seconds."""
 
-    def parse(text: str) -> float:
-        try:
-            return parse_seconds(text)
-        except ValueError as error:
-            raise typer.BadParameter(str(error)) from None
+    def seconds(text: str) -> float:
+        from ptyrpc.config.units import parse_seconds
 
-    return typer.Option(*names, parser=parse, metavar="SPAN", help=help_text, rich_help_panel=panel)
+        return parse_seconds(text)
+
+    return click.option(*names, type=seconds, metavar="SPAN", help=help)
 
 
-def _connection_option(name: str, help_text: str) -> Any:
-    return typer.Option(
-        envvar=f"PTYRPC_{name}", metavar=name, help=help_text, rich_help_panel="Connection"
+def bundle(parameter: str, build: Callable[..., Any], **options: Decorator) -> Decorator:
+    """Return a decorator that adds several options, and gives the command one value for them.
+
+    Each keyword is the name under which click passes its option. `build` is called with those
+    values, and the command gets its result as `parameter`.
+    """
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def with_bundle(**values: Any) -> Any:
+            built = build(**{name: values.pop(name) for name in options})
+            return command(**values, **{parameter: built})
+
+        decorated: Callable[..., Any] = with_bundle
+        for option in reversed(options.values()):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def _connection_option(name: str, help_text: str) -> Decorator:
+    variable = f"PTYRPC_{name.upper()}"
+    return click.option(
+        f"--{name}", envvar=variable, show_envvar=True, metavar=name.upper(), help=help_text
     )
 
 
-def complete_session(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
-    """Return shell completions for a session id, as (id, title) pairs. It starts no server."""
+address = _connection_option("address", "unix:PATH or HOST:PORT. Default: the local server.")
+owner = _connection_option("owner", "The scope that sessions belong to.")
+node = _connection_option("node", "The node to ask a proxy for.")
+# These pass `target`. The second is for commands that concern a whole server, and so no owner.
+target = bundle("target", Target, address=address, owner=owner, node=node)
+server_target = bundle("target", functools.partial(Target, owner=None), address=address, node=node)
+
+as_json = flag("--json", "as_json", help="Print JSON.")
+config_file = click.option(
+    "--config",
+    "config_file",
+    type=PATH,
+    help="A TOML file. Default: ptyrpc/config.toml in XDG_CONFIG_HOME.",
+)
+position = click.option(
+    "--position", default=0, metavar="BYTE", help="The byte of the output to start at."
+)
+workdir = click.option(
+    "--workdir",
+    "-C",
+    default="",
+    metavar="DIR",
+    help="Where commands start. Default: here, on a local server.",
+)
+env = click.option(
+    "--env",
+    "-e",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Set a variable, or pass yours on. Repeatable.",
+)
+inherit_env = flag("--inherit-env", help="Pass on all your variables, secrets included.")
+clean_env = flag("--clean-env", help="Pass on none of your variables, not even PATH.")
+
+
+def labels(help_text: str) -> Decorator:
+    return click.option(
+        "--label", "-l", "labels", multiple=True, metavar="NAME=VALUE", help=help_text
+    )
+
+
+def session(parameter: str = "name", *, required: bool = True, many: bool = False) -> Decorator:
+    """Return the argument that names a session, or several."""
+    metavar = ("SESSION" if required else "[SESSION]") + "..." * many
+    return click.argument(
+        parameter,
+        metavar=metavar,
+        required=required,
+        nargs=-1 if many else 1,
+        shell_complete=_complete_session,
+    )
+
+
+def _complete_session(
+    ctx: click.Context, _: click.Parameter, incomplete: str
+) -> list["CompletionItem[str]"]:
+    """Return the session ids that start with `incomplete`. This starts no server."""
+    from click.shell_completion import CompletionItem
+
     given = ctx.params.get
-    target = Target(given("address"), given("owner"), given("node"), may_start=False, quiet=True)
+    server = Target(given("address"), given("owner"), given("node"), may_start=False, quiet=True)
     try:
-        with target.connect(retry_for=0, auto_acknowledge=False) as client:
-            return [(s.id, visible(s.title)) for s in client.list() if s.id.startswith(incomplete)]
+        with server.connect(retry_for=0, auto_acknowledge=False) as client:
+            sessions = client.list()
     except CommandError:
         return []
-
-
-Address = Annotated[
-    str | None,
-    _connection_option("ADDRESS", "unix:PATH or HOST:PORT. Default: a local server, on demand."),
-]
-Owner = Annotated[str | None, _connection_option("OWNER", "The scope that sessions belong to.")]
-Node = Annotated[str | None, _connection_option("NODE", "The node to ask a proxy for.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option("--config", help="A TOML file. Default: ptyrpc/config.toml in XDG_CONFIG_HOME."),
-]
-
-SessionId = Annotated[str, typer.Argument(metavar="ID", autocompletion=complete_session)]
-SessionIds = Annotated[list[str], typer.Argument(metavar="ID", autocompletion=complete_session)]
-Position = Annotated[int, typer.Option(help="The byte of the output to start at.")]
-
-Command = Annotated[list[str], typer.Argument(metavar="COMMAND", help="No shell is involved.")]
-Workdir = Annotated[
-    str, typer.Option("--workdir", "-C", metavar="DIR", help="Default: here, on a local server.")
-]
-Env = Annotated[
-    list[str] | None,
-    typer.Option("--env", "-e", metavar="NAME[=VALUE]", help="NAME alone passes yours on."),
-]
-InheritEnv = Annotated[
-    bool, typer.Option("--inherit-env", help="Pass on all your variables, secrets included.")
-]
-CleanEnv = Annotated[
-    bool, typer.Option("--clean-env", help="Pass on none of your variables, not even PATH.")
-]
-Labels = Annotated[list[str] | None, typer.Option("--label", "-l", metavar="NAME=VALUE")]
-Title = Annotated[str, typer.Option(help="A short name. Default: the command line.")]
-Description = Annotated[str, typer.Option(help="What it is for, shown to approvers.")]
-Pipes = Annotated[
-    bool, typer.Option("--pipes", help="No terminal and no input; stderr is kept apart.")
-]
-SessionTimeout = Annotated[float | None, span_option("End it after this long, such as 90 or 15m.")]
-
-_WAITING = "Waiting"
-Pattern = Annotated[
-    str, typer.Option(metavar="RE2", help="Until a line matches.", rich_help_panel=_WAITING)
-]
-Literals = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--literal", metavar="TEXT", help="Until a line holds this.", rich_help_panel=_WAITING
-    ),
-]
-Idle = Annotated[float | None, span_option("Until it is quiet this long.", panel=_WAITING)]
-InputWanted = Annotated[
-    bool, typer.Option("--input-wanted", help="Until it waits for input.", rich_help_panel=_WAITING)
-]
-Rendered = Annotated[
-    bool,
-    typer.Option(
-        "--rendered", help="Print the text as a terminal would show it.", rich_help_panel=_WAITING
-    ),
-]
-WaitTimeout = Annotated[float | None, span_option("For at most this long: 30s.", panel=_WAITING)]
-
-
-def until(
-    pattern: str,
-    literals: list[str] | None,
-    idle: float | None,
-    input_wanted: bool,
-    timeout: float | None,
-    rendered: bool,
-) -> "Until | None":
-    """Return the wait condition that the waiting options describe, or None if none was given."""
-    from ptyrpc.client import Until
-
-    wanted = Until(
-        pattern=pattern,
-        literals=literals or (),
-        idle=idle,
-        input_wanted=input_wanted,
-        timeout=timeout,
-        rendered=rendered,
-    )
-    return None if wanted == Until() else wanted
+    return [
+        CompletionItem(s.id, help=visible(s.title)) for s in sessions if s.id.startswith(incomplete)
+    ]
 
 
 def labels_from(entries: Iterable[str] | None) -> dict[str, str]:
@@ -155,7 +168,6 @@ def inherit_from(inherit_env: bool, clean_env: bool) -> "Inherit":
     """Return what `--inherit-env` and `--clean-env` ask for."""
     if inherit_env and clean_env:
         raise CommandError("give --inherit-env or --clean-env, not both", 2)
-    configure_grpc()
     from ptyrpc.client.caller import Inherit
 
     return Inherit.ALL if inherit_env else Inherit.NONE if clean_env else Inherit.DEFAULT

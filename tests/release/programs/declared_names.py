@@ -1,7 +1,6 @@
 """Print the installed package's commands, config keys and error reasons, as lines of names.txt."""
 
 import msgspec.inspect
-import typer
 
 from ptyrpc.cli.main import app
 from ptyrpc.config.schema import Config
@@ -52,7 +51,11 @@ def config_lines(key, kind):
             yield from (f"config {key} = {value}" for value in values)
 
 
-root = typer.main.get_command(app) if isinstance(app, typer.Typer) else app
+root = app
+if not hasattr(app, "params"):  # A release whose command line is built with typer.
+    import typer
+
+    root = typer.main.get_command(app)
 print(*command_lines("command ptyrpc", root), sep="\n")
 print(*config_lines("", msgspec.inspect.type_info(Config)), sep="\n")
 print(*(f"error {reason.value} {reason.code}" for reason in Reason), sep="\n")

@@ -1,5 +1,6 @@
-"""The subcommands of `ptyrpc`, one in each file. `ptyrpc.cli.main` registers them.
+"""The subcommands of `ptyrpc`, one in each file. `ptyrpc.cli.command_table` lists them.
 
-A command function's docstring is its `--help` text. Every run imports all of these modules, so they
-import slow packages (gRPC, protobuf, asyncio, rich) and the SDK only inside their functions.
+A command function's docstring is its `--help` text, and any number that it returns is the exit
+status. A module is imported when its command runs or shows its help, and shell completion imports
+them all. So it imports an extra, or the server's code, only inside its functions.
 """

@@ -1,25 +1,25 @@
 """`ptyrpc approvals` lists and revokes stored approvals."""
 
-from typing import Annotated
-
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import print_diagnostic
+from ptyrpc.cli.format import print_json, print_table
 from ptyrpc.text import visible
 
-approvals = typer.Typer(help="List and revoke stored approvals.", no_args_is_help=True)
+
+@click.group()
+def approvals() -> None:
+    """List and revoke stored approvals."""
 
 
 @approvals.command("list")
-def list_approvals(
-    as_json: opt.Json = False, address: opt.Address = None, node: opt.Node = None
-) -> None:
+@opt.as_json
+@opt.server_target
+def list_approvals(as_json: bool, target: Target) -> None:
     """List the stored approvals that are in force, oldest first."""
-    with Target(address, None, node).connect() as client:
-        from ptyrpc.cli.format import print_json, print_table
-
+    with target.connect() as client:
         stored = client.list_approvals()
         if as_json:
             print_json(stored)
@@ -50,18 +50,16 @@ def list_approvals(
 
 
 @approvals.command()
-def revoke(
-    approval_ids: Annotated[list[str], typer.Argument(metavar="ID")],
-    address: opt.Address = None,
-    node: opt.Node = None,
-) -> None:
+@click.argument("approval_ids", metavar="ID...", nargs=-1, required=True)
+@opt.server_target
+def revoke(approval_ids: tuple[str, ...], target: Target) -> int:
     """Delete stored approvals, so that what they covered asks again."""
     status = 0
-    with Target(address, None, node).connect() as client:
+    with target.connect() as client:
         for approval_id in dict.fromkeys(approval_ids):
             if client.revoke_approval(approval_id):
                 print(visible(f"{approval_id}: revoked"), flush=True)
             else:
                 print_diagnostic(f"{approval_id}: there is no such approval")
                 status = 1
-    raise typer.Exit(status)
+    return status

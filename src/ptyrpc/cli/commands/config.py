@@ -1,22 +1,23 @@
 """`ptyrpc config` checks a config file."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.errors import StartupError
 from ptyrpc.text import visible
 
-config = typer.Typer(help="Check a config file.", no_args_is_help=True)
+
+@click.group()
+def config() -> None:
+    """Check a config file."""
 
 
 @config.command("check")
-def check_config(
-    file: Annotated[Path | None, typer.Argument(help="The file, in place of --config.")] = None,
-    config_file: opt.ConfigFile = None,
-) -> None:
+@click.argument("file", type=opt.PATH, required=False)
+@opt.config_file
+def check_config(file: Path | None, config_file: Path | None) -> None:
     """Load a config as the server would, hooks and certificates too, and say what it means."""
     from ptyrpc.server.settings import Settings, describe_policy
 
@@ -37,4 +38,4 @@ def check_config(
         settings.require_safe(rules)
     except StartupError as error:
         lines.append(f"warning: {error}")
-    typer.echo("\n".join(map(visible, lines)))
+    click.echo("\n".join(map(visible, lines)))

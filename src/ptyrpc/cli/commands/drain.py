@@ -1,24 +1,27 @@
 """`ptyrpc drain` asks a server to stop once its sessions have ended."""
 
-from typing import Annotated
+from dataclasses import replace
+
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
+from ptyrpc.cli.format import print_json
+from ptyrpc.client.descriptions import counted
 
 
-def drain(
-    timeout: Annotated[
-        float | None, opt.span_option("Default: the server's drain_timeout.")
-    ] = None,
-    as_json: opt.Json = False,
-    address: opt.Address = None,
-    node: opt.Node = None,
-) -> None:
+@click.command()
+@opt.span(
+    "--kill-after",
+    "--timeout",
+    "timeout",
+    help="End the sessions that remain after this long. Default: the server's drain_timeout.",
+)
+@opt.as_json
+@opt.server_target
+def drain(timeout: float | None, as_json: bool, target: Target) -> None:
     """Have a server refuse new sessions, and stop once its own have ended. Needs the admin role."""
-    with Target(address, None, node, may_start=False).connect() as client:
-        from ptyrpc.cli.format import print_json
-        from ptyrpc.client.descriptions import counted
-
+    with replace(target, may_start=False).connect() as client:
         running = client.drain(timeout=timeout)
         if as_json:
             print_json({"running_sessions": running})

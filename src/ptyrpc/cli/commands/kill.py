@@ -1,37 +1,31 @@
 """`ptyrpc kill` ends sessions."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+import asyncio
+from typing import Any
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import print_diagnostic
+from ptyrpc.cli.format import print_json
+from ptyrpc.cli.holds import reporting_holds
+from ptyrpc.client import AsyncClient, Outcome, PtyrpcError
+from ptyrpc.client.descriptions import leftovers_of, state_of
 from ptyrpc.text import visible
-
-if TYPE_CHECKING:
-    from ptyrpc.client import AsyncClient
 
 _PARALLEL_KILLS = 32
 
 
-def kill(
-    session_ids: opt.SessionIds,
-    cleanup: Annotated[
-        bool, typer.Option("--cleanup", help="Also remove them and their output.")
-    ] = False,
-    as_json: opt.Json = False,
-    address: opt.Address = None,
-    owner: opt.Owner = None,
-    node: opt.Node = None,
-) -> None:
+@click.command()
+@opt.session("session_ids", many=True)
+@opt.flag("--cleanup", help="Also remove them and their output.")
+@opt.as_json
+@opt.target
+def kill(session_ids: tuple[str, ...], cleanup: bool, as_json: bool, target: Target) -> int:
     """End sessions with all their processes, and say how each went."""
 
-    async def kill_all(client: "AsyncClient") -> bool:
-        import asyncio
-
-        from ptyrpc.cli.format import print_json
-
+    async def kill_all(client: AsyncClient) -> bool:
         # The kills run in parallel, because each one can take two seconds.
         turns = asyncio.Semaphore(_PARALLEL_KILLS)
 
@@ -47,14 +41,11 @@ def kill(
                 _print_outcome(report)
         return any("error" in report for report in reports)
 
-    raise typer.Exit(Target(address, owner, node).run(kill_all))
+    return target.run(kill_all)
 
 
-async def _kill(client: "AsyncClient", session_id: str, cleanup: bool) -> dict[str, Any]:
+async def _kill(client: AsyncClient, session_id: str, cleanup: bool) -> dict[str, Any]:
     """Kill one session, and return its outcome or error in the form that `--json` prints."""
-    from ptyrpc.cli.holds import reporting_holds
-    from ptyrpc.client import Outcome, PtyrpcError
-
     try:
         with reporting_holds(client, session_id=session_id):
             killed = await client.kill(session_id, cleanup=cleanup)
@@ -65,8 +56,6 @@ async def _kill(client: "AsyncClient", session_id: str, cleanup: bool) -> dict[s
 
 
 def _print_outcome(report: dict[str, Any]) -> None:
-    from ptyrpc.client.descriptions import leftovers_of, state_of
-
     if error := report.get("error"):
         print_diagnostic(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
         return

@@ -1,35 +1,42 @@
 """`ptyrpc list` lists sessions."""
 
-from enum import StrEnum
-from typing import Annotated
-
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
+from ptyrpc.cli.format import print_json, print_table
+from ptyrpc.client import Status
+from ptyrpc.client.descriptions import colour_of, runtime_of, state_of
 
-StatusName = StrEnum("StatusName", ["running", "killing", "killed", "exited", "lost"])
+_STATUSES = ("running", "killing", "killed", "exited", "lost")
 
 
+@click.command("list")
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice(_STATUSES),
+    multiple=True,
+    help="Only sessions in this state. Repeatable.",
+)
+@opt.labels("Only sessions with this label. Repeatable.")
+@opt.flag("--all-owners", "-a", help="List the sessions of every owner.")
+@opt.flag("--quiet", "-q", help="Print only ids.")
+@opt.as_json
+@opt.target
 def list_sessions(
-    statuses: Annotated[list[StatusName] | None, typer.Option("--status")] = None,
-    labels: opt.Labels = None,
-    all_owners: Annotated[bool, typer.Option("--all-owners", "-a")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only ids.")] = False,
-    as_json: opt.Json = False,
-    address: opt.Address = None,
-    owner: opt.Owner = None,
-    node: opt.Node = None,
+    statuses: tuple[str, ...],
+    labels: tuple[str, ...],
+    all_owners: bool,
+    quiet: bool,
+    as_json: bool,
+    target: Target,
 ) -> None:
     """List sessions, oldest first."""
     tags = opt.labels_from(labels)
     # `--quiet` does not show how a session ended, so it must not acknowledge exit notices.
-    with Target(address, owner, node).connect(auto_acknowledge=not quiet) as client:
-        from ptyrpc.cli.format import print_json, print_table
-        from ptyrpc.client import Status
-        from ptyrpc.client.descriptions import colour_of, runtime_of, state_of
-
-        wanted = [Status.Value(f"STATUS_{name.upper()}") for name in statuses or ()]
+    with target.connect(auto_acknowledge=not quiet) as client:
+        wanted = [Status.Value(f"STATUS_{name.upper()}") for name in statuses]
         sessions = client.list(statuses=wanted, labels=tags, all_owners=all_owners)
         if as_json:
             print_json(sessions)

@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
@@ -18,17 +18,27 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+@click.command()
+@opt.workdir
+@opt.env
+@opt.inherit_env
+@opt.clean_env
+@opt.address
+@click.option(
+    "--owner",
+    envvar="PTYRPC_OWNER",
+    metavar="OWNER",
+    help="Use this owner, and keep its sessions after.",
+)
+@opt.node
 def mcp(
-    workdir: opt.Workdir = "",
-    env: opt.Env = None,
-    inherit_env: opt.InheritEnv = False,
-    clean_env: opt.CleanEnv = False,
-    address: opt.Address = None,
-    owner: Annotated[
-        str | None,
-        typer.Option(envvar="PTYRPC_OWNER", help="Use this owner, and keep its sessions after."),
-    ] = None,
-    node: opt.Node = None,
+    workdir: str,
+    env: tuple[str, ...],
+    inherit_env: bool,
+    clean_env: bool,
+    address: str | None,
+    owner: str | None,
+    node: str | None,
 ) -> None:
     """Serve the Model Context Protocol on stdio, so that an agent can use sessions as tools."""
     require_extra("mcp", command="mcp", extra="mcp")

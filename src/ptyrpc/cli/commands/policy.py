@@ -2,30 +2,38 @@
 
 import os
 import shlex
-from typing import Annotated
+from pathlib import Path
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.errors import StartupError
 from ptyrpc.text import quoted, visible
 
-policy = typer.Typer(help="Try out permission rules.", no_args_is_help=True)
+
+@click.group()
+def policy() -> None:
+    """Try out permission rules."""
 
 
 @policy.command("check")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@opt.config_file
+@click.option("--principal", metavar="NAME", help="Add this principal's rules.")
+@click.option(
+    "--action",
+    default="spawn",
+    metavar="ACTION",
+    help="spawn (the default), input, env, external_directory or kill.",
+)
+@click.option("--command", default="", help="For input: the session's command line.")
 def check_policy(
-    words: Annotated[
-        list[str],
-        typer.Argument(metavar="-- COMMAND...", help="An argv, or the action's resources."),
-    ],
-    config_file: opt.ConfigFile = None,
-    principal: Annotated[str | None, typer.Option(help="Add this principal's rules.")] = None,
-    action: Annotated[
-        str, typer.Option(help="spawn, input, env, external_directory or kill.")
-    ] = "spawn",
-    command: Annotated[str, typer.Option(help="For input: the session's command line.")] = "",
-) -> None:
+    words: tuple[str, ...],
+    config_file: Path | None,
+    principal: str | None,
+    action: str,
+    command: str,
+) -> int:
     """Say which rule decides, and why. Exits with 0 for allow, 3 for ask and 4 for deny."""
     from ptyrpc.access.rules import ACTIONS, explain, strictest
     from ptyrpc.config.loading import find_config, load_config
@@ -36,14 +44,14 @@ def check_policy(
         raise StartupError(f"--action {quoted(action)} is not one of {', '.join(ACTIONS)}")
     if principal and not in_force.named(principal):
         raise StartupError(f"--principal {quoted(principal)} is not in the config")
-    rulings = in_force.rulings(principal or "", checked, _resources(checked, words), command)
+    rulings = in_force.rulings(principal or "", checked, _resources(checked, list(words)), command)
     if not rulings:
-        typer.echo("allow: empty input adds to no line, so nothing is checked")
-        return
+        click.echo("allow: empty input adds to no line, so nothing is checked")
+        return 0
     for ruling in rulings:
-        typer.echo(visible(f"{ruling.effect}: {checked} {ruling.resource}"))
-        typer.echo(visible(f"  {explain(ruling, checked, has_rules=in_force.has_rules)}"))
-    raise typer.Exit({"allow": 0, "ask": 3, "deny": 4}[strictest(rulings).effect])
+        click.echo(visible(f"{ruling.effect}: {checked} {ruling.resource}"))
+        click.echo(visible(f"  {explain(ruling, checked, has_rules=in_force.has_rules)}"))
+    return {"allow": 0, "ask": 3, "deny": 4}[strictest(rulings).effect]
 
 
 def _resources(action: str, words: list[str]) -> list[str]:

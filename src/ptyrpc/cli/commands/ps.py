@@ -1,9 +1,9 @@
 """`ptyrpc ps` opens the full-screen viewer in `ptyrpc.viewer`."""
 
 import os
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from ptyrpc.client import AsyncClient
 
 
-def ps(
-    address: opt.Address = None,
-    owner: Annotated[str | None, typer.Option(help="Show only this owner's sessions.")] = None,
-    node: opt.Node = None,
-) -> None:
+@click.command()
+@opt.address
+@click.option("--owner", metavar="OWNER", help="Show only this owner's sessions.")
+@opt.node
+def ps(address: str | None, owner: str | None, node: str | None) -> int:
     """A live view of the sessions, their output and the pending asks."""
     require_extra("textual", command="ps", extra="viewer")
     if not (os.isatty(0) and os.isatty(1)):
@@ -32,4 +32,4 @@ def ps(
         return viewer.return_code or 0
 
     # Do not acknowledge exit notices, because whoever spawned each session still expects them.
-    raise typer.Exit(Target(address, owner, node).run(view, auto_acknowledge=False, retry_for=1))
+    return Target(address, owner, node).run(view, auto_acknowledge=False, retry_for=1)

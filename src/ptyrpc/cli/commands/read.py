@@ -2,50 +2,62 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
 
-import typer
+import click
 
 from ptyrpc import limits
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
+from ptyrpc.cli.format import print_json
+from ptyrpc.client import Stream
+from ptyrpc.client.descriptions import counted
+from ptyrpc.client.long_lines import excerpts
+from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
 
-if TYPE_CHECKING:
-    from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
 
-StreamName = StrEnum("StreamName", ["stdout", "stderr"])
-
-
+@click.command()
+@opt.session("session_id")
+@click.option("--pattern", default="", metavar="RE2", help="Only lines that match.")
+@opt.flag("--ignore-case", "-i", help="Let the pattern match in either case.")
+@click.option("--context", default=0, metavar="N", help="Lines to show around each match.")
+@click.option("--offset", default=0, metavar="N", help="Lines to skip.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the first N lines.")
+@click.option("--tail", type=click.IntRange(1), metavar="N", help="Only the last N lines.")
+@click.option(
+    "--column",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Characters to skip at the start of each line.",
+)
+@click.option(
+    "--stream",
+    type=click.Choice(["stdout", "stderr"]),
+    help="Only this stream of a --pipes session.",
+)
+@opt.flag("--numbers", "-n", help="Number the lines.")
+@opt.as_json
+@opt.target
 def read(
-    session_id: opt.SessionId,
-    pattern: Annotated[str, typer.Option(metavar="RE2", help="Only lines that match.")] = "",
-    ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i")] = False,
-    context: Annotated[int, typer.Option(help="Lines around each match.")] = 0,
-    offset: Annotated[int, typer.Option(help="Lines to skip.")] = 0,
-    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
-    tail: Annotated[int | None, typer.Option(min=1, help="Only the last so many.")] = None,
-    column: Annotated[
-        int, typer.Option(min=0, help="Characters to skip at the start of each line.")
-    ] = 0,
-    stream: Annotated[StreamName | None, typer.Option(help="For a --pipes session.")] = None,
-    numbers: Annotated[bool, typer.Option("--numbers", "-n", help="Number the lines.")] = False,
-    as_json: opt.Json = False,
-    address: opt.Address = None,
-    owner: opt.Owner = None,
-    node: opt.Node = None,
+    session_id: str,
+    pattern: str,
+    ignore_case: bool,
+    context: int,
+    offset: int,
+    limit: int | None,
+    tail: int | None,
+    column: int,
+    stream: str | None,
+    numbers: bool,
+    as_json: bool,
+    target: Target,
 ) -> None:
     """Print a session's output as clean text, or search it. JSON is one page."""
     if limit and tail:
         raise CommandError("give --limit or --tail, not both", 2)
-    with Target(address, owner, node).connect() as client:
-        from ptyrpc.cli.format import print_json
-        from ptyrpc.client import Stream
-        from ptyrpc.client.descriptions import counted
-        from ptyrpc.client.long_lines import excerpts
-
+    with target.connect() as client:
         page_at = partial(
             client.read,
             session_id,
@@ -75,8 +87,8 @@ def read(
 
 
 def _all_lines(
-    page: "ReadResponse", page_at: Callable[..., "ReadResponse"]
-) -> Iterator[Sequence["Line"]]:
+    page: ReadResponse, page_at: Callable[..., ReadResponse]
+) -> Iterator[Sequence[Line]]:
     """Yield the lines of `page` and then those of each page after it.
 
     Paging stops at the line count that the first page reported. Otherwise a program that keeps

@@ -5,6 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import click
+
 from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.cli import local_server
 from ptyrpc.cli import options as opt
@@ -21,7 +23,9 @@ from ptyrpc.cli.server_start import (
 from ptyrpc.linux.other_process import ProcessHandle
 
 
-def restart(address: opt.Address = None) -> None:
+@click.command()
+@opt.address
+def restart(address: str | None) -> None:
     """Replace the local server with this version. Its sessions keep running."""
     if address and not unix_path(address):
         raise CommandError(

@@ -1,21 +1,20 @@
 """`ptyrpc screen` prints what a session's terminal shows."""
 
+import click
+
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
+from ptyrpc.cli.format import print_json
+from ptyrpc.client.descriptions import escape_controls
 
 
-def screen(
-    session_id: opt.SessionId,
-    as_json: opt.Json = False,
-    address: opt.Address = None,
-    owner: opt.Owner = None,
-    node: opt.Node = None,
-) -> None:
+@click.command()
+@opt.session("session_id")
+@opt.as_json
+@opt.target
+def screen(session_id: str, as_json: bool, target: Target) -> None:
     """Print what a session's terminal shows."""
-    with Target(address, owner, node).connect() as client:
-        from ptyrpc.cli.format import print_json
-        from ptyrpc.client.descriptions import escape_controls
-
+    with target.connect() as client:
         shown = client.screen(session_id)
         if as_json:
             print_json(shown)

@@ -3,27 +3,37 @@
 import os
 from contextlib import chdir, nullcontext
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.server_start import ON_DEMAND_OPTION
 
 
+@click.command()
+@click.option(
+    "--listen",
+    multiple=True,
+    metavar="ADDRESS",
+    help="Listen on unix:PATH or HOST:PORT. Repeatable.",
+)
+@click.option("--state-dir", type=opt.PATH, help="Where sessions are kept.")
+@opt.config_file
+@click.option("--node", metavar="NODE", help="This node's name, for routing.")
+@opt.flag("--insecure", help="Allow TCP with no principals, so that anyone may call.")
+@click.option(
+    ON_DEMAND_OPTION,
+    "started_from",
+    hidden=True,
+    help="The directory of the client command that starts this server.",
+)
 def serve(
-    listen: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ADDRESS", help="unix:PATH or HOST:PORT. Repeatable."),
-    ] = None,
-    state_dir: Annotated[Path | None, typer.Option(help="Where sessions are kept.")] = None,
-    config_file: opt.ConfigFile = None,
-    node: Annotated[str | None, typer.Option(help="This node's name, for routing.")] = None,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Allow TCP with no principals: anyone may call.")
-    ] = False,
-    # A client command passes its directory here when it starts the local server.
-    started_from: Annotated[str | None, typer.Option(ON_DEMAND_OPTION, hidden=True)] = None,
+    listen: tuple[str, ...],
+    state_dir: Path | None,
+    config_file: Path | None,
+    node: str | None,
+    insecure: bool,
+    started_from: str | None,
 ) -> None:
     """Run the server. SIGHUP reloads rules and principals, SIGUSR1 drains, SIGTERM stops."""
     from ptyrpc.server.entry import serve as run_server
@@ -33,7 +43,7 @@ def serve(
     # The current directory becomes the default project. A local server does not stay in it, as that
     # would keep its file system from being unmounted.
     with chdir(_existing(started_from)) if started_from else nullcontext():
-        settings = Settings(config_file, listen or (), state_dir, node, insecure, on_demand)
+        settings = Settings(config_file, listen, state_dir, node, insecure, on_demand)
     run_server(settings)
 
 

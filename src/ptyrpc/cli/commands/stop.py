@@ -2,17 +2,20 @@
 
 import signal
 
+import click
+
 from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
+from ptyrpc.cli.local_server import find, process_on
 
 _QUICK_STOP_SECONDS = 5.0
 
 
-def stop(address: opt.Address = None) -> None:
+@click.command()
+@opt.address
+def stop(address: str | None) -> None:
     """Stop a local server as SIGTERM does, and wait until it has gone."""
-    from ptyrpc.cli.local_server import find, process_on
-
     address = address or find() or default_address()
     if not unix_path(address):
         raise CommandError(
