@@ -1,0 +1,1 @@
+"""The network of confined sessions: the proxy that leads out, and the ports that lead in."""
