@@ -23,7 +23,8 @@ class HookContext:
 class SpawnDraft(HookContext):
     """The argument of `before_spawn`.
 
-    The hook may change `argv`, `workdir`, `env`, `inherited_env` and `timeout`.
+    The hook may change `argv`, `wrapper`, `workdir`, `env`, `inherited_env`, `timeout` and
+    `sandbox`.
     """
 
     argv: list[str]
@@ -33,6 +34,13 @@ class SpawnDraft(HookContext):
     # The part of the request's `inherited_env` that this principal may pass on. Deny rules are
     # applied to it afterwards.
     inherited_env: dict[str, str] = field(default_factory=dict)
+    # Words to put in front of `argv`, such as `["nice", "-n", "10"]`. Rules see `argv` without
+    # them. A prefix that is added to `argv` itself would hide the real command from deny rules.
+    wrapper: list[str] = field(default_factory=list)
+    # The sandbox profile that will confine the command, or `none`.
+    sandbox: str = "none"
+    # Whether this starts a shell session. Changing it has no effect.
+    shell: bool = False
 
 
 @dataclass(kw_only=True)
@@ -46,6 +54,8 @@ class Evaluation(HookContext):
     effect: Literal["allow", "ask", "deny"]
     decided_by: str
     message: str = ""
+    # The session's sandbox profile, or `none`.
+    sandbox: str = "none"
 
 
 @dataclass(kw_only=True)

@@ -26,6 +26,8 @@ class Check:
     project: Project
     # The call's request id, or "" if it has none.
     request_id: str
+    # The session's sandbox profile, or "" if it has none.
+    sandbox: str = ""
     # Input at a password prompt is secret, and is shown to no hook, approver or log.
     secret: bool = False
 

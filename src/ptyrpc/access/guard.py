@@ -49,7 +49,7 @@ class Guard:
 
     @property
     def may_ask(self) -> bool:
-        """Whether any check could come to an ask, and so to a stored approval."""
+        """Whether any check could come to an ask, apart from `sandbox` and `network`."""
         return self.policy.has_rules or self._evaluate is not None
 
     def without_denied(self, principal: str, env: Mapping[str, str]) -> Mapping[str, str]:
@@ -100,7 +100,7 @@ class Guard:
     def _unless_denied(self, check: Check) -> Verdict:
         verdict = self._by_rules(check)
         if verdict.effect == "deny":
-            raise self._deny(check, verdict.by, Refusal(Reason.BLOCKED, verdict.message))
+            raise self.deny(check, verdict.by, Refusal(Reason.BLOCKED, verdict.message))
         return verdict
 
     def _by_rules(self, check: Check) -> Verdict:
@@ -133,16 +133,17 @@ class Guard:
                     description=check.description,
                     effect=verdict.effect,
                     decided_by=verdict.by,
+                    sandbox=check.sandbox or "none",
                 )
             )
             if seen.effect not in ("allow", "ask", "deny") or not isinstance(seen.message, str):
                 raise hook.failed("set an effect other than allow, ask or deny, or no message text")
         except Refusal as refusal:
-            raise self._deny(check, by, refusal) from None
+            raise self.deny(check, by, refusal) from None
         message = head_bytes(seen.message, _HOOK_MESSAGE_BYTES)
         if seen.effect == "deny":
             why = f"the evaluate hook denies this {check.action}: {message or 'do something else'}"
-            raise self._deny(check, by, Refusal(Reason.BLOCKED, why))
+            raise self.deny(check, by, Refusal(Reason.BLOCKED, why))
         if seen.effect == verdict.effect:
             return verdict._replace(message=message)
         return Verdict(check, seen.effect, by, [], message)
@@ -156,9 +157,10 @@ class Guard:
             self._audit.check(check, "withdrawn", "caller")
             raise
         if refusal:
-            raise self._deny(check, by, refusal)
+            raise self.deny(check, by, refusal)
         self._audit.check(check, "allow", by)
 
-    def _deny(self, check: Check, by: str, refusal: Refusal) -> Refusal:
+    def deny(self, check: Check, by: str, refusal: Refusal) -> Refusal:
+        """Audit a denial, and return its refusal for the caller to raise."""
         self._audit.check(check, "deny", by, reason=refusal.reason)
         return refusal

@@ -9,14 +9,18 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import re2
 
-Action = Literal["spawn", "input", "env", "external_directory", "kill"]
+Action = Literal[
+    "spawn", "input", "env", "external_directory", "kill", "script", "sandbox", "network"
+]
 Effect = Literal["allow", "ask", "deny"]
 
-ACTIONS: tuple[Action, ...] = ("spawn", "input", "env", "external_directory", "kill")
+ACTIONS: tuple[Action, ...] = get_args(Action)
+# These would let a command out of its sandbox, so only a rule or an approver can allow them.
+SANDBOX_ACTIONS: tuple[Action, ...] = ("sandbox", "network")
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _LITERAL_START = re.compile(r"[^*?]+")
@@ -45,6 +49,9 @@ class Rule:
         return self._matches(self.resource, action, resource)
 
     def _matches(self, pattern: str, action: Action, text: str) -> bool:
+        if action == "network":
+            # Host names ignore letter case, and a pattern with no port stands for every port.
+            return matches(pattern.lower(), text) or matches(pattern.lower(), _host(text))
         spellings = _spellings(action, text) if self.effect == "deny" else [text]
         return any(matches(pattern, spelling) for spelling in spellings)
 
@@ -62,7 +69,16 @@ def decide(rules: Sequence[Rule] | None, action: Action, resource: str, command:
     for rule in reversed(rules or ()):
         if rule.applies(action, resource, command):
             return Ruling(rule.effect, resource, rule)
-    return Ruling("allow" if rules is None or action == "kill" else "ask", resource, None)
+    is_open = action == "kill" or (rules is None and action not in SANDBOX_ACTIONS)
+    return Ruling("allow" if is_open else "ask", resource, None)
+
+
+def names_host(rules: Sequence[Rule] | None, destination: str) -> bool:
+    """Return whether a rule spells out the host of a `HOST:PORT`, and does not deny it."""
+    host = _host(destination)
+    naming = [rule for rule in rules or () if host in (p := rule.resource.lower(), _host(p))]
+    ruling = decide(naming, "network", destination, "")
+    return ruling.rule is not None and ruling.effect != "deny"
 
 
 def strictest(rulings: Iterable[Ruling]) -> Ruling:
@@ -77,7 +93,7 @@ def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
             else ", taking the program by its base name"
         )
         return f'{rule.source} is the last rule that matches{how}: {rule.action} "{rule.resource}"'
-    if not has_rules:
+    if not has_rules and action not in SANDBOX_ACTIONS:
         return "the config has no rules, so everything is allowed"
     return (
         f"no rule matches, and then {action} is {'allowed' if action == 'kill' else 'asked about'}"
@@ -102,6 +118,10 @@ def input_resource(line: bytes) -> str:
     return _CONTROL_BYTE.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
 
 
+def _host(destination: str) -> str:
+    return destination.rpartition(":")[0]
+
+
 @lru_cache(maxsize=4096)
 def _compile(pattern: str) -> Any:
     stem = pattern.removesuffix(" *")
@@ -111,7 +131,7 @@ def _compile(pattern: str) -> Any:
 
 def _spellings(action: Action, text: str) -> list[str]:
     """Return the forms of a resource that a deny rule is tried on, such as `rm` for `/bin/rm`."""
-    if action in ("env", "external_directory"):
+    if action in ("env", "external_directory", "sandbox"):
         return [text]
     spellings = [text]
     if action == "input" and (reset := _LINE_RESET.match(text)):

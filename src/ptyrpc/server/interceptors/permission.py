@@ -1,23 +1,21 @@
 """Turning a request into permission checks, and holding the call until they are allowed."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
 from typing import Any
 
 from ptyrpc.access import resources
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
-from ptyrpc.access.project import Project, Projects
+from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
-from ptyrpc.access.rules import Action
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.requests.write import Write
+from ptyrpc.server.session_checks import CheckMaker, project_of
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
 
@@ -88,34 +86,14 @@ class PermissionInterceptor(Interceptor):
         make_check = await self._check_maker(call, record)
         await self._guard.authorize([make_check("kill", [record.command_line])])
 
-    async def _check_maker(
-        self, call: Call, record: SessionRecord
-    ) -> Callable[[Action, list[str]], Check]:
-        """Return a function that makes checks about one call and its session."""
+    async def _check_maker(self, call: Call, record: SessionRecord) -> CheckMaker:
         project = self._projects.own
         # Only stored approvals need the id, so git is not run where there can be no ask.
-        if record.project and self._projects.chosen_by(call.principal) and self._guard.may_ask:
-            project = await self._projects.identify(record.project)
-        return partial(_check, call, record, project)
+        if self._guard.may_ask:
+            project = await project_of(self._projects, record, call.principal)
+        return CheckMaker(record, call.scope, project, call.request_id)
 
     def _audit_input(self, request: Write, check: Check, by: str) -> None:
         # If the write failed, nobody knows whether the input was a password, so it is hidden.
         check.secret |= request.written is None or request.written.secret
         self._audit.check(check, "allow", by)
-
-
-def _check(
-    call: Call, record: SessionRecord, project: Project, action: Action, texts: list[str]
-) -> Check:
-    return Check(
-        scope=call.scope,
-        action=action,
-        resources=texts,
-        session_id=record.id,
-        command=record.command_line,
-        workdir=record.workdir,
-        description=record.description,
-        labels=record.labels,
-        project=project,
-        request_id=call.request_id,
-    )
