@@ -3,12 +3,14 @@
 import asyncio
 import os
 import time
+from collections.abc import Sequence
 
 from ptyrpc.errors import Reason, Refusal, exhausted
 from ptyrpc.names import Scope
 from ptyrpc.output.log.format import segment_size
 from ptyrpc.protocol import messages
 from ptyrpc.protocol.state import Cause
+from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.sessions.keeper_client import make_keeper_socket
 from ptyrpc.sessions.launcher_client import LauncherClient
 from ptyrpc.sessions.phases import Phase
@@ -54,7 +56,14 @@ class Spawner:
         self._state.require_usable()
 
     async def spawn(
-        self, record: SessionRecord, env: dict[str, str], workdir: int, since: float
+        self,
+        record: SessionRecord,
+        env: dict[str, str],
+        workdir: int,
+        since: float,
+        *,
+        wrapper: Sequence[str] = (),
+        sandbox: Confinement | None = None,
     ) -> Session:
         """Start a command in the directory open as `workdir`, for a call that began at `since`."""
         self.require_accepting(record.scope, since)
@@ -62,7 +71,8 @@ class Spawner:
         self._last_created_ns = max(time.time_ns(), self._last_created_ns + 1)
         record.create_time_ns, record.segment_bytes = self._last_created_ns, self._segment_bytes
         session = self._registry.new_session(record)
-        launch = asyncio.create_task(self._launch(session, env, workdir))
+        start = self._start_message(session, env, wrapper, sandbox)
+        launch = asyncio.create_task(self._launch(session, start, workdir))
         self._launches[launch] = session
         try:
             await uninterrupted(launch)
@@ -110,11 +120,18 @@ class Spawner:
             await asyncio.wait(launches)
         return sessions | {s for s in launches.values() if self._registry.get(s.id)}
 
-    async def _launch(self, session: Session, env: dict[str, str], workdir: int) -> None:
+    def _start_message(
+        self,
+        session: Session,
+        env: dict[str, str],
+        wrapper: Sequence[str],
+        confinement: Confinement | None,
+    ) -> messages.Start:
         record = session.record
-        start = messages.Start(
+        is_extended = record.stdin or record.shell or confinement
+        return (messages.ExtendedStart if is_extended else messages.Start)(
             directory=session.directory,
-            argv=record.argv,
+            argv=[*wrapper, *record.argv],
             env=env,
             pipes=record.pipes,
             rows=record.rows,
@@ -122,7 +139,13 @@ class Spawner:
             timeout=record.timeout,
             orphan_timeout=self._orphan_timeout,
             segment_bytes=record.segment_bytes,
+            stdin=record.stdin,
+            shell=record.shell,
+            confinement=confinement,
         )
+
+    async def _launch(self, session: Session, start: messages.Start, workdir: int) -> None:
+        record = session.record
         os.mkdir(session.directory, 0o700)
         try:
             save_record(session.directory, record)
@@ -143,7 +166,7 @@ class Spawner:
         with make_keeper_socket(session.directory) as listener:
             connection = await self._launcher.fork(listener.fileno(), workdir)
         keeper = await session.attach(connection)
-        keeper.send(start)
+        keeper.send_job(start)
         greeting = await self._launcher.greeting_of(keeper)
         if isinstance(greeting, messages.Failed):
             await keeper.lost

@@ -14,6 +14,7 @@ from ptyrpc.access.project import Projects
 from ptyrpc.errors import Reason, Refusal, invalid, shortage
 from ptyrpc.hooks import SpawnDraft
 from ptyrpc.linux.paths import open_directory, path_of
+from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields, spawn_env
 from ptyrpc.server.settings import Settings
@@ -23,6 +24,9 @@ from ptyrpc.sessions.store.record import SessionRecord
 from ptyrpc.text import quoted
 from ptyrpc.v1 import session_pb2
 from ptyrpc.v1.pty_service_pb2 import SpawnRequest
+
+# The shells that can report on their commands. The first is the default.
+_SHELLS = ("bash", "zsh")
 
 
 @dataclass
@@ -37,6 +41,11 @@ class SpawnPlan:
     workdir: int
     # Whether the workdir is outside the session's project.
     is_external: bool
+    # What `before_spawn` has put in front of the command. Rules and the record leave it out.
+    wrapper: list[str]
+    sandbox: Confinement | None = None
+    # The profile to check as the action `sandbox`, or "" if the Spawn leaves no default.
+    sandbox_to_check: str = ""
 
 
 class SpawnPlanner:
@@ -64,6 +73,7 @@ class SpawnPlanner:
         fields.within_characters("title", request.title, limits.TITLE_CHARACTERS)
         fields.check_labels(request.labels)
         fields.known_value("mode", request.mode, session_pb2.Mode.DESCRIPTOR)
+        _check_mode(request)
         rows, columns = fields.screen_size(request.size)
         inherited = dict(request.inherited_env)
         spawn_env.check_inherited_env(inherited)
@@ -76,16 +86,21 @@ class SpawnPlanner:
             session_id=session_id,
             labels=dict(request.labels),
             workdir=request.workdir or project,
-            argv=[request.command, *request.args],
+            argv=[request.command or (_SHELLS[0] if request.shell else ""), *request.args],
             env=dict(request.env),
             inherited_env=spawn_env.inheritable(inherited, call.principal, self._config.inherit),
             timeout=fields.seconds("timeout", request.timeout),
             description=request.description,
+            shell=request.shell,
         )
         if hook := self._before_spawn:
             draft = await self._run_hook(hook, draft)
             spawn_env.check_inherited_env(draft.inherited_env)
         _check_argv(draft.argv)
+        if draft.wrapper:
+            _check_argv(draft.wrapper, "wrapper[0]", "wrapper[1:]")
+        if request.shell:
+            _check_shell(draft.argv)
         spawn_env.check_env(draft.env)
         if draft.timeout is not None and not 1 <= draft.timeout <= limits.SESSION_SECONDS:
             raise invalid(
@@ -109,6 +124,8 @@ class SpawnPlanner:
             else "",
             labels=dict(request.labels),
             pipes=request.mode == session_pb2.MODE_PIPES,
+            stdin=request.stdin,
+            shell=request.shell,
             rows=rows,
             columns=columns,
             notify_on_exit=request.notify_on_exit,
@@ -122,7 +139,7 @@ class SpawnPlanner:
             self._base_env, draft.inherited_env, self._config.env, draft.env
         )
         is_external = not (real_workdir + b"/").startswith(real_project.rstrip(b"/") + b"/")
-        return SpawnPlan(record, env, callers_env, workdir, is_external)
+        return SpawnPlan(record, env, callers_env, workdir, is_external, draft.wrapper)
 
     def _find_project(self, request: SpawnRequest, call: Call) -> tuple[str, bytes]:
         """Return the path of the session's project, and that path with no symbolic link in it."""
@@ -142,17 +159,17 @@ class SpawnPlanner:
         try:
             revised = await hook.run(draft)
             try:
-                argv = msgspec.convert(revised.argv, list[str])
+                argv, wrapper = msgspec.convert((revised.argv, revised.wrapper), list[list[str]])
                 env, inherited = msgspec.convert(
                     (revised.env, revised.inherited_env), list[dict[str, str]]
                 )
                 timeout = msgspec.convert(revised.timeout, float | None)
                 workdir = msgspec.convert(os.fspath(revised.workdir), str)
                 # This refuses text that is not UTF-8.
-                msgspec.json.encode((argv, env, inherited, workdir))
+                msgspec.json.encode((argv, wrapper, env, inherited, workdir))
             except (msgspec.ValidationError, TypeError, UnicodeError):
                 raise hook.failed(
-                    "left argv, env, inherited_env, workdir or timeout with the wrong type"
+                    "left argv, wrapper, env, inherited_env, workdir or timeout with the wrong type"
                 ) from None
         except Refusal as refusal:
             self._audit.record(
@@ -164,22 +181,47 @@ class SpawnPlanner:
             )
             raise
         return replace(
-            revised, argv=argv, env=env, inherited_env=inherited, workdir=workdir, timeout=timeout
+            revised,
+            argv=argv,
+            wrapper=wrapper,
+            env=env,
+            inherited_env=inherited,
+            workdir=workdir,
+            timeout=timeout,
         )
 
 
-def _check_argv(argv: list[str]) -> None:
+def _check_mode(request: SpawnRequest) -> None:
+    pipes = request.mode == session_pb2.MODE_PIPES
+    if request.shell and pipes:
+        raise invalid("shell", "needs a terminal, so it cannot be used with MODE_PIPES")
+    if request.stdin and not pipes:
+        raise invalid("stdin", "is only for MODE_PIPES; a terminal takes input without it")
+
+
+def _check_shell(argv: list[str]) -> None:
+    command, *args = argv
+    if os.path.basename(command) not in _SHELLS:
+        raise invalid(
+            "command", f"is {quoted(command)}, but a shell session runs {' or '.join(_SHELLS)}"
+        )
+    if args:
+        raise invalid("args", "must be empty for a shell session; send its commands with Run")
+
+
+def _check_argv(argv: list[str], first: str = "command", rest: str = "args") -> None:
+    """`first` and `rest` name the program and its arguments in an error."""
     command, *args = argv or [""]
     if not command:
-        raise invalid("command", "is required; name the program to run")
-    fields.c_string("command", command, limits.COMMAND_BYTES)
-    fields.within_count("args", args, limits.ARGUMENTS)
+        raise invalid(first, "is required; name the program to run")
+    fields.c_string(first, command, limits.COMMAND_BYTES)
+    fields.within_count(rest, args, limits.ARGUMENTS)
     size = sum(
-        fields.c_string(f"args[{index}]", argument, limits.ARGUMENT_BYTES)
+        fields.c_string(f"{rest}[{index}]", argument, limits.ARGUMENT_BYTES)
         for index, argument in enumerate(args)
     )
     if size > limits.ALL_ARGUMENTS_BYTES:
-        raise fields.over_limit("args", size, "bytes in all", limits.ALL_ARGUMENTS_BYTES)
+        raise fields.over_limit(rest, size, "bytes in all", limits.ALL_ARGUMENTS_BYTES)
 
 
 def _open(field: str, path: str, start: str = "") -> int:

@@ -84,7 +84,12 @@ class SessionServicer:
     async def _start(self, plan: SpawnPlan, call: Call) -> Session:
         try:
             return await self._spawner.spawn(
-                plan.record, plan.env.merged(), plan.workdir, call.began
+                plan.record,
+                plan.env.merged(),
+                plan.workdir,
+                call.began,
+                wrapper=plan.wrapper,
+                sandbox=plan.sandbox,
             )
         except Refusal as refusal:
             raise plan.env.without_inherited_path(refusal) from None
