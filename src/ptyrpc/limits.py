@@ -66,6 +66,16 @@ ANSWER_MESSAGE_BYTES = 1024
 SAVED_PATTERNS = 32
 REMEMBERED_PROJECTS = 256
 
+# A sandbox's network. Connections through the proxy and to forwarded ports count alike.
+SESSION_CONNECTIONS = 256
+ALL_CONNECTIONS = 4096
+PROXY_HEADER_BYTES = 64 * KIB
+PROXY_IDLE_SECONDS = 30.0
+CONNECT_SECONDS = 30.0
+FORWARDED_PORTS = 64
+REFUSED_CONNECTIONS = 32
+REFUSAL_CAUSE_BYTES = 400
+
 # One principal keeps at most this many each of ended sessions, notices, closed owners and leases.
 KEPT_PER_PRINCIPAL = 1000
 
