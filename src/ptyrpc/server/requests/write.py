@@ -61,6 +61,7 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
         request_key=fingerprint.key,
         request_digest=fingerprint.digest,
         modified_keys=[key.modified for key in keys] if can_be_modified else [],
+        close_stdin=message.close_stdin,
     )
     return Write(session, keeper_request, wait)
 
