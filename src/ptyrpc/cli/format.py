@@ -1,14 +1,18 @@
 """Printing JSON and tables to stdout, with control characters escaped."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from google.protobuf.json_format import MessageToDict
+import click
 from google.protobuf.message import Message
 
 from ptyrpc.text import visible
+
+# A string, or a string and its style.
+Cell = str | tuple[str, str]
 
 
 def print_json(document: Any) -> None:
@@ -20,6 +24,8 @@ def print_json(document: Any) -> None:
 
 
 def _as_dict(message: Message) -> dict[str, Any]:
+    from google.protobuf.json_format import MessageToDict
+
     return MessageToDict(
         message,
         preserving_proto_field_name=True,
@@ -28,21 +34,46 @@ def _as_dict(message: Message) -> dict[str, Any]:
     )
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]]) -> None:
-    """Print a table in which each cell is a string, or a string and its rich style.
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Print a table in aligned columns. The last column is not padded, so it can be of any length.
 
-    Only the last column wraps, and only when stdout is a terminal.
+    Importing rich to do this would take longer than the rest of a command such as `list`.
     """
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = [Column(name, no_wrap=name != headings[-1], overflow="fold") for name in headings]
-    table = Table(*columns, box=None, pad_edge=False)
+    table = [[(heading, "bold") for heading in headings]]
     for row in rows:
         cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
-        table.add_row(*(Text(visible(text), style) for text, style in cells))
-    console = Console(width=None if sys.stdout.isatty() else 1_000_000)
-    with console.capture() as drawn:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        table.append([(visible(text), style) for text, style in cells])
+    widths = [max(_width(text) for text, _ in column) for column in zip(*table, strict=True)]
+    for styled_row in table:
+        padded = (
+            styled(text, style) + " " * (width - _width(text))
+            for (text, style), width in zip(styled_row, widths, strict=True)
+        )
+        print("  ".join(padded).rstrip(" "))
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Print a line of "name: value" for each field, apart from those whose value is ""."""
+    shown = [(f"{name}:", str(value)) for name, value in fields if value != ""]
+    width = max(len(name) for name, _ in shown)
+    for name, value in shown:
+        print(f"{name:{width}} {visible(value)}")
+
+
+def styled(text: str, style: str) -> str:
+    """Return `text` in a style, which is "bold", "dim" or a colour, if stdout shows styles."""
+    if not style or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return text
+    if not (sys.stdout and sys.stdout.isatty()) and not os.environ.get("FORCE_COLOR"):
+        return text
+    settings: dict[str, Any] = {style: True} if style in ("bold", "dim") else {"fg": style}
+    return click.style(text, **settings)
+
+
+def _width(text: str) -> int:
+    """Return how many cells of a terminal `text` takes."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -104,6 +104,12 @@ env = click.option(
 )
 inherit_env = flag("--inherit-env", help="Pass on all your variables, secrets included.")
 clean_env = flag("--clean-env", help="Pass on none of your variables, not even PATH.")
+sandbox = click.option(
+    "--sandbox",
+    default="",
+    metavar="PROFILE",
+    help="Confine commands: workspace, read-only, none, or a profile from the config.",
+)
 
 
 def labels(help_text: str) -> Decorator:

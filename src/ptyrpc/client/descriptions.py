@@ -9,8 +9,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ptyrpc.client import Ask, Cause, Reason, Session, Status, WaitResult
-from ptyrpc.text import visible
+from ptyrpc.client import Ask, Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
+from ptyrpc.text import quoted, visible
+from ptyrpc.v1.session_pb2 import RefusedConnection
 
 # Matches control characters other than tab and newline, and Unicode's bidirectional overrides.
 _CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -19,6 +20,19 @@ _CAUSES = {
     Cause.CAUSE_OWNER_CLOSED: "owner closed",
     Cause.CAUSE_SHUTDOWN: "server stopped",
     Cause.CAUSE_LOST: "lost",
+}
+# The kernel does not report what it refuses to a sandbox, so the only trace is the command's own
+# message. This pattern is for Python and for RE2, and is matched without regard to case.
+REFUSAL_PATTERN = (
+    r"read-only file system|permission denied|operation not permitted|network is unreachable"
+    r"|could not resolve|failure in name resolution|\b(EROFS|EACCES|EPERM|ENETUNREACH|EAI_AGAIN)\b"
+)
+_BUILT_IN_PROFILES = {
+    "read-only": "can write only to its temporary directory, and has no network",
+    "workspace": (
+        "can write only to the project (but not its git hooks or config) and its temporary "
+        "directory, and reaches only the hosts that are allowed"
+    ),
 }
 
 
@@ -64,12 +78,67 @@ def wait_reason_of(result: WaitResult) -> str:
     """Return a few words that say why a wait ended."""
     if result.reason == Reason.REASON_EXIT:
         return state_of(result.session)
+    if result.reason == Reason.REASON_LISTENING:
+        return f"listening on {ports_of(result.ports)}"
+    if result.reason == Reason.REASON_COMMAND_DONE:
+        return f"command {result.command.number} exited {result.command.exit_code}"
     return {
         Reason.REASON_MATCH: "matched",
         Reason.REASON_IDLE: "quiet",
         Reason.REASON_INPUT_WANTED: f"waiting for {'a password' if result.secret else 'input'}",
         Reason.REASON_WAIT_EXPIRED: "still running when the wait ran out",
     }.get(result.reason, "stopped waiting")
+
+
+def ports_of(ports: Iterable[Port]) -> str:
+    """Return a list such as "127.0.0.1:3000, 127.0.0.1:41234 (port 80 in the sandbox)"."""
+    return ", ".join(
+        visible(port.address)
+        + ("" if port.address.endswith(f":{port.port}") else f" (port {port.port} in the sandbox)")
+        for port in ports
+    )
+
+
+def has_failed(result: WaitResult) -> bool:
+    """Return whether a wait saw a shell's command, or the session's own, fail by itself."""
+    if result.reason == Reason.REASON_COMMAND_DONE:
+        return result.command.exit_code != 0
+    end = result.session.exit
+    return end.cause == Cause.CAUSE_FINISHED and end.code != 0
+
+
+def explain_sandbox(
+    session: Session, output: str, how_to_ask: str, since: ShellCommand | None = None
+) -> list[str]:
+    """Return lines that say which profile applied, what it refused, and how to ask for more.
+
+    This is for a command that has failed. If the session has no sandbox, there are no lines.
+    `output` is the command's output, or a part of it. `how_to_ask` completes "to ask for more, ".
+    In a shell, connections that were refused before the command `since` began are left out.
+    """
+    if not session.sandbox:
+        return []
+    limits = _BUILT_IN_PROFILES.get(session.sandbox)
+    profile = f"the command ran in the sandbox {quoted(session.sandbox)}"
+    began = since.start_time.ToNanoseconds() if since else 0
+    refusals = [
+        refusal_of(refused)
+        for refused in session.refused_connections
+        if refused.time.ToNanoseconds() >= began
+    ]
+    if suspect := [line for line in output.split("\n") if re.search(REFUSAL_PATTERN, line, re.I)]:
+        refusals.append(f"the sandbox may be the cause of {quoted(suspect[0].strip())}")
+    if not refusals:
+        return [f"{profile}, with no sign of a refusal; to ask for more, {how_to_ask}"]
+    return [
+        f"{profile}, where it {limits}" if limits else profile,
+        *refusals,
+        f"to ask for more, {how_to_ask}",
+    ]
+
+
+def refusal_of(refused: RefusedConnection) -> str:
+    return visible(f"the sandbox refused a connection to {refused.destination}: {refused.cause}")
 
 
 def text_of(result: WaitResult) -> str:

@@ -4,9 +4,9 @@ import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
-from ptyrpc.cli.format import print_json, print_table
+from ptyrpc.cli.format import print_json
+from ptyrpc.cli.session_table import print_sessions, report_single_node
 from ptyrpc.client import Status
-from ptyrpc.client.descriptions import colour_of, runtime_of, state_of
 
 _STATUSES = ("running", "killing", "killed", "exited", "lost")
 
@@ -43,17 +43,6 @@ def list_sessions(
         elif quiet:
             print("".join(f"{session.id}\n" for session in sessions), end="")
         else:
-            print_table(
-                ["ID", *["OWNER"] * all_owners, "STATE", "TIME", "LINES", "TITLE"],
-                (
-                    [
-                        session.id,
-                        *[session.owner] * all_owners,
-                        (state_of(session), colour_of(session)),
-                        runtime_of(session),
-                        str(session.total_lines),
-                        session.title,
-                    ]
-                    for session in sessions
-                ),
-            )
+            several = len({session.principal for session in sessions}) > 1
+            print_sessions(sessions, owners=all_owners, principals=several)
+        report_single_node(client.node, target.node)

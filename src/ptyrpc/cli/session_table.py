@@ -1,0 +1,42 @@
+"""The table of sessions that `list` prints, as does `ps` when it has no terminal."""
+
+from collections.abc import Sequence
+
+from ptyrpc.cli.diagnostics import print_diagnostic
+from ptyrpc.cli.format import Cell, print_table
+from ptyrpc.client import Session
+from ptyrpc.client.descriptions import colour_of, runtime_of, state_of
+from ptyrpc.text import quoted
+
+
+def print_sessions(
+    sessions: Sequence[Session], *, owners: bool = False, principals: bool = False
+) -> None:
+    """Print a row for each session. `owners` and `principals` each add a column."""
+    print_table(
+        ["ID", *["PRINCIPAL"] * principals, *["OWNER"] * owners, "STATE", "TIME", "LINES", "TITLE"],
+        (_row(session, owners, principals) for session in sessions),
+    )
+
+
+def _row(session: Session, owners: bool, principals: bool) -> list[Cell]:
+    return [
+        session.id,
+        *[session.principal] * principals,
+        *[session.owner] * owners,
+        (state_of(session), colour_of(session)),
+        runtime_of(session),
+        str(session.total_lines),
+        session.title,
+    ]
+
+
+def report_single_node(answered: str, asked_for: str | None) -> None:
+    """Say that a list covers only the node that `answered`, unless the user asked for that node.
+
+    A server has a node name when it is one of several behind a proxy.
+    """
+    if answered and not asked_for:
+        print_diagnostic(
+            f"this covers only node {quoted(answered)}; if there are others, name one with --node"
+        )
