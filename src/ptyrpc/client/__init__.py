@@ -7,6 +7,7 @@ the API's own protobuf messages.
 
 from ptyrpc.client.asynchronous import AsyncClient
 from ptyrpc.client.blocking import Client
+from ptyrpc.client.completion import Completed
 from ptyrpc.client.errors import (
     AlreadyExistsError,
     ConfigError,
@@ -34,6 +35,7 @@ __all__ = [
     "AsyncClient",
     "Cause",
     "Client",
+    "Completed",
     "ConfigError",
     "Decision",
     "ErrorReason",

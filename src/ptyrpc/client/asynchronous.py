@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from contextlib import suppress
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import admin_calls, calls, errors, feeding, steps, streams
+from ptyrpc.client import admin_calls, calls, completion, errors, feeding, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
 
 P = ParamSpec("P")
@@ -52,6 +53,7 @@ class AsyncClient(BaseClient):
     _channel: grpc.aio.Channel | None = None
 
     spawn = _unary(calls.spawn)
+    run_to_end = _unary(completion.run_to_end)
     write = _unary(calls.write)
     feed = _unary(feeding.feed)
     read = _unary(calls.read)
@@ -80,9 +82,13 @@ class AsyncClient(BaseClient):
     drain = _unary(admin_calls.drain)
 
     async def close(self) -> None:
-        """Send any outstanding acknowledgements, and disconnect. Sessions keep running."""
+        """Send any outstanding acknowledgements, and disconnect.
+
+        Sessions keep running, apart from those of `run_to_end`.
+        """
         try:
             await asyncio.gather(*self._background_tasks)
+            await self._run(completion.remove_temporary_sessions(self))
             await self._run(steps.flush_acknowledgements(self))
         finally:
             self._closed = True
@@ -100,7 +106,11 @@ class AsyncClient(BaseClient):
         return set()
 
     async def _run(self, call: steps.Steps[T]) -> T:
-        result: T = await _AsyncStepRunner(self, call).advance()
+        runner = _AsyncStepRunner(self, call)
+        try:
+            result: T = await runner.advance()
+        finally:
+            runner.cancel_stream()
         return result
 
     def _method(self, name: str) -> Any:
@@ -133,7 +143,7 @@ class _AsyncStepRunner:
             while not isinstance(step, steps.Emit):
                 try:
                     outcome = await self._execute(step)
-                except errors.PtyrpcError as error:
+                except (errors.PtyrpcError, asyncio.CancelledError) as error:
                     step = self._call.throw(error)
                 else:
                     step = self._call.send(outcome)
@@ -150,8 +160,9 @@ class _AsyncStepRunner:
         client = self._client
         try:
             match step:
-                case steps.Unary(name, request, metadata, deadline):
-                    return await client._method(name)(request, metadata=metadata, timeout=deadline)
+                case steps.Unary(name, request, metadata, deadline, late_replies):
+                    call = client._method(name)(request, metadata=metadata, timeout=deadline)
+                    return await (call if late_replies is None else _reply_of(call, late_replies))
                 case steps.Open(name, request, metadata):
                     self._stream = client._method(name)(request, metadata=metadata)
                     return dict(tuple(await self._stream.initial_metadata() or ()))
@@ -159,10 +170,11 @@ class _AsyncStepRunner:
                     return await self._stream.read() or None
                 case steps.Pause(seconds):
                     return await asyncio.sleep(seconds)
-                case steps.Background(background):
+                case steps.Background(background, awaited):
                     task = asyncio.create_task(_AsyncStepRunner(client, background).advance())
                     client._background_tasks.add(task)
-                    return task.add_done_callback(client._background_tasks.discard)
+                    task.add_done_callback(client._background_tasks.discard)
+                    return await asyncio.shield(task) if awaited else None
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
             raise failure from None
@@ -172,3 +184,14 @@ class _AsyncStepRunner:
             if client._closed and calling and not calling.cancelling():
                 raise errors.closed() from None
             raise
+
+
+async def _reply_of(call: Any, late_replies: list[Any]) -> Any:
+    """Return a call's reply. If cancelled, add a reply that comes soon to `late_replies`."""
+    reply = asyncio.ensure_future(call)
+    try:
+        return await asyncio.shield(reply)
+    except asyncio.CancelledError:
+        with suppress(grpc.RpcError, TimeoutError):
+            late_replies.append(await asyncio.wait_for(reply, steps.LATE_REPLY_SECONDS))
+        raise

@@ -76,6 +76,10 @@ class BaseClient:
         # The keys are the ids of sessions whose exit the application has been given. Each value
         # says whether that exit notice has been acknowledged to the server.
         self._delivered_exits: dict[str, bool] = {}
+        # The request ids of the Spawns that `run_to_end` is waiting for, and the ids of the
+        # sessions that it has started and not yet removed.
+        self._temporary_spawns: set[str] = set()
+        self._temporary_sessions: set[str] = set()
 
     @property
     def node(self) -> str:

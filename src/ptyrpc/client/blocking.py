@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import admin_calls, calls, errors, feeding, steps, streams
+from ptyrpc.client import admin_calls, calls, completion, errors, feeding, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
 
 P = ParamSpec("P")
@@ -50,6 +51,7 @@ class Client(BaseClient):
     _channel: grpc.Channel | None = None
 
     spawn = _unary(calls.spawn)
+    run_to_end = _unary(completion.run_to_end)
     write = _unary(calls.write)
     feed = _unary(feeding.feed)
     read = _unary(calls.read)
@@ -78,7 +80,11 @@ class Client(BaseClient):
     drain = _unary(admin_calls.drain)
 
     def close(self) -> None:
-        """Close the connection, which fails any call in progress. Sessions keep running."""
+        """Close the connection, which fails any call in progress.
+
+        Sessions keep running, apart from those of `run_to_end`.
+        """
+        self._run(completion.remove_temporary_sessions(self))
         self._run(steps.flush_acknowledgements(self))
         with self._lock:
             self._closed = True
@@ -92,7 +98,11 @@ class Client(BaseClient):
         self.close()
 
     def _run(self, call: steps.Steps[T]) -> T:
-        result: T = _BlockingStepRunner(self, call).advance()
+        runner = _BlockingStepRunner(self, call)
+        try:
+            result: T = runner.advance()
+        finally:
+            runner.cancel_stream()
         return result
 
     def _method(self, name: str) -> Any:
@@ -126,7 +136,7 @@ class _BlockingStepRunner:
             while not isinstance(step, steps.Emit):
                 try:
                     outcome = self._execute(step)
-                except errors.PtyrpcError as error:
+                except BaseException as error:
                     step = self._call.throw(error)
                 else:
                     step = self._call.send(outcome)
@@ -143,8 +153,11 @@ class _BlockingStepRunner:
         client = self._client
         try:
             match step:
-                case steps.Unary(name, request, metadata, deadline):
+                case steps.Unary(name, request, metadata, deadline, None):
                     return client._method(name)(request, metadata=metadata, timeout=deadline)
+                case steps.Unary(name, request, metadata, deadline, list(late_replies)):
+                    call = client._method(name).future(request, metadata=metadata, timeout=deadline)
+                    return _reply_of(call, late_replies)
                 case steps.Open(name, request, metadata):
                     self._stream = client._method(name)(request, metadata=metadata)
                     return dict(self._stream.initial_metadata() or ())
@@ -157,3 +170,15 @@ class _BlockingStepRunner:
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
             raise failure from None
+
+
+def _reply_of(call: Any, late_replies: list[Any]) -> Any:
+    """Return a call's reply. If interrupted, add a reply that comes soon to `late_replies`."""
+    try:
+        return call.result()
+    except BaseException:
+        with suppress(grpc.RpcError, grpc.FutureTimeoutError):
+            late_replies.append(call.result(steps.LATE_REPLY_SECONDS))
+        raise
+    finally:
+        call.cancel()

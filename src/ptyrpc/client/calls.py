@@ -1,15 +1,23 @@
 """PtyService's unary calls. Each becomes a method of both clients."""
 
 import os
-import secrets
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
-from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
-from ptyrpc.client.errors import NotFoundError, UnavailableError, ran_unconfined
+from ptyrpc.client.errors import NotFoundError, PtyrpcError, UnavailableError, ran_unconfined
 from ptyrpc.client.feature_checks import require
-from ptyrpc.client.requests import Span, Until, build, condition, duration, invalid, size, strings
+from ptyrpc.client.requests import (
+    Span,
+    Until,
+    build,
+    condition,
+    duration,
+    invalid,
+    new_request_id,
+    size,
+    spawn_request,
+    strings,
+)
 from ptyrpc.client.settings import File
 from ptyrpc.client.steps import (
     Backoff,
@@ -63,15 +71,9 @@ def spawn(
     that confines the command. `default_sandbox` applies if `sandbox` is empty, and makes any other
     profile need permission.
     """
-    if not all(isinstance(word, str | os.PathLike) for word in (command, *args)):
-        raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
-    argv = [os.fspath(word) for word in (command, *args)]
-    command_line = "shell" if shell and not command else shlex.join(argv)
-    request = build(
-        pb2.SpawnRequest,
-        command=argv[0],
-        args=argv[1:],
-        description=description or command_line[: limits.DESCRIPTION_CHARACTERS],
+    request = spawn_request(
+        [command, *args],
+        description=description,
         title=title,
         workdir=os.fspath(workdir),
         env=env,
@@ -81,7 +83,7 @@ def spawn(
         notify_on_exit=notify_on_exit,
         labels=labels,
         wait=condition(wait),
-        request_id=request_id or secrets.token_hex(16),
+        request_id=request_id,
         inherited_env=inherited_env,
         project=os.fspath(project),
         stdin=stdin,
@@ -89,13 +91,28 @@ def spawn(
         sandbox=sandbox,
         default_sandbox=default_sandbox,
     )
+    return (yield from send_spawn(client, request))
+
+
+def send_spawn(
+    client: BaseClient,
+    request: pb2.SpawnRequest,
+    late_replies: list[pb2.SpawnResponse] | None = None,
+) -> Steps[pb2.SpawnResponse]:
+    """Send a Spawn to the owner's node, and check that it got the sandbox that it asked for."""
     yield from pin_node(client, request)
-    response: pb2.SpawnResponse = yield from retried(client, "Spawn", request)
+    response: pb2.SpawnResponse = yield from retried(
+        client, "Spawn", request, late_replies=late_replies
+    )
     client._pin(node_of(response.session.id))
-    if (profile := sandbox or default_sandbox) not in ("", "none") and not response.session.sandbox:
+    profile = request.sandbox or request.default_sandbox
+    if profile not in ("", "none") and not response.session.sandbox:
         # The server that took the Spawn is not the one that passed the feature check.
-        yield from kill(client, response.session.id)
-        raise ran_unconfined(profile, response.session.id)
+        try:
+            yield from kill(client, response.session.id)
+        except PtyrpcError as error:
+            raise ran_unconfined(profile, response.session.id, killed=False) from error
+        raise ran_unconfined(profile, response.session.id, killed=True)
     # Only a wait's result counts as delivering the exit. A quick command may have ended already,
     # but an application that did not wait still expects its exit notice.
     yield from acknowledge_exits(client, [response.result.session])
@@ -128,7 +145,7 @@ def write(
         paste=paste,
         close_stdin=close_stdin,
         wait=condition(wait),
-        request_id=request_id or secrets.token_hex(16),
+        request_id=request_id or new_request_id(),
     )
     response: pb2.WriteResponse = yield from retried(client, "Write", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])
@@ -228,7 +245,7 @@ def run(
         id=session_id,
         script=script,
         wait=condition(wait or Until()),
-        request_id=request_id or secrets.token_hex(16),
+        request_id=request_id or new_request_id(),
     )
     response: pb2.RunResponse = yield from retried(client, "Run", request, session_id)
     yield from acknowledge_exits(client, [response.result.session])

@@ -120,11 +120,12 @@ def server_too_old(feature: str, version: str) -> FailedPreconditionError:
     return FailedPreconditionError(code, message, reason, {"feature": feature})
 
 
-def ran_unconfined(profile: str, session_id: str) -> FailedPreconditionError:
+def ran_unconfined(profile: str, session_id: str, killed: bool) -> FailedPreconditionError:
     """Return the error for a Spawn whose reply shows that its sandbox was not applied."""
+    outcome = "so it has been killed" if killed else "and it could not be killed"
     message = (
-        f"the server started {session_id} without the sandbox {quoted(profile)}, so it has been "
-        "killed; upgrade every server behind this address"
+        f"the server started {session_id} without the sandbox {quoted(profile)}, {outcome}; "
+        "upgrade every server behind this address"
     )
     code, reason = grpc.StatusCode.FAILED_PRECONDITION, Reason.SERVER_TOO_OLD.value
     return FailedPreconditionError(code, message, reason, {"feature": "sandbox", "id": session_id})

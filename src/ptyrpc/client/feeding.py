@@ -1,5 +1,7 @@
 """Feeding a session more input than one Write takes, at the pace at which the command reads it."""
 
+from collections.abc import Callable
+
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.calls import write
@@ -19,30 +21,35 @@ def feed(
     `close_stdin` closes the pipe after the last byte. Return False if the command ended, or its
     stdin was closed, before all the input was accepted.
     """
-    content, size = input_bytes("data", data), limits.WRITE_BYTES
-    # Closing takes a Write even if there is nothing to send.
-    for start in range(0, max(len(content), close_stdin), size):
-        closes = close_stdin and start + size >= len(content)
-        if not (
-            yield from _write_when_room(client, session_id, content[start : start + size], closes)
-        ):
-            return False
-    return True
+    return (yield from feed_bytes(client, session_id, input_bytes("data", data), close_stdin))
 
 
-def _write_when_room(
-    client: BaseClient, session_id: str, chunk: bytes, closes: bool
+def feed_bytes(
+    client: BaseClient,
+    session_id: str,
+    content: bytes,
+    close_stdin: bool,
+    after_write: Callable[[int | None], Steps[None]] | None = None,
 ) -> Steps[bool]:
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
+    """Do what `feed` does, and run `after_write` between one Write and the next.
+
+    It is given the position of the output's end, or None if the Write was refused for lack of room.
+    """
+    start, pause = 0, _FIRST_PAUSE_SECONDS
+    # Closing takes a Write even if there is nothing to send.
+    while start < max(len(content), close_stdin):
+        end, position = start + limits.WRITE_BYTES, None
+        closes = close_stdin and end >= len(content)
         try:
-            yield from write(client, session_id, chunk, close_stdin=closes)
+            response = yield from write(client, session_id, content[start:end], close_stdin=closes)
+            start, pause, position = end, _FIRST_PAUSE_SECONDS, response.position
         except PtyrpcError as error:
             if error.reason in (Reason.NOT_RUNNING, Reason.STDIN_CLOSED):
                 return False
             if error.reason != Reason.INPUT_FULL:
                 raise
-        else:
-            return True
-        yield Pause(pause)
-        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            yield Pause(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+        if after_write:
+            yield from after_write(position)
+    return True

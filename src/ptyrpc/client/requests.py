@@ -1,6 +1,8 @@
 """Converting a method's Python arguments to protobuf request messages."""
 
 import math
+import os
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,8 +12,11 @@ import grpc
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.message import Message
 
+from ptyrpc import limits
 from ptyrpc.client.errors import InvalidArgumentError
+from ptyrpc.client.settings import File
 from ptyrpc.errors import Reason
+from ptyrpc.v1.pty_service_pb2 import SpawnRequest
 from ptyrpc.v1.session_pb2 import Size
 from ptyrpc.v1.wait_pb2 import WaitCondition
 
@@ -61,6 +66,22 @@ def build(message_type: type[M], **fields: Any) -> M:
         except (ValueError, TypeError) as error:
             raise invalid(name, f"cannot be sent: {error}") from None
     return message
+
+
+def spawn_request(words: Sequence[File], **fields: Any) -> SpawnRequest:
+    """Return a Spawn of this command and its arguments, with a description and a request id."""
+    if not all(isinstance(word, str | os.PathLike) for word in words):
+        raise invalid("command", 'and args must be separate strings, as in spawn("ls", "-l")')
+    argv = [os.fspath(word) for word in words]
+    request = build(SpawnRequest, command=argv[0], args=argv[1:], **fields)
+    command_line = "shell" if request.shell and not request.command else shlex.join(argv)
+    request.description = request.description or command_line[: limits.DESCRIPTION_CHARACTERS]
+    request.request_id = request.request_id or new_request_id()
+    return request
+
+
+def new_request_id() -> str:
+    return os.urandom(16).hex()
 
 
 def condition(until: Until | None) -> WaitCondition | None:

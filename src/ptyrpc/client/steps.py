@@ -2,9 +2,11 @@
 
 Each SDK call is a generator that yields steps, such as "send this request" or "sleep". The client
 performs each step, and then sends its outcome into the generator or throws a `PtyrpcError` into it.
-The generator does no I/O itself, so the same code serves the blocking and the asyncio client.
+An interruption, such as Ctrl-C or a task's cancellation, is thrown in too. The generator does no
+I/O itself, so the same code serves the blocking and the asyncio client.
 """
 
+import math
 import random
 from collections.abc import Generator, Iterable
 from contextlib import suppress
@@ -28,16 +30,23 @@ T = TypeVar("T")
 CONNECTED_SECONDS = 1.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 1.0
 _ACKNOWLEDGE_SECONDS = 5.0
+# How long an interrupted call waits for a late reply. Only a held Spawn takes longer than this.
+LATE_REPLY_SECONDS = 2.0
 
 
 @dataclass
 class Unary:
-    """A step that makes one attempt at a unary call. Its outcome is the response."""
+    """A step that makes one attempt at a unary call. Its outcome is the response.
+
+    With `late_replies`, an interruption first waits briefly for the response, and adds it to that
+    list. A call can thus undo a request that the server had already begun to act on.
+    """
 
     method: str
     request: Any
     metadata: Metadata
     deadline: float | None = None
+    late_replies: list[Any] | None = None
 
 
 @dataclass
@@ -66,9 +75,12 @@ class Background:
 
     `AsyncClient` runs them in a separate task. If it awaited them, the application could be
     cancelled in the meantime and lose a result that had already arrived. `Client` runs them inline.
+
+    With `awaited`, the call does wait for that task, but cancelling the call does not cancel it.
     """
 
     steps: "Steps[None]"
+    awaited: bool = False
 
 
 @dataclass
@@ -88,8 +100,8 @@ Items = Generator[Step | Emit[T], Any, None]
 class Backoff:
     """Chooses the pauses between attempts, until an outage has lasted the client's `retry_for`."""
 
-    def __init__(self, client: BaseClient) -> None:
-        self._client = client
+    def __init__(self, client: BaseClient, at_most: float = math.inf) -> None:
+        self._seconds = min(client.retry_for, at_most)
         self.reset()
 
     def reset(self) -> None:
@@ -100,19 +112,21 @@ class Backoff:
     def after(self, error: UnavailableError) -> Pause:
         """Return the pause before the next attempt, or raise `error` if the time is used up."""
         self._since = self._since or monotonic()
-        left = self._since + self._client.retry_for - monotonic()
+        left = self._since + self._seconds - monotonic()
         if left <= 0:
             raise error
         pause, self._pause = self._pause, min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
         return Pause(min(pause * random.uniform(0.5, 1), left))
 
 
-def attempt(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
+def _attempt(
+    client: BaseClient, method: str, request: Any, routing_id: str, late_replies: list[Any] | None
+) -> Steps[Any]:
     """Send a request once, or raise SERVER_TOO_OLD if the server would not understand all of it."""
     if method not in ADDED_METHODS:
         yield from check_features(client, list(features_of(request)), routing_id)
     try:
-        return (yield Unary(method, request, client._metadata(routing_id)))
+        return (yield Unary(method, request, client._metadata(routing_id), None, late_replies))
     except PtyrpcError as error:
         if error.code is grpc.StatusCode.UNIMPLEMENTED and method in ADDED_METHODS:
             yield from check_features(client, [ADDED_METHODS[method]], routing_id)
@@ -134,7 +148,14 @@ def check_features(client: BaseClient, names: list[str], routing_id: str = "") -
             return require(info, names)
 
 
-def retried(client: BaseClient, method: str, request: Any, routing_id: str = "") -> Steps[Any]:
+def retried(
+    client: BaseClient,
+    method: str,
+    request: Any,
+    routing_id: str = "",
+    *,
+    late_replies: list[Any] | None = None,
+) -> Steps[Any]:
     """Make a call that is safe to repeat, retrying while the server is unavailable.
 
     If the request has a `wait`, each retry gets only what is left of that wait's timeout.
@@ -146,7 +167,7 @@ def retried(client: BaseClient, method: str, request: Any, routing_id: str = "")
     while True:
         began = monotonic()
         try:
-            return (yield from attempt(client, method, request, routing_id))
+            return (yield from _attempt(client, method, request, routing_id, late_replies))
         except UnavailableError as error:
             if began + CONNECTED_SECONDS < monotonic() < wait_ends:
                 # A long wait can span several outages. Each one gets the full retry time.

@@ -28,7 +28,7 @@ from ptyrpc.v1 import pty_service_pb2 as pb2
 _POSITION_HEADER = "ptyrpc-position"
 
 
-class _ReconnectingStream:
+class ReconnectingStream:
     """A server stream that is opened again whenever its connection breaks.
 
     Each attempt sends the same request object, so a call can update that object to choose where the
@@ -93,7 +93,7 @@ def watch(
         literals=strings(literals),
         skip_output=skip_output,
     )
-    stream = _ReconnectingStream(client, "Watch", request, session_id)
+    stream = ReconnectingStream(client, "Watch", request, session_id)
     while True:
         event = yield from stream.next()
         if request.from_now and _POSITION_HEADER in stream.headers:
@@ -138,7 +138,7 @@ def notices(client: BaseClient, *, lease: Span | None = None) -> Items[pb2.ExitE
     """
     request = build(pb2.WatchRequest, notices=True, lease=duration("lease", lease))
     yield from pin_node(client, request)
-    stream = _ReconnectingStream(client, "Watch", request)
+    stream = ReconnectingStream(client, "Watch", request)
     # A reopened stream repeats every notice that has not been acknowledged.
     delivered: set[str] = set()
     while True:
@@ -162,7 +162,7 @@ def watch_asks(client: BaseClient) -> Items[permission_pb2.WatchAsksResponse]:
     yielded again after reconnecting.
     """
     yield from pin_node(client)
-    stream = _ReconnectingStream(client, "WatchAsks", permission_pb2.WatchAsksRequest())
+    stream = ReconnectingStream(client, "WatchAsks", permission_pb2.WatchAsksRequest())
     pending: set[str] = set()
     while True:
         event = yield from stream.next()
