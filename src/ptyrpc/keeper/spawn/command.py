@@ -2,10 +2,11 @@
 
 import os
 import termios
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ptyrpc.errors import shortage
+from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
 from ptyrpc.keeper.spawn.preforked_child import PreforkedChild, Program
 from ptyrpc.linux.pty import Pty, open_pty
@@ -22,6 +23,10 @@ class Command(NamedTuple):
     # None on pipes. The keeper holds the slave open too, so that the terminal outlives a program
     # that closes it, and so that the keeper can see whether input is still unread.
     pty: Pty | None
+    # The keeper's non-blocking end of the command's stdin, if that is a pipe.
+    stdin: int | None = None
+    # The descriptors of `SessionNetwork.sockets`, which the keeper holds for the server.
+    network: Sequence[int] = ()
 
 
 class _Streams(NamedTuple):
@@ -31,6 +36,7 @@ class _Streams(NamedTuple):
     # The command's stdin, stdout and stderr, and the keeper's ends of the last two.
     stdio: list[int]
     outputs: dict[int, int]
+    stdin: int | None = None
 
 
 class CommandStarter:
@@ -46,22 +52,30 @@ class CommandStarter:
             self._child = PreforkedChild()
             self._pty = open_pty()
 
-    def start(self, start: Start, workdir: int) -> Command:
+    def start(self, start: Start, workdir: int, extra: Mapping[int, int] | None = None) -> Command:
+        """Start the command. `extra` has further descriptors for it, by the number each gets there.
+
+        The caller still owns those descriptors afterwards.
+        """
+        if start.confinement:
+            raise Refusal(Reason.SANDBOX_UNAVAILABLE, "this keeper cannot confine a command")
         os.fchdir(workdir)
         path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
         os.chdir("/")
         try:
             child = self._take_child()
-            pty, stdio, outputs = self._open_pipes() if start.pipes else self._open_terminal(start)
-            child.execute(Program(path, start.argv, start.env, not start.pipes), workdir, stdio)
+            streams = self._open_pipes(start) if start.pipes else self._open_terminal(start)
+            descriptors = {**dict(enumerate(streams.stdio)), **(extra or {})}
+            program = Program(path, start.argv, start.env, not start.pipes, [*descriptors])
+            child.execute(program, workdir, [*descriptors.values()])
         except OSError as error:
             raise shortage(error) or exec_failed(start.argv[0], error) from None
         if start.pipes:
-            for descriptor in stdio:
+            for descriptor in streams.stdio:
                 os.close(descriptor)
-        for descriptor in outputs:
+        for descriptor in streams.outputs:
             os.set_blocking(descriptor, False)
-        return Command(child.pid, outputs, pty)
+        return Command(child.pid, streams.outputs, streams.pty, streams.stdin)
 
     def _take_child(self) -> PreforkedChild:
         if self._child and self._child.is_waiting():
@@ -75,11 +89,15 @@ class CommandStarter:
         termios.tcsetwinsize(pty.master, (start.rows, start.columns))
         return _Streams(pty, [pty.slave] * 3, {pty.master: TERMINAL})
 
-    def _open_pipes(self) -> _Streams:
+    def _open_pipes(self, start: Start) -> _Streams:
         if self._pty:
             self._pty.close()
-        stdin = os.open(os.devnull, os.O_RDWR)
+        if start.stdin:
+            stdin, stdin_writer = os.pipe()
+            os.set_blocking(stdin_writer, False)
+        else:
+            stdin, stdin_writer = os.open(os.devnull, os.O_RDWR), None
         stdout_reader, stdout = os.pipe()
         stderr_reader, stderr = os.pipe()
         outputs = {stdout_reader: STDOUT, stderr_reader: STDERR}
-        return _Streams(None, [stdin, stdout, stderr], outputs)
+        return _Streams(None, [stdin, stdout, stderr], outputs, stdin_writer)
