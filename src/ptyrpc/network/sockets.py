@@ -13,11 +13,13 @@ import socket
 import struct
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from ptyrpc.limits import KIB
 from ptyrpc.network.destination import Address
 from ptyrpc.tasks import uninterrupted
+
+T = TypeVar("T")
 
 # One step of a copy moves this much at most, and then the server's other work has its turn. All
 # copies share the buffer, because nothing in it is needed once a step is over.
@@ -61,6 +63,19 @@ def has_event(sock: socket.socket, event: int) -> bool:
     return any(events & event for _, events in poll.poll(0))
 
 
+async def until_event(sock: socket.socket, event: int, interval: float) -> None:
+    """Poll for an event that asyncio has no way to wait for."""
+    while not has_event(sock, event):  # noqa: ASYNC110
+        await asyncio.sleep(interval)
+
+
+def describe(error: Exception) -> str:
+    """Return why a connection has failed, for a message."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return "it timed out" if isinstance(error, TimeoutError) else str(error)
+
+
 def prepare(sock: socket.socket) -> socket.socket:
     """Make a TCP socket non-blocking, pass small writes on at once, and notice a vanished peer."""
     sock.setblocking(False)
@@ -83,6 +98,16 @@ def closing_or_resetting(sock: socket.socket) -> Iterator[socket.socket]:
 
 def family_of(address: Address) -> socket.AddressFamily:
     return socket.AF_INET if address.version == 4 else socket.AF_INET6
+
+
+def is_local(address: Address) -> bool:
+    """Return whether an address may be one of this machine's own. Nothing is sent to find out."""
+    try:
+        with socket.socket(family_of(address), socket.SOCK_DGRAM) as probe:
+            probe.bind((str(address), 0))
+    except OSError as error:
+        return error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
+    return True
 
 
 async def connect(sock: socket.socket, address: Address, port: int) -> socket.socket:
@@ -166,11 +191,10 @@ async def pass_on_end(source: socket.socket, sink: socket.socket) -> None:
     """
     with suppress(OSError):
         sink.shutdown(socket.SHUT_WR)
-    while not has_event(source, select.POLLERR):
-        await asyncio.sleep(_BROKEN_POLL_SECONDS)
+    await until_event(source, select.POLLERR, _BROKEN_POLL_SECONDS)
 
 
-async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
+async def first_of(*jobs: Coroutine[Any, Any, T]) -> T:
     """Run jobs until one returns or raises. The others have stopped by the time this ends."""
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
@@ -180,7 +204,7 @@ async def first_of(*jobs: Coroutine[Any, Any, object]) -> None:
             task.cancel()
         # A socket must not be closed while a task still waits on its descriptor.
         await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
-    next(task for task in tasks if task in done).result()
+    return next(task for task in tasks if task in done).result()
 
 
 async def relay(one: socket.socket, other: socket.socket) -> None:
