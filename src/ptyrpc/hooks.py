@@ -37,8 +37,9 @@ class SpawnDraft(HookContext):
     # Words to put in front of `argv`, such as `["nice", "-n", "10"]`. Rules see `argv` without
     # them. A prefix that is added to `argv` itself would hide the real command from deny rules.
     wrapper: list[str] = field(default_factory=list)
-    # The sandbox profile that will confine the command, or `none`.
-    sandbox: str = "none"
+    # The sandbox profile that will confine the command, or `none`. If the hook leaves it empty,
+    # the profile stays as it was.
+    sandbox: str = ""
     # Whether this starts a shell session. Changing it has no effect.
     shell: bool = False
 
