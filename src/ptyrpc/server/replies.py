@@ -39,7 +39,7 @@ def status(state: State) -> session_pb2.Status.ValueType:
 
 
 def session(snapshot: Snapshot) -> session_pb2.Session:
-    record, state, extent = snapshot
+    record, state, extent, refused = snapshot
     message = session_pb2.Session(
         id=record.id,
         principal=record.principal,
@@ -65,6 +65,10 @@ def session(snapshot: Snapshot) -> session_pb2.Session:
         sandbox=record.sandbox,
         sandbox_gaps=record.sandbox_gaps,
     )
+    for each in refused:
+        message.refused_connections.add(
+            destination=each.destination, cause=each.cause, time=_timestamp(each.time_ns)
+        )
     if end := state.exit:
         message.end_time.CopyFrom(_timestamp(end.time_ns))
         message.exit.CopyFrom(

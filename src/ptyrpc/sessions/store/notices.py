@@ -25,6 +25,7 @@ from ptyrpc.names import Scope
 from ptyrpc.output.summary import Summary
 from ptyrpc.protocol.state import STATE_FILE, Cause, Exit, State
 from ptyrpc.sessions.store.record import RECORD_FILE, SessionRecord, Snapshot
+from ptyrpc.sessions.store.refused_connections import RefusedConnection
 from ptyrpc.sessions.store.state_dir import StateDir
 from ptyrpc.tasks import Notifier, next_heartbeat
 
@@ -37,10 +38,11 @@ class Notice(Struct):
     record: SessionRecord
     state: State
     summary: Summary
+    refused: list[RefusedConnection] = []
 
     def snapshot(self) -> Snapshot:
         assert self.state.exit
-        return Snapshot(self.record, self.state, self.state.exit.extent)
+        return Snapshot(self.record, self.state, self.state.exit.extent, self.refused)
 
 
 class Notices:

@@ -1,6 +1,7 @@
 """A session's record: what its Spawn decided, which never changes. It holds no environment."""
 
 import shlex
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from ptyrpc.limits import SESSION_SECONDS
 from ptyrpc.names import Scope
 from ptyrpc.output.log.format import Extent
 from ptyrpc.protocol.state import State
+from ptyrpc.sessions.store.refused_connections import RefusedConnection
 
 RECORD_FILE = "session.json"
 
@@ -69,6 +71,7 @@ class Snapshot(NamedTuple):
     record: SessionRecord
     state: State
     extent: Extent
+    refused: Sequence[RefusedConnection] = ()
 
 
 def save_record(directory: str, record: SessionRecord) -> None:
