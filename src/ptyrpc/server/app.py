@@ -17,6 +17,7 @@ from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.errors import StartupError
 from ptyrpc.limits import MIB
+from ptyrpc.network.networks import Networks
 from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.protocol import messages
 from ptyrpc.server.announce import announce
@@ -46,6 +47,7 @@ from ptyrpc.server.servicers.sessions import SessionServicer
 from ptyrpc.server.servicers.standard import StandardServicer
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.services import SERVICES, add_services
+from ptyrpc.server.session_checks import ConnectionChecks
 from ptyrpc.server.settings import Settings
 from ptyrpc.server.unsent_replies import UnsentReplies
 from ptyrpc.sessions.housekeeping import Housekeeper
@@ -126,6 +128,7 @@ class App:
         self._owners = Owners(
             self._registry, self._spawner, closed_owners, leases, self._asks, self._audit
         )
+        self._networks = Networks(ConnectionChecks(self._guard, self._projects), self._ports)
         self._registry.on_added.append(self._on_session_added)
         self._registry.on_ended.append(self._on_session_ended)
 
@@ -146,6 +149,7 @@ class App:
     async def serve(self) -> None:
         settings, server = self._settings, self.server
         addresses = [bind(server, address, settings.certificates) for address in settings.listen]
+        self._networks.reserve(addresses)
         rebinder = Rebinder(self._new_server, addresses, self._state_dir)
         await self._lifecycle.begin()
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reloader.on_signal)
@@ -166,6 +170,7 @@ class App:
         housekeeping.cancel()
         readiness.cancel()
         await asyncio.gather(server.stop(_STOP_GRACE_SECONDS), rebinder.stop(_STOP_GRACE_SECONDS))
+        await self._networks.close()
         await self._registry.finish_removals()
         for session in self._registry.all():
             session.detach()
@@ -205,14 +210,17 @@ class App:
 
     async def _recover(self) -> None:
         await recover(self._state_dir.sessions, self._registry, self._quotas.limits.retention)
+        await self._networks.until_resumed()
         self._owners.resume_closing()
         self._housekeeper.tidy()
 
     def _on_session_added(self, session: Session) -> None:
         self._quotas.hold(session.id, session.scope)
+        self._networks.on_session_added(session)
 
     def _on_session_ended(self, session: Session) -> None:
         self._quotas.release(session.id)
+        self._networks.on_session_ended(session)
         self._asks.withdraw(
             lambda check: check.session_id == session.id and check.action == "input",
             messages.ENDED.refusal(),

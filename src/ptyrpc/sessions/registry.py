@@ -177,7 +177,7 @@ class Registry:
             log.error("unreadable output", extra={"session": session.id, "error": repr(error)})
             summary = Summary()
         try:
-            self.notices.post(Notice(session.record, state, summary))
+            self.notices.post(Notice(session.record, state, summary, session.refused.all()))
         finally:
             self._publish_exit(session, state)
 
