@@ -164,6 +164,8 @@ def ask(pending: Ask) -> permission_pb2.Ask:
         session_id=check.session_id,
         create_time=_timestamp(pending.create_time_ns),
         secret=check.secret,
+        call_id=pending.call_id,
+        asks_in_call=pending.asks_in_call,
     )
 
 
