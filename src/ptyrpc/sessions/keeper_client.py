@@ -72,7 +72,7 @@ class KeeperClient(asyncio.Protocol):
         if request.since <= self._version:
             self._write(request, NO_CALL)
 
-    def send_job(self, job: messages.Replay | messages.Render) -> None:
+    def send_job(self, job: messages.Start | messages.Replay | messages.Render) -> None:
         """Send a new process its job. If its release does not know the job, it answers Failed."""
         self._write(job, NO_CALL)
 
