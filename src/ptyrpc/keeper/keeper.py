@@ -20,6 +20,7 @@ from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply, ServerConnection
 from ptyrpc.keeper.spawn.command import Command
+from ptyrpc.keeper.stdin_pipe import StdinPipe
 from ptyrpc.keeper.terminal.terminal import Terminal
 from ptyrpc.keeper.terminator import Terminator
 from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
@@ -60,6 +61,9 @@ class Keeper:
         self._terminal = (
             Terminal(loop, start, command.pty, self._log, self._recorder) if command.pty else None
         )
+        self._stdin = (
+            None if command.stdin is None else StdinPipe(loop, command.stdin, start.directory)
+        )
         self._leftovers = Leftovers(command.pid, on_terminal=bool(command.pty))
         self._terminator = Terminator(loop, self._leftovers, on_give_up=self._finish)
         self._server = ServerConnection(
@@ -84,9 +88,9 @@ class Keeper:
 
     def _on_connected(self) -> None:
         self._loop.cancel(self._on_orphaned)
-        terminal = self._terminal
-        line = terminal.line if terminal else InputLine()
-        receipts = bytes(terminal.receipts.packed) if terminal else b""
+        input_ = self._terminal or self._stdin
+        line = input_.line if input_ else InputLine()
+        receipts = bytes(input_.receipts.packed) if input_ else b""
         self._server.report(
             messages.Hello(messages.VERSION, self._state, self._log.extent, line, receipts)
         )
@@ -124,6 +128,9 @@ class Keeper:
             group = terminal.foreground_group() if terminal else 0
             signal_group(group if group > 0 else self._state.pid, request.number)
             reply(messages.Done())
+        elif self._stdin and isinstance(request, messages.Write):
+            self._recorder.catch_up()
+            reply(self._stdin.write(request, self._log.extent.total_bytes))
         elif terminal is None:
             reply(_NO_TERMINAL)
         elif isinstance(request, messages.Write):
@@ -173,6 +180,8 @@ class Keeper:
             self._wait_status = status
             if self._terminal:
                 self._terminal.stop_input()
+            if self._stdin:
+                self._stdin.close()
             if not self._terminator.started:
                 self._leftovers.on_command_exit(children_remain=children_remain)
                 self._loop.after(_LINGER_SECONDS, self._terminator.end_leftovers)
