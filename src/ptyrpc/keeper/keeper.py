@@ -17,6 +17,7 @@ from functools import partial
 from ptyrpc.errors import Reason
 from ptyrpc.keeper.leftovers import Leftovers
 from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.keeper.network_holder import NetworkHolder
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply, ServerConnection
 from ptyrpc.keeper.spawn.command import Command
@@ -64,6 +65,8 @@ class Keeper:
         self._stdin = (
             None if command.stdin is None else StdinPipe(loop, command.stdin, start.directory)
         )
+        if command.network:
+            NetworkHolder(loop, start.directory, [*command.network])
         self._leftovers = Leftovers(command.pid, on_terminal=bool(command.pty))
         self._terminator = Terminator(loop, self._leftovers, on_give_up=self._finish)
         self._server = ServerConnection(
