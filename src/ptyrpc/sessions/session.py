@@ -26,6 +26,7 @@ from ptyrpc.sessions.keeper_client import KeeperClient, expect
 from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper_off
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
+from ptyrpc.sessions.store.refused_connections import RefusedConnections
 from ptyrpc.sessions.store.session_files import (
     SHORTAGE_RETRY_SECONDS,
     declare_lost,
@@ -80,6 +81,7 @@ class Session:
         self.scope = record.scope
         self.directory = directory
         self.changed = Notifier()
+        self.refused = RefusedConnections(directory)
         # A Write holds this from its permission check until its input has been queued.
         self.write_lock = WriteLock(lambda: self._keeper)
         self._resize_lock = asyncio.Lock()
@@ -134,7 +136,8 @@ class Session:
         return self._extent.total_bytes - self._extent.first_position
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.record, self._state, self._extent)
+        refused = self.refused.all() if self.record.sandbox else []
+        return Snapshot(self.record, self._state, self._extent, refused)
 
     # Reading the output
 

@@ -49,7 +49,7 @@ class Waits:
 
         async def wait() -> wait_pb2.WaitResult:
             waiter = self._waiter(call, session, position, condition, typed)
-            return self._result(session, await waiter.run())
+            return self._result(call, session, await waiter.run())
 
         with session.being_read():
             return await self._unsent.make(call, wait)
@@ -62,7 +62,7 @@ class Waits:
         async def wait() -> wait_pb2.WaitResult:
             waiters = [self._waiter(call, *target, condition) for target in targets]
             waiter, stop = await first_to_stop(waiters)
-            return self._result(waiter.session, await waiter.outcome(stop))
+            return self._result(call, waiter.session, await waiter.outcome(stop))
 
         with ExitStack() as reading:
             for session, _ in targets:
@@ -80,5 +80,7 @@ class Waits:
         tools = self._scheduler, self._renderer, self._ports
         return Waiter(*tools, session, position, condition, call.context.time_remaining(), typed)
 
-    def _result(self, session: Session, outcome: WaitOutcome) -> wait_pb2.WaitResult:
-        return replies.wait_result(outcome, session.snapshot(), self._stopped.names(session))
+    def _result(self, call: Call, session: Session, outcome: WaitOutcome) -> wait_pb2.WaitResult:
+        result = replies.wait_result(outcome, session.snapshot(), self._stopped.names(session))
+        result.denials.extend(session.refused.since(call.began))
+        return result
