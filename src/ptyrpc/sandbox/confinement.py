@@ -16,8 +16,6 @@ class KernelSupport(Struct, frozen=True, kw_only=True):
     # Landlock's version, which is 0 if there is no Landlock.
     landlock_abi: int = 0
     seccomp: bool = False
-    # Whether a seccomp filter can hand system calls to the keeper.
-    seccomp_listener: bool = False
     # Whether RLIMIT_NPROC counts the processes of one user namespace. It never limits root.
     process_limit: bool = False
 
@@ -26,7 +24,7 @@ class Confinement(Struct, kw_only=True):
     """The server makes this from a profile, and the keeper's child applies it before the exec.
 
     Paths are absolute. They may lead through symbolic links, and need not exist. Where one lies
-    inside another the inner one decides, except that nothing inside `protect` is writable.
+    inside another the inner one decides. For the same path, the strictest list decides.
     """
 
     write: list[str]

@@ -1,0 +1,62 @@
+"""Resolving paths, with a record of each directory and symbolic link that they lead through."""
+
+import os
+import stat
+from typing import NamedTuple
+
+_MAX_LINKS = 40
+
+
+class Resolved(NamedTuple):
+    # The path without symbolic links.
+    path: str
+    # The real path of each entry that was looked up on the way, including the last.
+    steps: tuple[str, ...]
+
+
+def parent_of(path: str) -> str:
+    """Return the parent of a real path. The root is its own parent."""
+    return path.rpartition("/")[0] or "/"
+
+
+def is_within(path: str, directory: str) -> bool:
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+class Resolver:
+    """Looks at each directory entry only once, since a profile's paths share most of theirs."""
+
+    def __init__(self) -> None:
+        # The `st_mode` of each step. It is 0 for one that is missing or out of reach.
+        self.modes: dict[str, int] = {"/": stat.S_IFDIR}
+        # What each symbolic link among the steps contains.
+        self.links: dict[str, str] = {}
+        self._resolved = {"": Resolved("/", ())}
+
+    def resolve(self, path: str, depth: int = 0) -> Resolved:
+        """Resolve an absolute path, which need not exist."""
+        if known := self._resolved.get(path):
+            return known
+        head, _, name = path.rpartition("/")
+        directory, steps = self.resolve(head, depth)
+        if name in ("", ".", ".."):
+            result = Resolved(parent_of(directory) if name == ".." else directory, steps)
+        else:
+            entry = f"{directory.rstrip('/')}/{name}"
+            result = Resolved(entry, (*steps, entry))
+            if stat.S_ISLNK(self.mode_of(entry)) and depth < _MAX_LINKS:
+                target = self.resolve(os.path.join(directory, self.links[entry]), depth + 1)
+                result = Resolved(target.path, tuple(dict.fromkeys(result.steps + target.steps)))
+        self._resolved[path] = result
+        return result
+
+    def mode_of(self, entry: str) -> int:
+        if entry not in self.modes:
+            try:
+                mode = os.lstat(entry).st_mode if self.modes.get(parent_of(entry), 1) else 0
+                if stat.S_ISLNK(mode):
+                    self.links[entry] = os.readlink(entry)
+            except OSError:
+                mode = 0
+            self.modes[entry] = mode
+        return self.modes[entry]
