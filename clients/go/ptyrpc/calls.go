@@ -4,49 +4,59 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"regexp"
 	"strings"
+	"time"
 
 	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 )
 
-const descriptionCharacters = 2000
+const (
+	descriptionCharacters = 2000
+	cleanupTimeout        = 5 * time.Second
+)
 
 // Spawn starts a command, with no shell involved. Description defaults to the command line, and
 // RequestId to a random one.
 func (c *Client) Spawn(ctx context.Context, request *ptyrpcv1.SpawnRequest) (*ptyrpcv1.SpawnResponse, error) {
-	request = copyOf(request)
+	return c.spawn(ctx, c.stub.Spawn, copyOf(request))
+}
+
+// spawn fills in the request's defaults, and makes each attempt at it with send.
+func (c *Client) spawn(ctx context.Context, send unary[*ptyrpcv1.SpawnRequest, *ptyrpcv1.SpawnResponse],
+	request *ptyrpcv1.SpawnRequest) (*ptyrpcv1.SpawnResponse, error) {
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
+	if request.Shell && request.Command == "" {
+		request.Description = cmp.Or(request.Description, "shell")
+	}
 	if request.Description == "" {
 		request.Description = describe(append([]string{request.Command}, request.Args...))
 	}
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
+	if err := c.pinNode(ctx, request); err != nil {
 		return nil, err
 	}
-	if err := c.pinNode(ctx); err != nil {
-		return nil, err
-	}
-	response, err := call(ctx, c, c.stub.Spawn, request)
+	response, err := call(ctx, c, send, request)
 	if err != nil {
 		return nil, err
 	}
 	c.learnNode(nodeOf(response.GetSession().GetId()))
+	if err := c.requireConfined(ctx, response.GetSession(), profileOf(request)); err != nil {
+		return nil, err
+	}
 	// Only a wait's result counts as delivering the exit. A quick command may have ended already,
 	// but a caller that did not wait still expects its exit notice.
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, nil
 }
 
-// Write sends input to a session's terminal. No newline is added. RequestId defaults to a random
-// one.
+// Write sends at most 64 KiB to a session's terminal or stdin pipe. No newline is added. RequestId
+// defaults to a random one.
 func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*ptyrpcv1.WriteResponse, error) {
 	request = copyOf(request)
 	request.RequestId = cmp.Or(request.RequestId, rand.Text())
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
-		return nil, err
-	}
 	response, err := call(ctx, c, c.stub.Write, request)
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response, err
@@ -54,9 +64,6 @@ func (c *Client) Write(ctx context.Context, request *ptyrpcv1.WriteRequest) (*pt
 
 // Read returns a page of output as lines of clean text, or searches it with Pattern.
 func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyrpcv1.ReadResponse, error) {
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
-		return nil, err
-	}
 	response, err := call(ctx, c, c.stub.Read, request)
 	c.acknowledgeExits(ctx, response.GetSession())
 	return response, err
@@ -67,17 +74,31 @@ func (c *Client) Read(ctx context.Context, request *ptyrpcv1.ReadRequest) (*ptyr
 func (c *Client) Wait(ctx context.Context, request *ptyrpcv1.WaitRequest) (*ptyrpcv1.WaitResult, error) {
 	request = copyOf(request)
 	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
-		return nil, err
-	}
 	response, err := call(ctx, c, c.stub.Wait, request)
+	c.acknowledgeExits(ctx, response.GetResult().GetSession())
+	return response.GetResult(), err
+}
+
+// WaitAny waits as [Client.Wait] does on up to 64 sessions of one node. The result's Session says
+// for which of them the condition held.
+func (c *Client) WaitAny(ctx context.Context, request *ptyrpcv1.WaitAnyRequest) (*ptyrpcv1.WaitResult, error) {
+	request = copyOf(request)
+	request.Wait = cmp.Or(request.Wait, &ptyrpcv1.WaitCondition{})
+	first := idOf(request)
+	for _, target := range request.Targets {
+		if nodeOf(target.GetId()) != nodeOf(first) {
+			const format = "must be on one node, but %q and %q are not; wait on each node"
+			return nil, invalidField("targets", fmt.Sprintf(format, first, target.GetId()))
+		}
+	}
+	response, err := call(ctx, c, c.stub.WaitAny, request)
 	c.acknowledgeExits(ctx, response.GetResult().GetSession())
 	return response.GetResult(), err
 }
 
 // List returns the owner's sessions from every page, oldest first. The request may be nil.
 func (c *Client) List(ctx context.Context, request *ptyrpcv1.ListRequest) ([]*ptyrpcv1.Session, error) {
-	if err := c.pinNode(ctx); err != nil {
+	if err := c.pinNode(ctx, request); err != nil {
 		return nil, err
 	}
 	request = copyOf(request)
@@ -127,6 +148,14 @@ func (c *Client) Kill(ctx context.Context, request *ptyrpcv1.KillRequest) (*ptyr
 	return response, err
 }
 
+// killBriefly tries for a few seconds to kill a session, even if ctx has ended.
+func (c *Client) killBriefly(ctx context.Context, request *ptyrpcv1.KillRequest) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	_, err := call(ctx, c, c.stub.Kill, request)
+	return err
+}
+
 // Resize changes the terminal's size. The program gets SIGWINCH.
 func (c *Client) Resize(ctx context.Context, id string, size *ptyrpcv1.Size) (*ptyrpcv1.Session, error) {
 	response, err := call(ctx, c, c.stub.Resize, &ptyrpcv1.ResizeRequest{Id: id, Size: size})
@@ -160,10 +189,7 @@ func (c *Client) CloseOwnerKeepingOutput(ctx context.Context) error {
 }
 
 func (c *Client) closeOwner(ctx context.Context, request *ptyrpcv1.CloseOwnerRequest) error {
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
-		return err
-	}
-	if err := c.pinNode(ctx); err != nil {
+	if err := c.pinNode(ctx, request); err != nil {
 		return err
 	}
 	_, err := call(ctx, c, c.stub.CloseOwner, request)
@@ -177,6 +203,16 @@ func (c *Client) ServerInfo(ctx context.Context) (*ptyrpcv1.GetServerInfoRespons
 		c.learnNode(info.GetNode())
 	}
 	return info, err
+}
+
+// Reload makes the owner's node read its rules and principals again, and reopen its audit log. The
+// reply's NeedsRestart lists the changed config keys that only a restart applies.
+func (c *Client) Reload(ctx context.Context) (*ptyrpcv1.ReloadResponse, error) {
+	request := &ptyrpcv1.ReloadRequest{}
+	if err := c.pinNode(ctx, request); err != nil {
+		return nil, err
+	}
+	return call(ctx, c, c.Admin().Reload, request)
 }
 
 // copyOf returns a deep copy of a message, or an empty one for nil.

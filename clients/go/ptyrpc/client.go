@@ -21,10 +21,11 @@ import (
 // Client gives access to one owner's sessions. It is safe for concurrent use, and never modifies a
 // request that it is given.
 type Client struct {
-	options Options
-	conn    *grpc.ClientConn
-	stub    ptyrpcv1.PtyServiceClient
-	notices noticeTracker
+	options   Options
+	conn      *grpc.ClientConn
+	stub      ptyrpcv1.PtyServiceClient
+	notices   noticeTracker
+	temporary temporarySessions
 
 	nodeMutex sync.Mutex
 	node      string
@@ -34,6 +35,7 @@ type Client struct {
 // NewClient checks the options and returns a client, which connects at its first call.
 func NewClient(options Options) (*Client, error) {
 	c := &Client{notices: noticeTracker{delivered: map[string]bool{}, unacknowledged: map[string]bool{}}}
+	c.temporary.open, c.temporary.close = context.WithCancel(context.Background())
 	if err := c.open(options); err != nil {
 		return nil, fmt.Errorf("ptyrpc: %w", err)
 	}
@@ -75,8 +77,10 @@ func (c *Client) open(options Options) (err error) {
 	return err
 }
 
-// Close sends any outstanding acknowledgements, then cancels open calls. Sessions keep running.
+// Close sends any outstanding acknowledgements, then cancels open calls. Sessions keep running,
+// apart from those of [Client.RunToEnd].
 func (c *Client) Close() error {
+	c.removeTemporarySessions()
 	c.flushAcknowledgements(context.Background())
 	return c.conn.Close()
 }
@@ -95,7 +99,8 @@ func (c *Client) Permissions() ptyrpcv1.PermissionServiceClient {
 	return ptyrpcv1.NewPermissionServiceClient(c.conn)
 }
 
-// Admin returns an AdminService stub on [Client.Conn]. Its calls need the role "admin".
+// Admin returns an AdminService stub on [Client.Conn]. Its calls need the role "admin", or the
+// principal "local" on a Unix socket.
 func (c *Client) Admin() ptyrpcv1.AdminServiceClient {
 	return ptyrpcv1.NewAdminServiceClient(c.conn)
 }

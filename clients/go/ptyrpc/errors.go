@@ -79,6 +79,16 @@ func (c *Client) convertError(ctx context.Context, err error) error {
 	return failure
 }
 
+// invalidField returns the error for a bad argument, in the same form as the server's INVALID_FIELD.
+func invalidField(field, problem string) error {
+	return &Error{
+		Code:     codes.InvalidArgument,
+		Reason:   "INVALID_FIELD",
+		Message:  field + " " + problem,
+		Metadata: map[string]string{"field": field},
+	}
+}
+
 // contextError returns the error for a call whose context has ended. If the call was waiting to
 // retry, last is the failure of its latest attempt.
 func contextError(ctx context.Context, last *Error) error {

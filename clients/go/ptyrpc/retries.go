@@ -68,7 +68,7 @@ func call[Request, Response any](ctx context.Context, c *Client, method unary[Re
 	retries := retries{client: c}
 	for {
 		began := time.Now()
-		response, err := method(ctx, request)
+		response, err := checkedCall(ctx, c, method, request)
 		if err == nil {
 			return response, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strings"
 
+	ptyrpcv1 "github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 )
@@ -28,12 +29,13 @@ func (c *Client) learnNode(node string) {
 
 // pinNode learns the owner's node if it is unknown. It goes before each call that has no id to
 // route by. A proxy may hash the owner to a different node between two calls, and a retried Spawn
-// must reach the same node as its first attempt.
-func (c *Client) pinNode(ctx context.Context) error {
+// must reach the same node as its first attempt. If request needs a feature check, that check
+// learns the node, which saves a round trip.
+func (c *Client) pinNode(ctx context.Context, request any) error {
 	c.nodeMutex.Lock()
 	known := c.nodeKnown
 	c.nodeMutex.Unlock()
-	if known {
+	if known || len(featuresOf(request)) > 0 {
 		return nil
 	}
 	_, err := c.ServerInfo(ctx)
@@ -49,6 +51,9 @@ func nodeOf(id string) string {
 	return ""
 }
 
+// nodeFor returns the node that id names, or else the owner's node.
+func (c *Client) nodeFor(id string) string { return cmp.Or(nodeOf(id), c.Node()) }
+
 // outgoing adds the owner, token and node to the metadata of ctx. It replaces any values under the
 // same keys, because those may have been forwarded from another caller.
 func (c *Client) outgoing(ctx context.Context, id string) context.Context {
@@ -58,7 +63,7 @@ func (c *Client) outgoing(ctx context.Context, id string) context.Context {
 	if c.options.Token != "" {
 		md.Set("authorization", "Bearer "+c.options.Token)
 	}
-	if node := cmp.Or(nodeOf(id), c.Node()); node != "" {
+	if node := c.nodeFor(id); node != "" {
 		md.Set(nodeKey, node)
 	}
 	return metadata.NewOutgoingContext(ctx, md)
@@ -71,6 +76,10 @@ func idOf(request any) string {
 		return request.GetId()
 	case interface{ GetIds() []string }:
 		return cmp.Or(request.GetIds()...)
+	case *ptyrpcv1.WaitAnyRequest:
+		if targets := request.GetTargets(); len(targets) > 0 {
+			return targets[0].GetId()
+		}
 	}
 	return ""
 }

@@ -66,11 +66,8 @@ func (c *Client) exits(ctx context.Context, request *ptyrpcv1.WatchRequest) iter
 // follow passes each event to deliver, and reconnects whenever the stream breaks. It returns after
 // the last event, or when deliver returns false.
 func (c *Client) follow(ctx context.Context, request *ptyrpcv1.WatchRequest, deliver func(*ptyrpcv1.WatchResponse) bool) error {
-	if err := c.requireFeaturesOf(ctx, request); err != nil {
-		return err
-	}
 	if request.Notices {
-		if err := c.pinNode(ctx); err != nil {
+		if err := c.pinNode(ctx, request); err != nil {
 			return err
 		}
 	}
@@ -104,6 +101,9 @@ func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchRespo
 	// from its original position, and advance drops the repeated output.
 	if w.request.Pattern == "" && len(w.request.Literals) == 0 {
 		w.request.Position = w.delivered
+	}
+	if err := w.client.requireOfNode(ctx, w.request.Id, featuresOf(w.request)...); err != nil {
+		return err
 	}
 	stream, err := w.client.stub.Watch(ctx, copyOf(w.request))
 	if err != nil {

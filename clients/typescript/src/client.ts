@@ -1,28 +1,22 @@
 import { Admin } from "./admin.js";
-import { Connection, nodeOf, type CallOptions } from "./connection.js";
-import { PtyrpcError } from "./errors.js";
-import { checkFeatures, featuresOf, type AddedFields } from "./features.js";
+import { Calls } from "./calls.js";
+import { TemporarySessions, type Completed, type RunToEndOptions } from "./completion.js";
+import { Connection, type CallOptions } from "./connection.js";
+import { checkFeatures } from "./features.js";
+import { feed, inputBytes, type FeedOptions } from "./feeding.js";
 import * as pb from "./gen/ptyrpc/v1/pty_service.js";
-import { Session, Size } from "./gen/ptyrpc/v1/session.js";
-import type { WaitResult } from "./gen/ptyrpc/v1/wait.js";
+import { Size, type Session } from "./gen/ptyrpc/v1/session.js";
+import type { ShellCommand } from "./gen/ptyrpc/v1/wait.js";
 import { NoticeTracker } from "./notices.js";
+import { everyPage } from "./pages.js";
 import { Permissions } from "./permissions.js";
+import type { Killed, Notice, Spawned, Waited, With } from "./replies.js";
 import * as requests from "./requests.js";
-import { Retries } from "./retries.js";
 import { resolveSettings, type ClientOptions } from "./settings.js";
-import { follow, type WatchEvent } from "./watch.js";
+import { warnOfUnknown } from "./unknown-options.js";
+import type { WatchEvent } from "./watch.js";
 
 const service = pb.PtyServiceService;
-
-/** A message with the fields that the server always sets marked as present. */
-type With<Message, Field extends keyof Message> = Omit<Message, Field> & {
-  [Name in Field]: NonNullable<Message[Name]>;
-};
-
-export type Spawned = With<pb.SpawnResponse, "session">;
-export type Waited = With<WaitResult, "session">;
-export type Killed = With<pb.KillResponse, "session">;
-export type Notice = With<pb.ExitEvent, "session">;
 
 /**
  * A client for one owner's sessions on a ptyrpc server. It connects at the first call.
@@ -37,16 +31,18 @@ export class Client {
   readonly admin: Admin;
   readonly address: string;
   readonly owner: string;
-  readonly #retryMs: number;
   readonly #connection: Connection;
+  readonly #calls: Calls;
   readonly #notices: NoticeTracker;
+  readonly #temporary: TemporarySessions;
 
   constructor(options: ClientOptions = {}) {
     const settings = resolveSettings(options);
     this.address = settings.address;
     this.owner = settings.owner;
-    this.#retryMs = settings.retryMs;
     this.#connection = new Connection(settings);
+    this.#calls = new Calls(this.#connection, settings.retryMs);
+    this.#temporary = new TemporarySessions(this.#calls);
     this.#notices = new NoticeTracker(this.#connection, settings);
     this.permissions = new Permissions(this.#connection);
     this.admin = new Admin(this.#connection);
@@ -69,20 +65,33 @@ export class Client {
     options?: requests.SpawnOptions,
   ): Promise<Spawned>;
   async spawn(command: string, args: readonly string[] = [], options: requests.SpawnOptions = {}) {
+    warnOfUnknown("spawn", options);
     const request = requests.spawnRequest(command, args, options);
-    await this.#requireFeaturesOf(request, options);
-    await this.#pinNode(options);
-    const response = (await this.#retries(options).call(service.spawn, request)) as Spawned;
-    this.#connection.node ||= nodeOf(response.session.id);
+    const response = await this.#calls.spawn(request, options);
     // Only a wait's result counts as delivering the exit. A quick command may have ended already,
     // but a caller that did not wait still expects its exit notice.
-    await this.#acknowledgeExits(response.result?.session);
+    await this.#notices.acknowledgeExits(response.result?.session);
     return response;
   }
 
   /**
-   * Sends input to a session's terminal. No newline is added. `input` is a string, bytes, or
-   * options with one of `text`, `rawBytes` and `escaped`, and any `keys` to press after it.
+   * Runs a command to its end, however long it takes, and returns its output and exit code. A
+   * command that fails is a result, and not an error. If this call is aborted or fails, the command
+   * is killed.
+   */
+  async runToEnd(
+    command: string,
+    args: readonly string[] = [],
+    options: RunToEndOptions = {},
+  ): Promise<Completed> {
+    warnOfUnknown("runToEnd", options);
+    return this.#temporary.run(command, args, options);
+  }
+
+  /**
+   * Sends at most 64 KiB to a session's terminal or `stdin` pipe. No newline is added. `input` is a
+   * string, bytes, or options with one of `text`, `rawBytes` and `escaped`, and any `keys` to press
+   * after it.
    */
   write(
     id: string,
@@ -91,20 +100,29 @@ export class Client {
   write(id: string, input: string | Uint8Array | requests.WriteOptions): Promise<pb.WriteResponse>;
   async write(id: string, input: string | Uint8Array | requests.WriteOptions) {
     const options = requests.writeOptions(input);
+    warnOfUnknown("write", options);
     const request = requests.writeRequest(id, options);
-    await this.#requireFeaturesOf(request, options, id);
-    const response = await this.#retries(options).call(service.write, request, id);
-    await this.#acknowledgeExits(response.result?.session);
+    const response = await this.#calls.retries(options).call(service.write, request, id);
+    await this.#notices.acknowledgeExits(response.result?.session);
     return response;
+  }
+
+  /**
+   * Sends input of any size, at the pace at which the command reads it. Returns false if the
+   * command ended, or its stdin was closed, before all the input was accepted.
+   */
+  async feed(id: string, input: string | Uint8Array, options: FeedOptions = {}): Promise<boolean> {
+    warnOfUnknown("feed", options);
+    return feed(this.#calls, id, inputBytes(input), options);
   }
 
   /** Returns a page of output as lines of clean text, or searches it with `pattern`. */
   async read(id: string, options: requests.ReadOptions = {}) {
+    warnOfUnknown("read", options);
     requests.requireSearch(options);
     const request = pb.ReadRequest.fromPartial({ ...options, id });
-    await this.#requireFeaturesOf(request, options, id);
-    const response = await this.#retries(options).call(service.read, request, id);
-    await this.#acknowledgeExits(response.session);
+    const response = await this.#calls.retries(options).call(service.read, request, id);
+    await this.#notices.acknowledgeExits(response.session);
     return response as With<pb.ReadResponse, "session">;
   }
 
@@ -113,11 +131,46 @@ export class Client {
    * result, and is not an error.
    */
   async wait(id: string, options: requests.WaitOptions = {}): Promise<Waited> {
+    warnOfUnknown("wait", options);
     const request = { id, position: options.position ?? 0, wait: requests.waitCondition(options) };
-    await this.#requireFeaturesOf(request, options, id);
-    const { result } = await this.#retries(options).call(service.wait, request, id);
-    await this.#acknowledgeExits(result?.session);
+    const { result } = await this.#calls.retries(options).call(service.wait, request, id);
+    await this.#notices.acknowledgeExits(result?.session);
     return result as Waited;
+  }
+
+  /** Waits as `wait` does on up to 64 sessions of one node. The result's `session` says which. */
+  async waitAny(
+    targets: readonly requests.WaitTarget[],
+    options: requests.WaitAnyOptions = {},
+  ): Promise<Waited> {
+    warnOfUnknown("waitAny", options);
+    const request = requests.waitAnyRequest(targets, options);
+    const routingId = request.targets.at(0)?.id;
+    const { result } = await this.#calls.retries(options).call(service.waitAny, request, routingId);
+    await this.#notices.acknowledgeExits(result?.session);
+    return result as Waited;
+  }
+
+  /**
+   * Runs a script in a session that was spawned with `shell`, and waits for the script to end. The
+   * result's `text` is the output, and its `command` has the exit code and the directory. If `wait`
+   * ends first, as it does after 30 s by default, the script runs on: wait for `commandDone`.
+   */
+  async run(id: string, script: string, options: requests.RunOptions = {}): Promise<Waited> {
+    warnOfUnknown("run", options);
+    const request = requests.runRequest(id, script, options);
+    const { result } = await this.#calls.retries(options).call(service.run, request, id);
+    await this.#notices.acknowledgeExits(result?.session);
+    return result as Waited;
+  }
+
+  /** Returns a shell session's last 1,000 commands, oldest first. */
+  async listCommands(id: string, options: CallOptions = {}): Promise<ShellCommand[]> {
+    warnOfUnknown("listCommands", options);
+    const pages = await everyPage((page) =>
+      this.#calls.retries(options).call(service.listCommands, { id, ...page }, id),
+    );
+    return pages.flatMap((page) => page.commands);
   }
 
   /**
@@ -125,10 +178,11 @@ export class Client {
    * restarts. The call starts when the iteration does, so `fromNow` counts from that moment.
    */
   async *watch(id: string, options: requests.WatchOptions = {}): AsyncGenerator<WatchEvent, void> {
+    warnOfUnknown("watch", options);
     requests.requireSearch(options);
     const request = pb.WatchRequest.fromPartial({ ...options, id });
-    for await (const event of this.#follow(request, options)) {
-      if (event.type === "exit") yield* this.#yieldThenAcknowledge(event);
+    for await (const event of this.#calls.follow(request, options)) {
+      if (event.type === "exit") yield* this.#notices.yieldThenAcknowledge(event);
       else yield event;
     }
   }
@@ -138,41 +192,44 @@ export class Client {
    * then new ones. It continues until the caller leaves the loop or aborts the call.
    */
   async *notices(options: requests.NoticesOptions = {}): AsyncGenerator<Notice, void> {
+    warnOfUnknown("notices", options);
     const lease = requests.optionalDuration("leaseMs", options.leaseMs);
     const request = pb.WatchRequest.create({ notices: true, lease });
-    await this.#requireFeaturesOf(request, options);
-    await this.#pinNode(options);
-    for await (const event of this.#follow(request, options)) {
+    await this.#calls.pinNode(options, request);
+    for await (const event of this.#calls.follow(request, options)) {
       if (event.type !== "exit" || !event.session) continue;
       if (this.#notices.wasDelivered(event.session.id)) await this.#notices.flushAcknowledgements();
-      else yield* this.#yieldThenAcknowledge(pb.ExitEvent.create(event) as Notice);
+      else yield* this.#notices.yieldThenAcknowledge(pb.ExitEvent.create(event) as Notice);
     }
   }
 
   /** Discards these sessions' exit notices without delivering them. */
   async acknowledge(ids: readonly string[], options: CallOptions = {}): Promise<void> {
+    warnOfUnknown("acknowledge", options);
     requests.requireStrings("ids", ids);
     await this.#notices.acknowledge(ids, options.signal);
   }
 
   /** Returns the owner's sessions from every page, oldest first. */
   async list(options: requests.ListOptions = {}): Promise<Session[]> {
-    await this.#pinNode(options);
+    warnOfUnknown("list", options);
+    await this.#calls.pinNode(options);
     const request = pb.ListRequest.fromPartial(options);
     const sessions = [];
     do {
-      const page = await this.#retries(options).call(service.list, request);
+      const page = await this.#calls.retries(options).call(service.list, request);
       sessions.push(...page.sessions);
       request.pageToken = page.nextPageToken;
     } while (request.pageToken);
-    await this.#acknowledgeExits(...sessions);
+    await this.#notices.acknowledgeExits(...sessions);
     return sessions;
   }
 
   /** Returns a session's current state. */
   async get(id: string, options: CallOptions = {}): Promise<Session> {
-    const { session } = await this.#retries(options).call(service.get, { id }, id);
-    await this.#acknowledgeExits(session);
+    warnOfUnknown("get", options);
+    const { session } = await this.#calls.retries(options).call(service.get, { id }, id);
+    await this.#notices.acknowledgeExits(session);
     return session as Session;
   }
 
@@ -182,44 +239,33 @@ export class Client {
    * has only its id.
    */
   async kill(id: string, options: requests.KillOptions = {}): Promise<Killed> {
+    warnOfUnknown("kill", options);
     const request = pb.KillRequest.fromPartial({ ...options, id });
-    // Check that the session exists first. Otherwise a retry could mistake an id that never existed
-    // for one that an earlier attempt removed.
-    if (request.cleanup) await this.#awaitServer(id, options);
-    const attempts = { repeated: false };
-    try {
-      const retries = this.#retries(options);
-      const response = await retries.call(service.kill, request, id, () => {
-        attempts.repeated = true;
-      });
-      await this.#acknowledgeExits(response.session);
-      return response as Killed;
-    } catch (error) {
-      const gone = error instanceof PtyrpcError && error.reason === "SESSION_NOT_FOUND";
-      if (gone && request.cleanup && attempts.repeated) {
-        return { outcome: pb.Outcome.ALREADY_ENDED, session: Session.create({ id }) };
-      }
-      throw error;
-    }
+    const response = await this.#calls.kill(request, options);
+    await this.#notices.acknowledgeExits(response.session);
+    return response;
   }
 
   /** Changes the terminal's size. The program gets SIGWINCH. */
   async resize(id: string, size: Size, options: CallOptions = {}): Promise<Session> {
+    warnOfUnknown("resize", { ...options, size }, ["signal", "size"]);
     const request = { id, size: Size.fromPartial(size) };
-    const { session } = await this.#retries(options).call(service.resize, request, id);
-    await this.#acknowledgeExits(session);
+    const { session } = await this.#calls.retries(options).call(service.resize, request, id);
+    await this.#notices.acknowledgeExits(session);
     return session as Session;
   }
 
   /** Sends a signal, such as `INT`, to the foreground process group. It is never sent twice. */
   async signal(id: string, name: string, options: CallOptions = {}): Promise<void> {
-    await this.#awaitServer(id, options);
+    warnOfUnknown("signal", options);
+    await this.#calls.awaitServer(id, options);
     await this.#connection.unary(service.signal, { id, signal: name }, id, options.signal);
   }
 
   /** Returns what the terminal shows now, or what it showed when the session ended. */
   async screen(id: string, options: CallOptions = {}) {
-    const response = await this.#retries(options).call(service.getScreen, { id }, id);
+    warnOfUnknown("screen", options);
+    const response = await this.#calls.retries(options).call(service.getScreen, { id }, id);
     return response as With<pb.GetScreenResponse, "cursor" | "size">;
   }
 
@@ -228,16 +274,16 @@ export class Client {
    * `keepOutput`, the sessions end but stay readable until the server's `retention` has passed.
    */
   async closeOwner(options: requests.CloseOwnerOptions = {}): Promise<void> {
+    warnOfUnknown("closeOwner", options);
     const request = pb.CloseOwnerRequest.fromPartial(options);
-    await this.#requireFeaturesOf(request, options);
-    await this.#pinNode(options);
-    await this.#retries(options).call(service.closeOwner, request);
+    await this.#calls.pinNode(options, request);
+    await this.#calls.retries(options).call(service.closeOwner, request);
   }
 
   /** Describes the owner's node, its limits and the caller. */
   async serverInfo(options: CallOptions = {}) {
-    const info = await this.#retries(options).call(service.getServerInfo, {});
-    this.#connection.node ||= info.node;
+    warnOfUnknown("serverInfo", options);
+    const info = await this.#calls.serverInfo(options);
     return info as With<pb.GetServerInfoResponse, "limits" | "usage">;
   }
 
@@ -253,65 +299,17 @@ export class Client {
     checkFeatures(await this.serverInfo(), names);
   }
 
-  /** Sends any outstanding acknowledgements, then cancels open calls. Sessions keep running. */
+  /**
+   * Sends any outstanding acknowledgements, then cancels open calls. Sessions keep running, apart
+   * from those of `runToEnd`.
+   */
   async close(): Promise<void> {
+    await this.#temporary.close();
     await this.#notices.flushAcknowledgements();
     this.#connection.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  #retries({ signal }: CallOptions): Retries {
-    return new Retries(this.#connection, this.#retryMs, signal);
-  }
-
-  #follow(request: pb.WatchRequest, options: CallOptions) {
-    return follow(this.#connection, request, this.#retries(options), options.signal);
-  }
-
-  /**
-   * Learns the owner's node if it is unknown. A proxy may hash the owner to a different node
-   * between two calls, and a retried Spawn must reach the same node as its first attempt.
-   */
-  async #pinNode(options: CallOptions): Promise<void> {
-    if (this.node === undefined) await this.serverInfo(options);
-  }
-
-  /**
-   * Checks the features that a request uses, on the node of `id` or else on the owner's. If it uses
-   * none, the server is not asked.
-   */
-  async #requireFeaturesOf(request: AddedFields, options: CallOptions, id = ""): Promise<void> {
-    const names = featuresOf(request);
-    if (names.length === 0) return;
-    const info = id
-      ? await this.#retries(options).call(service.getServerInfo, {}, id)
-      : await this.serverInfo(options);
-    checkFeatures(info, names);
-  }
-
-  /** Retries a Get until the server answers. It goes before a call that is not safe to repeat. */
-  async #awaitServer(id: string, options: CallOptions): Promise<void> {
-    await this.#retries(options).call(service.get, { id }, id);
-  }
-
-  /** Acknowledges the exit notices of any ended sessions that are about to be returned. */
-  async #acknowledgeExits(...sessions: (Session | undefined)[]): Promise<void> {
-    if (this.#notices.markDelivered(sessions)) await this.#notices.flushAcknowledgements();
-  }
-
-  /**
-   * Yields an exit, and acknowledges its notice only after the caller's loop body has run. If the
-   * process dies in that body, the server still has the notice to deliver again.
-   */
-  async *#yieldThenAcknowledge<End extends pb.ExitEvent>(end: End): AsyncGenerator<End, void> {
-    const hasNotice = this.#notices.markDelivered([end.session]);
-    try {
-      yield end;
-    } finally {
-      if (hasNotice) await this.#notices.flushAcknowledgements();
-    }
   }
 }

@@ -1,6 +1,6 @@
 import * as grpc from "@grpc/grpc-js";
 import { isLocal } from "./addresses.js";
-import { fromServiceError, PtyrpcError } from "./errors.js";
+import { closedError, fromServiceError } from "./errors.js";
 import { fitsMetadata, type Settings } from "./settings.js";
 
 /** One entry of a generated service definition. */
@@ -57,17 +57,27 @@ export class Connection {
     });
   }
 
-  /** Makes a unary call on the node that `id` names, or on the owner's node if there is no id. */
+  /** Returns the node that `id` names, or else the owner's node. It is "" if neither is known. */
+  nodeFor(id: string): string {
+    return nodeOf(id) || (this.node ?? "");
+  }
+
+  /**
+   * Makes a unary call on `nodeFor(id)`. Once it has been sent, an abort takes effect only after
+   * `graceMs`, so that the caller can undo a request that the server had begun to act on.
+   */
   async unary<Request, Response>(
     { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
     request: Request,
     id = "",
     signal?: AbortSignal,
+    graceMs = 0,
   ): Promise<Response> {
     this.throwIfStopped(signal);
     // Serialize here, so that a value of the wrong type is not reported as a gRPC failure.
     const bytes = requestSerialize(request);
     let release = () => {};
+    let grace: NodeJS.Timeout | undefined;
     try {
       return await new Promise<Response>((resolve, reject) => {
         const call = this.#client.makeUnaryRequest(
@@ -81,11 +91,15 @@ export class Connection {
             else resolve(response as Response);
           },
         );
-        release = this.#whenStopped(signal, call.cancel.bind(call));
+        release = this.#whenStopped(signal, () => {
+          if (graceMs && !this.#closed) grace = setTimeout(call.cancel.bind(call), graceMs);
+          else call.cancel();
+        });
       });
     } catch (error) {
       throw this.#failure(error, signal);
     } finally {
+      clearTimeout(grace);
       release();
     }
   }
@@ -142,7 +156,7 @@ export class Connection {
 
   throwIfStopped(signal?: AbortSignal): void {
     signal?.throwIfAborted();
-    if (this.#closed) throw new PtyrpcError("the client is closed", grpc.status.CANCELLED);
+    if (this.#closed) throw closedError();
   }
 
   close(): void {
@@ -153,7 +167,7 @@ export class Connection {
 
   #metadata(id: string): grpc.Metadata {
     const { owner, token } = this.#settings;
-    const node = nodeOf(id) || this.node;
+    const node = this.nodeFor(id);
     const metadata = new grpc.Metadata();
     metadata.set("ptyrpc-owner", owner);
     if (node) metadata.set("ptyrpc-node", node);

@@ -26,6 +26,21 @@ export function fromServiceError(cause: ServiceError, address: string): PtyrpcEr
   return new PtyrpcError(message, cause.code, reason, metadata, { cause });
 }
 
+export function closedError(): PtyrpcError {
+  return new PtyrpcError("the client is closed", status.CANCELLED);
+}
+
+/** Returns the error for a bad argument, in the same form as the server's INVALID_FIELD. */
+export function invalidField(field: string, problem: string): PtyrpcError {
+  return new PtyrpcError(`${field} ${problem}`, status.INVALID_ARGUMENT, "INVALID_FIELD", {
+    field,
+  });
+}
+
+export function hasReason(error: unknown, ...reasons: string[]): boolean {
+  return error instanceof PtyrpcError && reasons.includes(error.reason);
+}
+
 /** Returns whether the server was unavailable, or the connection broke during the call. */
 export function isTransient(error: unknown): error is PtyrpcError {
   if (!(error instanceof PtyrpcError)) return false;

@@ -1,5 +1,5 @@
 import { nodeOf, type Connection } from "./connection.js";
-import { PtyServiceService } from "./gen/ptyrpc/v1/pty_service.js";
+import { PtyServiceService, type ExitEvent } from "./gen/ptyrpc/v1/pty_service.js";
 import type { Session } from "./gen/ptyrpc/v1/session.js";
 import { Retries } from "./retries.js";
 import type { Settings } from "./settings.js";
@@ -28,11 +28,29 @@ export class NoticeTracker {
     return this.#delivered.has(id);
   }
 
+  /** Acknowledges the exit notices of any ended sessions that are about to be returned. */
+  async acknowledgeExits(...sessions: (Session | undefined)[]): Promise<void> {
+    if (this.#markDelivered(sessions)) await this.flushAcknowledgements();
+  }
+
+  /**
+   * Yields an exit, and acknowledges its notice only after the caller's loop body has run. If the
+   * process dies in that body, the server still has the notice to deliver again.
+   */
+  async *yieldThenAcknowledge<End extends ExitEvent>(end: End): AsyncGenerator<End, void> {
+    const hasNotice = this.#markDelivered([end.session]);
+    try {
+      yield end;
+    } finally {
+      if (hasNotice) await this.flushAcknowledgements();
+    }
+  }
+
   /**
    * Records the delivery of those sessions that have ended and can have an exit notice. Returns
    * whether there were any.
    */
-  markDelivered(sessions: readonly (Session | undefined)[]): boolean {
+  #markDelivered(sessions: readonly (Session | undefined)[]): boolean {
     let any = false;
     for (const session of sessions) {
       if (!session?.exit || !session.notifyOnExit || session.owner !== this.settings.owner)

@@ -2,6 +2,8 @@
 
 import type { CallOptions, Connection } from "./connection.js";
 import * as pb from "./gen/ptyrpc/v1/permission_service.js";
+import { everyPage } from "./pages.js";
+import { warnOfUnknown } from "./unknown-options.js";
 
 const service = pb.PermissionServiceService;
 
@@ -17,16 +19,18 @@ export class Permissions {
   }
 
   /** Returns the node's pending asks, oldest first. */
-  async listAsks({ signal }: CallOptions = {}): Promise<pb.Ask[]> {
+  async listAsks(options: CallOptions = {}): Promise<pb.Ask[]> {
+    warnOfUnknown("listAsks", options);
     const pages = await everyPage((request) =>
-      this.#connection.unary(service.listAsks, request, "", signal),
+      this.#connection.unary(service.listAsks, request, "", options.signal),
     );
     return pages.flatMap((page) => page.asks);
   }
 
   /** Yields the pending asks, and then an event whenever an ask is raised or ends. */
-  async *watchAsks({ signal }: CallOptions = {}): AsyncGenerator<AskEvent, void> {
-    for await (const event of this.#connection.stream(service.watchAsks, {}, "", signal)) {
+  async *watchAsks(options: CallOptions = {}): AsyncGenerator<AskEvent, void> {
+    warnOfUnknown("watchAsks", options);
+    for await (const event of this.#connection.stream(service.watchAsks, {}, "", options.signal)) {
       if (event.ask) yield { type: "ask", ask: event.ask };
       else if (event.endedId) yield { type: "ended", id: event.endedId };
     }
@@ -38,33 +42,23 @@ export class Permissions {
     decision: pb.Decision,
     options: AnswerOptions = {},
   ): Promise<pb.AnswerAskResponse> {
+    warnOfUnknown("answerAsk", options);
     const request = pb.AnswerAskRequest.fromPartial({ ...options, id, decision });
     return this.#connection.unary(service.answerAsk, request, id, options.signal);
   }
 
   /** Returns the node's stored approvals, oldest first. */
-  async listApprovals({ signal }: CallOptions = {}): Promise<pb.Approval[]> {
+  async listApprovals(options: CallOptions = {}): Promise<pb.Approval[]> {
+    warnOfUnknown("listApprovals", options);
     const pages = await everyPage((request) =>
-      this.#connection.unary(service.listApprovals, request, "", signal),
+      this.#connection.unary(service.listApprovals, request, "", options.signal),
     );
     return pages.flatMap((page) => page.approvals);
   }
 
   /** Deletes a stored approval. `revoked` is false if there was none. */
-  revokeApproval(id: string, { signal }: CallOptions = {}): Promise<pb.RevokeApprovalResponse> {
-    return this.#connection.unary(service.revokeApproval, { id }, id, signal);
+  revokeApproval(id: string, options: CallOptions = {}): Promise<pb.RevokeApprovalResponse> {
+    warnOfUnknown("revokeApproval", options);
+    return this.#connection.unary(service.revokeApproval, { id }, id, options.signal);
   }
-}
-
-async function everyPage<Page extends { nextPageToken: string }>(
-  fetch: (request: { pageToken: string }) => Promise<Page>,
-): Promise<Page[]> {
-  const pages = [];
-  let pageToken = "";
-  do {
-    const page = await fetch({ pageToken });
-    pages.push(page);
-    pageToken = page.nextPageToken;
-  } while (pageToken);
-  return pages;
 }

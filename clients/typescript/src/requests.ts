@@ -4,10 +4,13 @@
  */
 
 import { randomUUID } from "node:crypto";
-import type { CallOptions } from "./connection.js";
+import { nodeOf, type CallOptions } from "./connection.js";
+import { invalidField } from "./errors.js";
 import type { Duration } from "./gen/google/protobuf/duration.js";
 import {
+  RunRequest,
   SpawnRequest,
+  WaitAnyRequest,
   WriteRequest,
   type CloseOwnerRequest,
   type KillRequest,
@@ -52,6 +55,15 @@ export interface WaitOptions extends CallOptions, WaitFor {
   position?: number;
 }
 
+/** A session for `waitAny`: its id, or its id and the position from which its output counts. */
+export type WaitTarget = string | { id: string; position?: number };
+export type WaitAnyOptions = CallOptions & WaitFor;
+
+export interface RunOptions extends CallOptions, Fields<RunRequest, "id" | "script" | "wait"> {
+  /** Other conditions that may end the wait before the script ends, which then runs on. */
+  wait?: WaitFor;
+}
+
 export interface NoticesOptions extends CallOptions {
   /**
    * Have the server end the owner's running sessions once the owner has had no notices stream for
@@ -68,11 +80,12 @@ export type KillOptions = CallOptions & Fields<KillRequest, "id">;
 
 export function spawnRequest(command: string, args: readonly string[], options: SpawnOptions) {
   requireStrings("args", args);
+  const commandLine = options.shell && !command ? "shell" : describe([command, ...args]);
   return SpawnRequest.fromPartial({
     ...options,
     command,
     args: [...args],
-    description: options.description || describe([command, ...args]),
+    description: options.description || commandLine,
     requestId: options.requestId || randomUUID(),
     timeout: optionalDuration("timeoutMs", options.timeoutMs),
     wait: options.wait && waitCondition(options.wait),
@@ -92,6 +105,23 @@ export function writeRequest(id: string, options: WriteOptions) {
     requestId: options.requestId || randomUUID(),
     wait: options.wait && waitCondition(options.wait),
   });
+}
+
+export function runRequest(id: string, script: string, options: RunOptions) {
+  if (typeof script !== "string") throw new TypeError("script must be a string");
+  const requestId = options.requestId || randomUUID();
+  return RunRequest.fromPartial({ id, script, requestId, wait: waitCondition(options.wait ?? {}) });
+}
+
+export function waitAnyRequest(targets: readonly WaitTarget[], wait: WaitFor) {
+  if (typeof targets === "string") throw new TypeError("targets must be an array");
+  const named = targets.map((target) => (typeof target === "string" ? { id: target } : target));
+  const [first, second] = new Map(named.map(({ id }) => [nodeOf(id), JSON.stringify(id)])).values();
+  if (second) {
+    const problem = `must be on one node, but ${first} and ${second} are not; wait on each node`;
+    throw invalidField("targets", problem);
+  }
+  return WaitAnyRequest.fromPartial({ targets: named, wait: waitCondition(wait) });
 }
 
 export function waitCondition(wait: WaitFor): WaitCondition {

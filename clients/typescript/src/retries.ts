@@ -1,5 +1,6 @@
 import type { CallOptions, Connection, Method } from "./connection.js";
 import { isTransient } from "./errors.js";
+import { checkedCall } from "./features.js";
 import type { WaitCondition } from "./gen/ptyrpc/v1/wait.js";
 import { toDuration, toMilliseconds } from "./requests.js";
 
@@ -21,6 +22,7 @@ export class Retries {
     private readonly connection: Connection,
     private readonly retryMs: number,
     private readonly signal: CallOptions["signal"],
+    private readonly graceMs = 0,
   ) {}
 
   /** Records that the server was reached, so that the next failure starts a new outage. */
@@ -53,7 +55,7 @@ export class Retries {
     for (;;) {
       const began = performance.now();
       try {
-        return await this.connection.unary(method, request, id, this.signal);
+        return await checkedCall(this.connection, method, request, id, this.signal, this.graceMs);
       } catch (error) {
         const lasted = performance.now() - began;
         if (wait && waitLeft > 0) {

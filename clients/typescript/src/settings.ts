@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { credentials, type ChannelCredentials } from "@grpc/grpc-js";
 import { defaultAddress, grpcTarget } from "./addresses.js";
+import { warnOfUnknown } from "./unknown-options.js";
 
 const SYSTEM_BUNDLES = [
   "/etc/ssl/certs/ca-certificates.crt",
@@ -50,6 +51,7 @@ export interface Settings {
 }
 
 export function resolveSettings(options: ClientOptions): Settings {
+  warnOfUnknown("Client", options, ["address", "owner", "token", "node", "tls", "retryMs"]);
   const { env } = process;
   const address = options.address || env.PTYRPC_ADDRESS || defaultAddress();
   const target = grpcTarget(address);

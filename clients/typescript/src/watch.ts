@@ -1,6 +1,7 @@
 import { status, type Metadata } from "@grpc/grpc-js";
 import type { Connection } from "./connection.js";
 import { PtyrpcError } from "./errors.js";
+import { featuresOf, requireOfNode } from "./features.js";
 import {
   PtyServiceService,
   type ExitEvent,
@@ -37,6 +38,7 @@ export async function* follow(
   for (;;) {
     try {
       const rest = progress.nextRequest();
+      await requireOfNode(connection, featuresOf(rest), rest.id, signal);
       const stream = connection.stream(PtyServiceService.watch, rest, rest.id, signal, onHeader);
       for await (const response of stream) {
         const event = progress.advance(response);
