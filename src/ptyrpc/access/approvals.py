@@ -28,16 +28,15 @@ class Approval(Struct, kw_only=True):
     # The directory in which it was given. Only `project_id` decides what it covers.
     project: str = ""
 
-    def covers(self, check: Check, resource: str) -> bool:
-        if self.project_id != check.project.id:
-            return False
-        if (self.principal, self.action) != (check.scope.principal, check.action):
-            return False
-        if check.action == "input" and self.command != check.command:
-            return False
+    def uncovered(self, check: Check, resources: set[str]) -> set[str]:
+        """Return those of a check's `resources` that this approval does not cover."""
+        command = check.command if check.action == "input" else ""
+        wanted = check.project.id, check.scope.principal, check.action, command
+        if (self.project_id, self.principal, self.action, self.command) != wanted:
+            return resources
         if self.patterns:
-            return any(matches(pattern, resource) for pattern in self.resources)
-        return resource in self.resources
+            return {text for text in resources if not any(matches(p, text) for p in self.resources)}
+        return resources.difference(self.resources)
 
 
 class Approvals:
@@ -59,13 +58,12 @@ class Approvals:
 
     def covering(self, check: Check, resources: list[str]) -> list[str] | None:
         """Return the ids of approvals that together cover all of `resources`, or else None."""
-        ids = []
-        for resource in resources:
-            found = next((a for a in self._approvals.values() if a.covers(check, resource)), None)
-            if found is None:
-                return None
-            ids.append(found.id)
-        return list(dict.fromkeys(ids))
+        ids, left = [], set(resources)
+        for approval in self._approvals.values():
+            if len(still := approval.uncovered(check, left)) < len(left):
+                ids.append(approval.id)
+                left = still
+        return None if left else ids
 
     def add(self, check: Check, patterns: list[str], approver: str) -> Approval:
         approval = Approval(

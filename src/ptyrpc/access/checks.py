@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ptyrpc.access.project import Project
-from ptyrpc.access.rules import Action
+from ptyrpc.access.rules import Action, Effect
 from ptyrpc.names import Scope
 
 SECRET = "<secret>"
@@ -41,3 +42,13 @@ class Check:
         if self.secret:
             return SECRET
         return resource.partition("=")[0] if self.action == "env" else resource
+
+
+class Verdict(NamedTuple):
+    """The decision on a check so far. `by` names what made it, for the audit log."""
+
+    check: Check
+    effect: Effect
+    by: str
+    undecided: list[str]
+    message: str = ""

@@ -1,33 +1,21 @@
 """Deciding checks: rules first, then stored approvals, the `evaluate` hook, and an approver."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
 
 from ptyrpc.access import resources
 from ptyrpc.access.approvals import Approvals
-from ptyrpc.access.asks import Asks
+from ptyrpc.access.asks import Ask, Asks
 from ptyrpc.access.audit import AuditLog
-from ptyrpc.access.checks import Check
+from ptyrpc.access.checks import Check, Verdict
 from ptyrpc.access.hook_runner import Hook
 from ptyrpc.access.principals import Policy
-from ptyrpc.access.rules import Effect, strictest
+from ptyrpc.access.rules import strictest
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.hooks import Evaluation
 from ptyrpc.text import head_bytes, quoted
 
 _HOOK_MESSAGE_BYTES = 1000
-
-
-class Verdict(NamedTuple):
-    """The decision on a check so far. `by` names what made it, for the audit log."""
-
-    check: Check
-    effect: Effect
-    by: str
-    undecided: list[str]
-    message: str = ""
 
 
 class Guard:
@@ -80,20 +68,17 @@ class Guard:
         """Return once every check is allowed, or raise a Refusal.
 
         All checks go through the rules and the hook first, so that nobody is asked about a call
-        that would be denied anyway. Each wait for an approver happens inside `while_asking()`.
+        that would be denied anyway. Any wait for an approver happens inside `while_asking()`.
         """
         verdicts = [self._unless_denied(check) for check in checks]
         if self._evaluate:
             verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
-        asked = False
         for verdict in verdicts:
             if verdict.effect == "allow":
                 self._audit.check(verdict.check, "allow", verdict.by)
-            else:
-                with while_asking():
-                    await self._by_approver(verdict)
-                asked = True
-        if asked:
+        if to_ask := [verdict for verdict in verdicts if verdict.effect == "ask"]:
+            with while_asking():
+                await self._by_approver(to_ask)
             for check in checks:
                 self._unless_denied(check)  # A reload may have added a deny rule meanwhile.
 
@@ -148,17 +133,33 @@ class Guard:
             return verdict._replace(message=message)
         return Verdict(check, seen.effect, by, [], message)
 
-    async def _by_approver(self, verdict: Verdict) -> None:
-        check = verdict.check
-        self._audit.check(check, "ask", verdict.by)
+    async def _by_approver(self, verdicts: list[Verdict]) -> None:
+        for verdict in verdicts:
+            self._audit.check(verdict.check, "ask", verdict.by)
         try:
-            by, refusal = await self._asks.ask(check, verdict.undecided, verdict.message)
-        except asyncio.CancelledError:
-            self._audit.check(check, "withdrawn", "caller")
+            asks = self._asks.open(verdicts)
+        except Refusal as refusal:
+            for verdict in verdicts:
+                self.deny(verdict.check, "limit", refusal)
             raise
+        try:
+            await self._asks.wait(asks)
+        finally:
+            for ask in asks:
+                self._audit_answer(ask)
+        for ask in asks:
+            if refused := ask.answer.result().refusal:
+                raise refused
+
+    def _audit_answer(self, ask: Ask) -> None:
+        if not ask.answer.done():
+            self._audit.check(ask.check, "withdrawn", "caller")
+            return
+        by, refusal = ask.answer.result()
         if refusal:
-            raise self.deny(check, by, refusal)
-        self._audit.check(check, "allow", by)
+            self.deny(ask.check, by, refusal)
+        else:
+            self._audit.check(ask.check, "allow", by)
 
     def deny(self, check: Check, by: str, refusal: Refusal) -> Refusal:
         """Audit a denial, and return its refusal for the caller to raise."""

@@ -9,8 +9,14 @@ from typing import Any
 
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.terminal.tty import in_thread
-from ptyrpc.client import Ask, AsyncClient, Decision, InvalidArgumentError, PtyrpcError
-from ptyrpc.client.descriptions import describe_ask
+from ptyrpc.client import AsyncClient, Decision, InvalidArgumentError, PtyrpcError
+from ptyrpc.client.questions import (
+    Question,
+    answer_question,
+    describe_question,
+    question_id,
+    questions_of,
+)
 from ptyrpc.errors import Reason
 
 _PROMPT = "[o]nce, [a]lways [PATTERN], [r]eject [MESSAGE], [s]kip or [q]uit? "
@@ -29,11 +35,14 @@ class _Quit(Exception):
 
 
 class ApprovalPrompt:
-    """Shows pending asks one at a time, oldest first, and reads an answer to each from stdin."""
+    """Shows each waiting call as one question, oldest first, and reads its answer from stdin."""
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
-        self._pending: dict[str, Ask] = {}
+        # This maps each pending ask's id to its question's.
+        self._pending: dict[str, str] = {}
+        # The questions that the user has answered or skipped, while any of their asks is pending.
+        self._done: set[str] = set()
         self._changed = asyncio.Event()
         self._stdin = io.FileIO(0, closefd=False)
         self._line = self._read_line()
@@ -46,8 +55,9 @@ class ApprovalPrompt:
         print_diagnostic("waiting for asks; Ctrl-C leaves")
         try:
             while True:
-                await self._wait_until(lambda: bool(self._pending))
-                await self._prompt_for(next(iter(self._pending.values())))
+                question = await self._next_question()
+                await self._prompt_for(question)
+                self._done.add(question_id(question[0]))
         except _Quit:
             pass
         finally:
@@ -56,10 +66,21 @@ class ApprovalPrompt:
     async def _watch_asks(self) -> None:
         async for event in self._client.watch_asks():
             if event.HasField("ask"):
-                self._pending[event.ask.id] = event.ask
+                self._pending[event.ask.id] = question_id(event.ask)
             else:
                 self._pending.pop(event.ended_id, None)
             self._changed.set()
+
+    async def _next_question(self) -> Question:
+        while True:
+            await self._wait_until(lambda: set(self._pending.values()) - self._done)
+            # The stream may lag behind. A list has all of a call's asks, and none that has ended.
+            streamed = set(self._pending.values())
+            listed = {question_id(q[0]): q for q in questions_of(await self._client.list_asks())}
+            self._done = (self._done & listed.keys()) | (streamed - listed.keys())
+            for name, question in listed.items():
+                if name not in self._done and name in self._pending.values():
+                    return question
 
     async def _wait_until(self, condition: Callable[[], Any]) -> None:
         """Wait until `condition` holds. Raise if the stream of asks fails or stdin ends first."""
@@ -79,27 +100,29 @@ class ApprovalPrompt:
         line.add_done_callback(lambda _: self._changed.set())
         return line
 
-    async def _prompt_for(self, ask: Ask) -> None:
-        """Show an ask, and prompt until it is answered, skipped or no longer pending."""
+    async def _prompt_for(self, question: Question) -> None:
+        """Show a question, and prompt until it is answered, skipped or no longer pending."""
+        name = question_id(question[0])
         # Discard earlier input, so that nothing typed before the ask was shown can answer it.
         if os.isatty(0):
             termios.tcflush(0, termios.TCIFLUSH)
             if self._line.done():
                 self._line = self._read_line()
-        print("", *describe_ask(ask), sep="\n")
+        print("", *describe_question(question), sep="\n")
         while True:
             print(_PROMPT, end="", flush=True)
-            await self._wait_until(lambda: self._line.done() or ask.id not in self._pending)
-            if ask.id not in self._pending:
-                print(f"\n{ask.id} is no longer pending", flush=True)
+            await self._wait_until(lambda: self._line.done() or name not in self._pending.values())
+            if name not in self._pending.values():
+                print(f"\n{name} is no longer pending", flush=True)
                 await asyncio.sleep(_REACTION_SECONDS)
                 return
             line, self._line = self._line.result(), self._read_line()
-            if await self._answer(ask, line.decode(errors="replace").strip() if line else "quit"):
-                self._pending.pop(ask.id, None)
+            if await self._answer(
+                question, line.decode(errors="replace").strip() if line else "quit"
+            ):
                 return
 
-    async def _answer(self, ask: Ask, line: str) -> bool:
+    async def _answer(self, question: Question, line: str) -> bool:
         """Act on a line that the user typed. Return False if the prompt should be repeated."""
         word, _, rest = line.partition(" ")
         word, rest = word.lower(), rest.strip()
@@ -111,9 +134,10 @@ class ApprovalPrompt:
         if decision is None or (rest and decision == Decision.DECISION_ONCE):
             return False
         rejected = decision == Decision.DECISION_REJECT
+        message, save = (rest, []) if rejected else ("", [rest] if rest else [])
         try:
-            stored = await self._client.answer_ask(
-                ask.id, decision, message=rest * rejected, save=rest * (not rejected) or ()
+            stored = await answer_question(
+                self._client, question, decision, message=message, save=save
             )
         except InvalidArgumentError as error:
             print_diagnostic(str(error))
@@ -123,10 +147,7 @@ class ApprovalPrompt:
                 raise
             print_diagnostic(str(error))
             return True
-        allowed = f"allowed, and stored as {stored.id}" if stored else "allowed"
+        ids = ", ".join(f"{approval.id} ({approval.action})" for approval in stored)
+        allowed = f"allowed, and stored as {ids}" if stored else "allowed"
         print("rejected" if rejected else allowed, flush=True)
-        # One answer can resolve other asks too, and the stream may not have reported that yet.
-        known = set(self._pending)
-        for ask_id in known - {other.id for other in await self._client.list_asks()}:
-            self._pending.pop(ask_id, None)
         return True

@@ -1,14 +1,20 @@
 """`ptyrpc approve` lists and answers asks, which are calls that wait for approval."""
 
+from dataclasses import replace
+from functools import partial
+
 import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.approval_prompt import ApprovalPrompt
 from ptyrpc.cli.connection import Target
-from ptyrpc.cli.diagnostics import CommandError
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.cli.format import print_json
-from ptyrpc.client import AsyncClient, Decision
-from ptyrpc.client.descriptions import describe_ask
+from ptyrpc.cli.session_table import report_single_node
+from ptyrpc.client import Approval, AsyncClient, Decision
+from ptyrpc.client.questions import answer_question, describe_question, questions_of
+from ptyrpc.names import node_of
+from ptyrpc.text import quoted
 
 
 @click.command()
@@ -32,7 +38,10 @@ def approve(
     as_json: bool,
     target: Target,
 ) -> None:
-    """Show asks as they come and take your answers, or allow the ask ASK once."""
+    """Show asks as they come and take your answers, or allow the ask ASK once.
+
+    ASK may also be the id of a call, which stands for all the asks that the call has raised.
+    """
     always = always or bool(save)
     if (always and reject) or (message and not reject):
         raise CommandError("give --always or --save, or else --reject with any --message", 2)
@@ -43,20 +52,53 @@ def approve(
     if not (ask_id or only_list or as_json):
         target.run(_prompt_for_answers)
         return
-    with target.connect() as client:
-        if ask_id:
-            name = "REJECT" if reject else "ALWAYS" if always else "ONCE"
-            decision = Decision.Value(f"DECISION_{name}")
-            stored = client.answer_ask(ask_id, decision, message=message, save=save)
-            if as_json:
-                print_json({"approval": stored})
-            elif stored:
-                print(stored.id)
+    if ask_id:
+        name = "REJECT" if reject else "ALWAYS" if always else "ONCE"
+        answer = partial(_answer, ask_id, Decision.Value(f"DECISION_{name}"), message, save)
+        stored = replace(target, node=node_of(ask_id) or target.node).run(answer)
+        if as_json and _is_call(ask_id):
+            print_json({"approvals": stored})
         elif as_json:
-            print_json(client.list_asks())
+            print_json({"approval": stored[0] if stored else None})
         else:
-            for ask in client.list_asks():
-                print(*describe_ask(ask), sep="\n")
+            for approval in stored:
+                print(approval.id)
+        return
+    with target.connect() as client:
+        asks = client.list_asks()
+        if as_json:
+            print_json(asks)
+        else:
+            for question in questions_of(asks):
+                print(*describe_question(question), sep="\n")
+        report_single_node(client.node, target.node)
+
+
+def _is_call(identifier: str) -> bool:
+    return identifier.startswith("call_")
+
+
+async def _answer(
+    identifier: str,
+    decision: Decision.ValueType,
+    message: str,
+    save: tuple[str, ...],
+    client: AsyncClient,
+) -> list[Approval]:
+    """Answer one ask, or all of a call's. An ask's id never answers more than that ask."""
+    asks = await client.list_asks()
+    if _is_call(identifier):
+        if not (question := [ask for ask in asks if ask.call_id == identifier]):
+            raise CommandError(
+                f"the call {quoted(identifier)} has no pending ask; "
+                "`ptyrpc approve --list` shows those that wait"
+            )
+        return await answer_question(client, question, decision, message=message, save=save)
+    stored = await client.answer_ask(identifier, decision, message=message, save=save)
+    call = next((ask.call_id for ask in asks if ask.id == identifier and ask.call_id), None)
+    if decision != Decision.DECISION_REJECT and sum(ask.call_id == call for ask in asks) > 1:
+        print_diagnostic(f"its call has more asks; `ptyrpc approve {call}` allows them all")
+    return [stored] if stored else []
 
 
 async def _prompt_for_answers(client: AsyncClient) -> None:

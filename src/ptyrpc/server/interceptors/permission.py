@@ -42,12 +42,14 @@ class PermissionInterceptor(Interceptor):
     async def authorize_spawn(self, request: Spawn, call: Call) -> None:
         assert isinstance(request, NewSpawn)
         plan, record = request.plan, request.plan.record
-        make_check = await self._check_maker(call, record)
+        make_check = await self._check_maker(call, record, may_ask=bool(plan.sandbox_to_check))
         checks = []
         if plan.is_external:
             checks.append(make_check("external_directory", [record.workdir]))
         if entries := resources.of_env(plan.callers_env):
             checks.append(make_check("env", entries))
+        if plan.sandbox_to_check:
+            checks.append(make_check("sandbox", [plan.sandbox_to_check]))
         checks.append(make_check("spawn", [record.command_line]))
 
         def while_asking() -> AbstractContextManager[None]:
@@ -86,10 +88,12 @@ class PermissionInterceptor(Interceptor):
         make_check = await self._check_maker(call, record)
         await self._guard.authorize([make_check("kill", [record.command_line])])
 
-    async def _check_maker(self, call: Call, record: SessionRecord) -> CheckMaker:
+    async def _check_maker(
+        self, call: Call, record: SessionRecord, *, may_ask: bool = False
+    ) -> CheckMaker:
         project = self._projects.own
         # Only stored approvals need the id, so git is not run where there can be no ask.
-        if self._guard.may_ask:
+        if may_ask or self._guard.may_ask:
             project = await project_of(self._projects, record, call.principal)
         return CheckMaker(record, call.scope, project, call.request_id)
 
