@@ -1648,6 +1648,7 @@ class HeldCall(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
     ask_id: _builtins.str
     """The ask, as PermissionService names it."""
     action: _builtins.str
@@ -1656,6 +1657,10 @@ class HeldCall(_message.Message):
     """The session, which for a Spawn does not exist yet."""
     request_id: _builtins.str
     """The call's `request_id`. Empty if it has none."""
+    call_id: _builtins.str
+    """As in `Ask.call_id`. A call that raised several asks is listed once for each
+    of them. Feature: `call_id`.
+    """
     def __init__(
         self,
         *,
@@ -1663,10 +1668,11 @@ class HeldCall(_message.Message):
         action: _builtins.str = ...,
         session_id: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        call_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "ask_id", b"ask_id", "request_id", b"request_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "ask_id", b"ask_id", "call_id", b"call_id", "request_id", b"request_id", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2993,7 +2993,10 @@ type HeldCall struct {
 	// The session, which for a Spawn does not exist yet.
 	SessionId string `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// The call's `request_id`. Empty if it has none.
-	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// As in `Ask.call_id`. A call that raised several asks is listed once for each
+	// of them. Feature: `call_id`.
+	CallId        string `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3052,6 +3055,13 @@ func (x *HeldCall) GetSessionId() string {
 func (x *HeldCall) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
+	}
+	return ""
+}
+
+func (x *HeldCall) GetCallId() string {
+	if x != nil {
+		return x.CallId
 	}
 	return ""
 }
@@ -3477,14 +3487,15 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"held_calls\x18\n" +
 	" \x03(\v2\x13.ptyrpc.v1.HeldCallR\theldCalls\x12\x10\n" +
 	"\x03pid\x18\v \x01(\x05R\x03pid\x12\x18\n" +
-	"\aproject\x18\f \x01(\tR\aproject\"w\n" +
+	"\aproject\x18\f \x01(\tR\aproject\"\x90\x01\n" +
 	"\bHeldCall\x12\x15\n" +
 	"\x06ask_id\x18\x01 \x01(\tR\x05askId\x12\x16\n" +
 	"\x06action\x18\x02 \x01(\tR\x06action\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x03 \x01(\tR\tsessionId\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x04 \x01(\tR\trequestId\"\x9b\x03\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\x12\x17\n" +
+	"\acall_id\x18\x05 \x01(\tR\x06callId\"\x9b\x03\n" +
 	"\x06Limits\x12,\n" +
 	"\x12sessions_per_owner\x18\x01 \x01(\x05R\x10sessionsPerOwner\x12)\n" +
 	"\x10running_sessions\x18\x02 \x01(\x05R\x0frunningSessions\x122\n" +

@@ -62,5 +62,9 @@ class InfoServicer:
 def _held_call(ask: Ask) -> pb2.HeldCall:
     check = ask.check
     return pb2.HeldCall(
-        ask_id=ask.id, action=check.action, session_id=check.session_id, request_id=check.request_id
+        ask_id=ask.id,
+        action=check.action,
+        session_id=check.session_id,
+        request_id=check.request_id,
+        call_id=ask.call_id,
     )

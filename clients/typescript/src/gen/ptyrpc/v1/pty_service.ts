@@ -762,6 +762,11 @@ export interface HeldCall {
   sessionId: string;
   /** The call's `request_id`. Empty if it has none. */
   requestId: string;
+  /**
+   * As in `Ask.call_id`. A call that raised several asks is listed once for each
+   * of them. Feature: `call_id`.
+   */
+  callId: string;
 }
 
 /** The limits that a server's config can change. All are per node. */
@@ -4691,7 +4696,7 @@ export const GetServerInfoResponse: MessageFns<GetServerInfoResponse> = {
 };
 
 function createBaseHeldCall(): HeldCall {
-  return { askId: "", action: "", sessionId: "", requestId: "" };
+  return { askId: "", action: "", sessionId: "", requestId: "", callId: "" };
 }
 
 export const HeldCall: MessageFns<HeldCall> = {
@@ -4707,6 +4712,9 @@ export const HeldCall: MessageFns<HeldCall> = {
     }
     if (message.requestId !== "") {
       writer.uint32(34).string(message.requestId);
+    }
+    if (message.callId !== "") {
+      writer.uint32(42).string(message.callId);
     }
     return writer;
   },
@@ -4756,6 +4764,14 @@ export const HeldCall: MessageFns<HeldCall> = {
             message.requestId = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.callId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -4777,6 +4793,7 @@ export const HeldCall: MessageFns<HeldCall> = {
     message.action = object.action ?? "";
     message.sessionId = object.sessionId ?? "";
     message.requestId = object.requestId ?? "";
+    message.callId = object.callId ?? "";
     return message;
   },
 };
