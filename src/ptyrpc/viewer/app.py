@@ -4,6 +4,7 @@ Every string from a session or an ask is wrapped in `Text`, so it is never parse
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from typing import ClassVar
 
@@ -11,38 +12,33 @@ from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import VerticalScroll
 from textual.widgets import DataTable, Footer, Input, Static
 
-from ptyrpc.client import (
-    Ask,
-    AsyncClient,
-    InvalidArgumentError,
-    NotFoundError,
-    PtyrpcError,
-    Session,
-)
-from ptyrpc.client.descriptions import colour_of, counted, runtime_of, state_of
-from ptyrpc.client.long_lines import async_excerpts
-from ptyrpc.text import visible
+from ptyrpc.client import Ask, AsyncClient, Decision, Mode, NotFoundError, PtyrpcError, Session
+from ptyrpc.client.descriptions import counted
+from ptyrpc.client.questions import questions_of
+from ptyrpc.text import quoted, visible
 from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
+from ptyrpc.viewer.output_pane import OutputPane
+from ptyrpc.viewer.table import COLUMNS, Clients, may_list, row_of, why_empty
 
 _REFRESH_SECONDS = 0.5
-_OUTPUT_LINES = 500
-# A match far along a line costs a call of its own, at every refresh.
-_FAR_MATCHES = 20
+_PROBE_SECONDS = 1.0
 _SEARCH_HINT = "An RE2 pattern; Enter searches, Escape ends the search"
-_COLUMNS = ("ID", "OWNER", "STATE", "TIME", "LINES", "TITLE")
+_NUMBER_COLUMNS = ("TIME", "LINES")
+_ASK_CHARACTERS = 500
 
 
 class Viewer(App[None]):
-    """Shows a table of sessions, the selected session's output, and the pending asks."""
+    """Shows a table of sessions, the selected session's screen, and the pending asks."""
 
     TITLE = "ptyrpc ps"
     CSS_PATH = "viewer.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#sessions"
     BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "attach", "Attach (Ctrl-] returns)", priority=True),
+        ("l", "toggle_lines", "Lines/screen"),
         # A priority binding moves the focus before the next key is routed. Otherwise a "k" in a
         # pasted search pattern could trigger Kill.
         Binding("slash", "search", "Search", priority=True),
@@ -53,48 +49,54 @@ class Viewer(App[None]):
         Binding("escape", "end_search", show=False),
     ]
 
-    def __init__(self, client: AsyncClient, all_owners: bool) -> None:
-        super().__init__()
+    def __init__(
+        self, client: AsyncClient, owner: str | None, attach: Callable[[Session], int]
+    ) -> None:
+        """With no `owner`, every owner's sessions are shown.
+
+        `attach` gives the terminal to a session, and returns an exit status once it is back.
+        """
+        # A session's colours are passed on as they are, so that the terminal's palette applies.
+        super().__init__(ansi_color=True)
         self._client = client
-        self._all_owners = all_owners
-        self._other_clients: dict[str, AsyncClient] = {}
+        self._clients = Clients(client)
+        self._owner = owner
+        self._run_attach = attach
         self._sessions: dict[str, Session] = {}
-        self._asks: list[Ask] = []
-        self._pattern = ""
-        # The session id, search pattern and output size that the output pane last showed.
-        self._drawn: tuple[str, str, int] | None = None
+        self._waiting: dict[str, str] = {}
+        self._questions: list[list[Ask]] = []
         self._stale = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         self._table = DataTable[Text](id="sessions", cursor_type="row")
-        self._lines = Static()
-        self._output = VerticalScroll(self._lines, id="output")
+        self._output = OutputPane()
         self._ask_list, self._problem = Static(id="asks"), Static(id="problem")
         self._search = Input(placeholder=_SEARCH_HINT, select_on_focus=False)
         yield from (self._table, self._output, self._ask_list, self._search, self._problem)
         yield Footer()
 
     def on_mount(self) -> None:
-        for column in _COLUMNS:
+        for column in COLUMNS:
             self._table.add_column(column, key=column)
         self._poll_server()
+        self._probe_for_input()
 
     async def on_unmount(self) -> None:
         self.workers.cancel_all()
-        for client in self._other_clients.values():
-            await client.close()
+        await self._clients.aclose()
 
     def on_data_table_row_highlighted(self) -> None:
         self._stale.set()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self._pattern = event.value
+        self._output.pattern = event.value
         self._search.display = bool(event.value)
         self._table.focus()
         self._stale.set()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "search" or not (self.screen.is_modal or self.focused is self._search)
+        is_typing = self.screen.is_modal or self.focused is self._search
+        return not (is_typing and action in ("search", "attach"))
 
     def action_search(self) -> None:
         self._search.display = True
@@ -104,26 +106,50 @@ class Viewer(App[None]):
         self._search.value = ""
         self.on_input_submitted(Input.Submitted(self._search, ""))
 
+    def action_toggle_lines(self) -> None:
+        self._output.prefers_lines = not self._output.prefers_lines
+        self._stale.set()
+
+    async def action_attach(self) -> None:
+        if not (session := self._selected()):
+            return
+        if session.HasField("exit") or session.mode == Mode.MODE_PIPES:
+            why = "has ended" if session.HasField("exit") else "has no terminal"
+            self.notify(f"{session.id} {why}, so you cannot attach to it.", markup=False)
+            return
+        with self.suspend():
+            status = self._run_attach(session)
+        self._stale.set()
+        with suppress(PtyrpcError):  # The next refresh reports what is wrong with the server.
+            # The status is the session's own if that has ended.
+            if status and not (await self._clients.of(session).get(session.id)).HasField("exit"):
+                self.notify("Attaching failed. Quit to see the cause.", severity="error")
+
     @work
     async def action_kill(self) -> None:
         if not (session := self._selected()):
             return
         if await self.push_screen_wait(ConfirmKill(session)):
             try:
-                await self._client_for(session).kill(session.id)
+                await self._clients.of(session).kill(session.id)
             except PtyrpcError as error:
                 self._show_error(error)
             self._stale.set()
 
     @work
     async def action_answer(self) -> None:
-        if not self._asks:
+        if not self._questions:
             self.notify("No ask is pending.")
             return
-        ask = self._asks[0]
-        if answer := await self.push_screen_wait(AnswerAsk(ask)):
+        first, *rest = asks = self._questions[0]
+        if answer := await self.push_screen_wait(AnswerAsk(asks)):
+            decision, message = answer
             try:
-                await self._client.answer_ask(ask.id, answer[0], message=answer[1])
+                await self._client.answer_ask(first.id, decision, message=message)
+                # One rejection refuses the whole call.
+                for ask in rest if decision != Decision.DECISION_REJECT else ():
+                    with suppress(NotFoundError):  # Another approver may have answered it.
+                        await self._client.answer_ask(ask.id, decision)
             except PtyrpcError as error:
                 self._show_error(error)
             self._stale.set()
@@ -135,17 +161,6 @@ class Viewer(App[None]):
         rows = self._table.ordered_rows
         return self._sessions[rows[self._table.cursor_row].key.value or ""] if rows else None
 
-    def _client_for(self, session: Session) -> AsyncClient:
-        """Return a client for the session's owner, since no other owner can reach the session."""
-        ours = self._client
-        if session.owner == ours.owner:
-            return ours
-        if session.owner not in self._other_clients:
-            self._other_clients[session.owner] = AsyncClient(
-                ours.address, owner=session.owner, retry_for=ours.retry_for, auto_acknowledge=False
-            )
-        return self._other_clients[session.owner]
-
     @work
     async def _poll_server(self) -> None:
         while True:
@@ -155,86 +170,65 @@ class Viewer(App[None]):
                 await self._fetch()
             except PtyrpcError as error:
                 problem = visible(str(error))
+                if not self._sessions:
+                    self._output.show_message("The sessions cannot be listed.")
             self._problem.update(Text(problem))
             self._problem.display = bool(problem)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stale.wait(), _REFRESH_SECONDS)
 
+    @work
+    async def _probe_for_input(self) -> None:
+        """Keep finding out which sessions wait for input. Only the rows in view are probed."""
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS if self._sessions else _REFRESH_SECONDS)
+            top = int(self._table.scroll_y)
+            rows = self._table.ordered_rows[top : top + self._table.size.height]
+            in_view = [self._sessions[row.key.value or ""] for row in rows]
+            self._waiting = await self._clients.waiting(in_view)
+
     async def _fetch(self) -> None:
         """Fetch and draw what the caller's roles allow: the asks, the sessions, or both."""
         info = await self._client.server_info()
         if "approver" in info.roles:
-            self._draw_asks(await self._client.list_asks())
-        if {"user", "admin"} & set(info.roles):
-            self._draw_sessions(await self._client.list(all_owners=self._all_owners))
-            await self._draw_output()
+            self._draw_questions(questions_of(await self._client.list_asks()))
+        listed = await self._client.list(all_owners=self._owner is None) if may_list(info) else []
+        self._draw_sessions(listed, info.node)
+        if session := self._selected():
+            await self._output.show(self._clients.of(session), session)
+        else:
+            self._output.show_message(why_empty(info, self._owner))
 
-    def _draw_sessions(self, sessions: list[Session]) -> None:
+    def _draw_sessions(self, sessions: list[Session], node: str) -> None:
         table, selected = self._table, self._selected()
         before, self._sessions = self._sessions, {session.id: session for session in sessions}
         for session_id in before.keys() - self._sessions.keys():
             table.remove_row(session_id)
         for session in sessions:
-            cells = [
-                Text(session.id),
-                Text(visible(session.owner)),
-                Text(state_of(session), colour_of(session)),
-                Text(runtime_of(session), justify="right"),
-                Text(str(session.total_lines), justify="right"),
-                Text(visible(session.title)),
-            ]
             if session.id not in before:
-                table.add_row(*cells, key=session.id)
+                table.add_row(*self._cells_of(session), key=session.id)
             elif not before[session.id].HasField("exit"):
-                for column, cell in zip(_COLUMNS, cells, strict=True):
+                for column, cell in zip(COLUMNS, self._cells_of(session), strict=True):
                     table.update_cell(session.id, column, cell, update_width=True)
         if selected and selected.id in self._sessions:
             table.move_cursor(row=table.get_row_index(selected.id), scroll=False)
         running = sum(not session.HasField("exit") for session in sessions)
-        table.border_title = f"{counted(len(sessions), 'session')}, {running} running"
+        title = f"{counted(len(sessions), 'session')}, {running} running"
+        table.border_title = Text(f"{title}, on node {quoted(node)} only" if node else title)
 
-    def _draw_asks(self, asks: list[Ask]) -> None:
-        self._asks = asks
-        self._ask_list.display = bool(asks)
-        self._ask_list.border_title = counted(len(asks), "pending ask")
-        lines = (f"{ask.owner}  {ask.action}  {'  '.join(ask.resources)[:500]}" for ask in asks)
-        self._ask_list.update(Text("\n".join(map(visible, lines))))
+    def _cells_of(self, session: Session) -> list[Text]:
+        return [
+            Text(visible(text), style, justify="right" if column in _NUMBER_COLUMNS else None)
+            for column, (text, style) in zip(COLUMNS, row_of(session, self._waiting), strict=True)
+        ]
 
-    async def _draw_output(self) -> None:
-        session, pattern = self._selected(), self._pattern
-        if session is None:
-            self._drawn, self._output.border_title = None, "Output"
-            self._lines.update("There are no sessions. `ptyrpc spawn -- COMMAND` starts one.")
-            return
-        if (wanted := (session.id, pattern, session.total_bytes)) == self._drawn:
-            return
-        same_view = self._drawn and self._drawn[:2] == wanted[:2]
-        if same_view and not self._output.is_vertical_scroll_end:
-            return  # The user has scrolled up to read, so do not move the text.
-        try:
-            text = await self._text_of(session, pattern)
-        except (InvalidArgumentError, NotFoundError) as error:
-            text = Text(visible(error.message), "red")
-        self._drawn = wanted
-        title = f"{session.id}, lines matching {pattern}" if pattern else session.id
-        self._output.border_title = Text(visible(title))
-        self._lines.update(text)
-        self._output.scroll_end(animate=False)
+    def _draw_questions(self, questions: list[list[Ask]]) -> None:
+        self._questions = questions
+        self._ask_list.display = bool(questions)
+        self._ask_list.border_title = counted(len(questions), "pending ask")
+        self._ask_list.update(Text("\n".join(map(_summary, questions))))
 
-    async def _text_of(self, session: Session, pattern: str) -> Text:
-        client = self._client_for(session)
-        page = await client.read(
-            session.id,
-            tail=True,
-            limit=_OUTPUT_LINES,
-            pattern=pattern,
-            ignore_case=pattern.islower(),
-        )
-        if not page.lines:
-            return Text("No line matches." if pattern else "No output yet.", "dim")
-        width = len(str(page.lines[-1].number))
-        lines = await async_excerpts(client, session.id, page.lines, most_reads=_FAR_MATCHES)
-        return Text("\n").join(
-            Text.assemble((f"{line.number:>{width}} ", "dim"), line.marked().expandtabs())
-            for line in lines
-        )
+
+def _summary(asks: list[Ask]) -> str:
+    wanted = "; ".join(f"{ask.action}  {'  '.join(ask.resources)}" for ask in asks)
+    return visible(f"{asks[0].principal}  {asks[0].owner}  {wanted[:_ASK_CHARACTERS]}")

@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Static
 
 from ptyrpc.client import Ask, Decision, Session
-from ptyrpc.client.descriptions import describe_ask
+from ptyrpc.client.questions import describe_question
 from ptyrpc.text import visible
 
 Answer = tuple[Decision.ValueType, str]
@@ -34,9 +34,9 @@ class ConfirmKill(ModalScreen[bool]):
 
 
 class AnswerAsk(ModalScreen[Answer | None]):
-    """Shows one ask in full and takes the user's answer.
+    """Shows the asks of one call in full, and takes the user's answer.
 
-    The dialog keeps showing the same ask, even if the list of pending asks changes.
+    The dialog keeps showing the same call, even if the list of pending asks changes.
     """
 
     AUTO_FOCUS = "VerticalScroll"
@@ -49,14 +49,14 @@ class AnswerAsk(ModalScreen[Answer | None]):
         ("escape", "dismiss", "Later"),
     ]
 
-    def __init__(self, ask: Ask) -> None:
+    def __init__(self, asks: list[Ask]) -> None:
         super().__init__()
-        self._ask = ask
+        self._asks = asks
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog"):
             with VerticalScroll():
-                yield Static(Text("\n".join(describe_ask(self._ask))))
+                yield Static(Text("\n".join(describe_question(self._asks))))
             yield Input(placeholder="What to do instead, if anything; Enter rejects")
         yield Footer()
 
