@@ -1,6 +1,7 @@
 """The stdin of a command on pipes. Input is queued, so that no Write waits for the command."""
 
 import os
+import select
 
 from ptyrpc.errors import Reason
 from ptyrpc.keeper.loop import WRITE, Loop
@@ -27,6 +28,8 @@ class StdinPipe:
     def write(self, request: messages.Write, position: int) -> messages.Report:
         """Queue all of the input, or refuse all of it. `position` is the output's length now."""
         data = request.text
+        if not self._closed and not self._has_reader():
+            self._closed = _CLOSED_BY_COMMAND
         if data and self._closed:
             return messages.Failed(Reason.STDIN_CLOSED, self._closed)
         if len(self._queue) + len(data) > UNREAD_INPUT_BYTES:
@@ -44,6 +47,14 @@ class StdinPipe:
             self.receipts.add(request.receipt(written))
         self._deliver()
         return written
+
+    def _has_reader(self) -> bool:
+        if self._descriptor is None:
+            return False
+        # poll reports an error on the writing end of a pipe that nobody has open for reading.
+        errors = select.poll()
+        errors.register(self._descriptor, select.POLLERR)
+        return not errors.poll(0)
 
     def _deliver(self) -> None:
         """Write as much as the pipe takes now, and arrange to send the rest."""
