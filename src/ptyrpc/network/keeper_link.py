@@ -48,6 +48,8 @@ class KeeperLink:
         self._answer_due = False
         data, descriptors, flags, _ = socket.recv_fds(self._connection, 1, BATCH)
         sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+        for sock in sockets:
+            sock.set_inheritable(False)
         if flags & socket.MSG_CTRUNC:
             for sock in sockets:
                 sock.close()
