@@ -48,6 +48,7 @@ SECTIONS = {
         Entry("approve", "Answer the calls that wait for approval."),
         Entry("approvals", "List and revoke stored approvals."),
         Entry("policy", "Try out permission rules."),
+        Entry("sandbox", "Check what the sandbox can enforce."),
         Entry("token", "Make bearer tokens."),
     ],
     "Help": [Entry("help", "Show the help of a command.", function="show_help")],

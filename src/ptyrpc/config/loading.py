@@ -16,7 +16,8 @@ from ptyrpc.access.principals import hash_token
 from ptyrpc.access.rules import ACTIONS, Rule, matches
 from ptyrpc.addresses import default_config_file
 from ptyrpc.config import schema
-from ptyrpc.config.schema import Bytes, Config, Seconds
+from ptyrpc.config.sandbox_checks import profile_key, sandbox_problems
+from ptyrpc.config.schema import Bytes, Config, ProfileTable, Seconds
 from ptyrpc.config.units import parse_bytes, parse_seconds
 from ptyrpc.errors import StartupError
 from ptyrpc.limits import KIB
@@ -43,6 +44,7 @@ def load_config(path: Path | None) -> Config:
     try:
         document = tomllib.loads(_decode(path.read_bytes()))
         convert = partial(_convert, path.parent)
+        _check_profile_tables(document)
         config = msgspec.convert(document, Config, strict=False, dec_hook=convert)
         if problem := next(_problems(config), None):
             raise ValueError(problem)
@@ -69,6 +71,22 @@ def _decode(content: bytes) -> str:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8; save the file in that encoding") from None
+
+
+def _check_profile_tables(document: dict[str, Any]) -> None:
+    """Convert each profile by itself, because msgspec's errors leave out a dictionary's keys."""
+    sandbox = document.get("sandbox")
+    if isinstance(sandbox, str):
+        raise ValueError("sandbox is a table; write [sandbox], and under it default = NAME")
+    profiles = sandbox.get("profiles") if isinstance(sandbox, dict) else None
+    for name, table in profiles.items() if isinstance(profiles, dict) else ():
+        try:
+            msgspec.convert(table, ProfileTable, strict=False)
+        except msgspec.ValidationError as error:
+            problem, _, place = str(error).partition(" - at `$")
+            raise msgspec.ValidationError(
+                f"{problem} - at `$.{profile_key(name)}{place or '`'}"
+            ) from None
 
 
 def _convert(base: Path, kind: type, value: Any) -> object:
@@ -116,7 +134,9 @@ def _choices(key: str) -> str:
     name = key.rpartition(".")[2].partition("[")[0]
     tables = (table for table in schema.Table.__subclasses__() if name in table.__struct_fields__)
     choices = get_args(get_type_hints(next(tables))[name])
-    return ", ".join(get_args(choices[0]) or choices)
+    while inner := get_args(choices[0]):  # The choices may be inside a list or an optional.
+        choices = inner
+    return ", ".join(choices)
 
 
 def _problems(config: Config) -> Iterator[str]:
@@ -130,6 +150,7 @@ def _problems(config: Config) -> Iterator[str]:
     for index, pattern in enumerate(config.spawn.inherit):
         if not _NAME_PATTERN.fullmatch(pattern):
             yield f'spawn.inherit[{index}] must be one name or pattern, such as "LANG" or "LC_*"'
+    yield from sandbox_problems(config)
 
     policy = config.policy()
     for rule in (*policy.rules, *(rule for p in policy.principals for rule in p.rules)):

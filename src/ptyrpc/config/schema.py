@@ -1,5 +1,6 @@
 """Every key of the config file, with its default."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +10,9 @@ from msgspec.structs import asdict
 from ptyrpc.access.principals import Policy, Principal, Role, fold_name
 from ptyrpc.access.rules import Effect, Rule
 from ptyrpc.limits import MIB, Limits
+from ptyrpc.sandbox.built_in import BUILT_IN
+from ptyrpc.sandbox.confinement import Network
+from ptyrpc.sandbox.profile import NO_SANDBOX, Guarantee, Profile, Profiles
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 
@@ -80,6 +84,35 @@ class PrincipalTable(Table):
     certificate_names: list[str] = []
     roles: list[Role] = field(default_factory=lambda: ["user"])
     rules: list[RuleTable] = []
+    sandbox: str | None = None
+
+
+class ProfileTable(Table):
+    extends: Literal["read-only", "workspace"] | None = None
+    write: list[str] = []
+    protect: list[str] = []
+    hide: list[str] = []
+    network: Network | None = None
+    processes: Count | None = None
+    tolerate: list[Guarantee] | None = None
+
+    def profile(self) -> Profile:
+        """The paths are added to those of the profile that it extends. Other keys replace."""
+        base = BUILT_IN[self.extends] if self.extends else Profile()
+        return replace(
+            base,
+            write=(*base.write, *self.write),
+            protect=(*base.protect, *self.protect),
+            hide=(*base.hide, *self.hide),
+            network=self.network or base.network,
+            processes=self.processes,
+            tolerate=base.tolerate if self.tolerate is None else tuple(self.tolerate),
+        )
+
+
+class SandboxTable(Table):
+    default: str = NO_SANDBOX
+    profiles: dict[str, ProfileTable] = {}
 
 
 class TlsTable(Table):
@@ -108,6 +141,7 @@ class Config(Table):
     permissions: PermissionsTable = field(default_factory=PermissionsTable)
     hooks: HooksTable = field(default_factory=HooksTable)
     principals: list[PrincipalTable] = []
+    sandbox: SandboxTable = field(default_factory=SandboxTable)
     tls: TlsTable | None = None
     audit: AuditTable = field(default_factory=AuditTable)
     metrics: MetricsTable = field(default_factory=MetricsTable)
@@ -145,6 +179,11 @@ class Config(Table):
             for index, table in enumerate(self.principals)
         )
         return Policy(principals, _rules(self.permissions.rules, "permissions.rules"))
+
+    def profiles(self) -> Profiles:
+        own = {name: table.profile() for name, table in self.sandbox.profiles.items()}
+        defaults = {p.name: p.sandbox for p in self.principals if p.sandbox is not None}
+        return Profiles(BUILT_IN | own, self.sandbox.default, defaults)
 
 
 def _rules(tables: list[RuleTable], key: str) -> tuple[Rule, ...]:

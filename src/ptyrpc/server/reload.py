@@ -1,4 +1,4 @@
-"""Reloading the rules and principals while the server runs."""
+"""Reloading the rules, principals and sandbox profiles while the server runs."""
 
 import asyncio
 import logging
@@ -68,6 +68,7 @@ class Reloader:
                 Reason.BAD_CONFIG, f"{error}; the old rules and principals stay in force"
             ) from None
         self._guard.policy = policy
+        settings.profiles, settings.has_principals = config.profiles(), bool(config.principals)
         # The default of `running_per_principal` depends on how many principals there are.
         with_new_principals = replace(settings.config, principals=config.principals)
         self._quotas.limits = with_new_principals.limits_in_force(on_demand=settings.on_demand)

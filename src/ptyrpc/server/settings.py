@@ -46,6 +46,9 @@ class Settings:
         self.before_spawn = self._hook("before_spawn")
         self.evaluate = self._hook("evaluate")
         self.after_call = self._hook("after_call")
+        # A reload replaces these two.
+        self.profiles = config.profiles()
+        self.has_principals = bool(config.principals)
 
     def require_safe(self, policy: Policy) -> None:
         """Refuse to serve TCP without authentication, unless `--insecure` was given."""

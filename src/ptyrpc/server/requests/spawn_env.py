@@ -21,9 +21,14 @@ class Environment:
     inherited: Mapping[str, str]
     configured: Mapping[str, str]
     requested: Mapping[str, str]
+    # A sandbox's own caches take the place of the caller's, which the command could not write.
+    caches: Mapping[str, str]
 
     def merged(self) -> dict[str, str]:
-        return {**self.base, **self.inherited, **self.configured, **self.requested}
+        # npm ignores the case of its variables' names.
+        replaced = {name.upper() for name in self.caches}
+        inherited = {name: self.inherited[name] for name in self.inherited if name not in replaced}
+        return {**self.base, **inherited, **self.caches, **self.configured, **self.requested}
 
     def without_inherited_path(self, refusal: Refusal) -> Refusal:
         """Rewrite a failed lookup's error, which quotes PATH. No inherited value is ever shown."""

@@ -15,8 +15,11 @@ from ptyrpc.errors import Reason, Refusal, invalid, shortage
 from ptyrpc.hooks import SpawnDraft
 from ptyrpc.linux.paths import open_directory, path_of
 from ptyrpc.sandbox.confinement import Confinement
+from ptyrpc.sandbox.profile import NO_SANDBOX
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields, spawn_env
+from ptyrpc.server.requests.spawn_sandbox import choose_profile
+from ptyrpc.server.sandboxes import Sandboxes
 from ptyrpc.server.settings import Settings
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.spawner import Spawner
@@ -43,9 +46,9 @@ class SpawnPlan:
     is_external: bool
     # What `before_spawn` has put in front of the command. Rules and the record leave it out.
     wrapper: list[str]
-    sandbox: Confinement | None = None
+    sandbox: Confinement | None
     # The profile to check as the action `sandbox`, or "" if the Spawn leaves no default.
-    sandbox_to_check: str = ""
+    sandbox_to_check: str
 
 
 class SpawnPlanner:
@@ -57,6 +60,8 @@ class SpawnPlanner:
         spawner: Spawner,
         audit: AuditLog,
     ) -> None:
+        self._settings = settings
+        self._sandboxes = Sandboxes(settings)
         self._projects = projects
         self._before_spawn = settings.before_spawn
         self._base_env = spawn_env.base_env()
@@ -78,6 +83,8 @@ class SpawnPlanner:
         inherited = dict(request.inherited_env)
         spawn_env.check_inherited_env(inherited)
         project, real_project = self._find_project(request, call)
+        profiles = self._settings.profiles
+        choice = choose_profile(request, call.principal.name, profiles)
 
         session_id = self._registry.unused_id()
         draft = SpawnDraft(
@@ -91,10 +98,11 @@ class SpawnPlanner:
             inherited_env=spawn_env.inheritable(inherited, call.principal, self._config.inherit),
             timeout=fields.seconds("timeout", request.timeout),
             description=request.description,
+            sandbox=choice.name,
             shell=request.shell,
         )
         if hook := self._before_spawn:
-            draft = await self._run_hook(hook, draft)
+            draft = await self._run_hook(hook, draft, profiles.names)
             spawn_env.check_inherited_env(draft.inherited_env)
         _check_argv(draft.argv)
         if draft.wrapper:
@@ -110,6 +118,14 @@ class SpawnPlanner:
         workdir = _open("workdir", draft.workdir, project)
         call.until_acted.callback(os.close, workdir)
         real_workdir = path_of(workdir)
+        sandbox, caches, gaps = None, dict[str, str](), list[str]()
+        if draft.sandbox != NO_SANDBOX:
+            (sandbox, caches), gaps = await self._sandboxes.plan(
+                draft.sandbox,
+                profiles.by_name[draft.sandbox],
+                os.fsdecode(real_project),
+                call.principal.name,
+            )
 
         call.record = record = SessionRecord(
             id=session_id,
@@ -126,6 +142,8 @@ class SpawnPlanner:
             pipes=request.mode == session_pb2.MODE_PIPES,
             stdin=request.stdin,
             shell=request.shell,
+            sandbox=draft.sandbox if sandbox else "",
+            sandbox_gaps=gaps,
             rows=rows,
             columns=columns,
             notify_on_exit=request.notify_on_exit,
@@ -136,10 +154,18 @@ class SpawnPlanner:
         )
         callers_env = {name: value for name, value in draft.env.items() if name in request.env}
         env = spawn_env.Environment(
-            self._base_env, draft.inherited_env, self._config.env, draft.env
+            self._base_env,
+            draft.inherited_env,
+            self._config.env,
+            draft.env,
+            caches,
         )
         is_external = not (real_workdir + b"/").startswith(real_project.rstrip(b"/") + b"/")
-        return SpawnPlan(record, env, callers_env, workdir, is_external, draft.wrapper)
+        # A profile that the hook chose is the operator's choice, and needs no permission.
+        to_check = choice.name if choice.leaves_default and draft.sandbox == choice.name else ""
+        return SpawnPlan(
+            record, env, callers_env, workdir, is_external, draft.wrapper, sandbox, to_check
+        )
 
     def _find_project(self, request: SpawnRequest, call: Call) -> tuple[str, bytes]:
         """Return the path of the session's project, and that path with no symbolic link in it."""
@@ -153,11 +179,15 @@ class SpawnPlanner:
         finally:
             os.close(descriptor)
 
-    async def _run_hook(self, hook: Hook, draft: SpawnDraft) -> SpawnDraft:
+    async def _run_hook(self, hook: Hook, draft: SpawnDraft, profiles: list[str]) -> SpawnDraft:
         """Return a copy of the hook's result. The hook could go on changing the original."""
         entry = {"principal": draft.principal, "owner": draft.owner, "session": draft.session_id}
+        chosen = draft.sandbox
         try:
             revised = await hook.run(draft)
+            # A hook that builds a new draft and says nothing of the sandbox must not lift it.
+            if (sandbox := revised.sandbox or chosen) not in profiles:
+                raise hook.failed(f"left sandbox as something other than {', '.join(profiles)}")
             try:
                 argv, wrapper = msgspec.convert((revised.argv, revised.wrapper), list[list[str]])
                 env, inherited = msgspec.convert(
@@ -188,6 +218,7 @@ class SpawnPlanner:
             inherited_env=inherited,
             workdir=workdir,
             timeout=timeout,
+            sandbox=sandbox,
         )
 
 

@@ -1,0 +1,185 @@
+"""Filling in a profile's paths for one project."""
+
+import hashlib
+import logging
+import os
+import pwd
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from ptyrpc.errors import Reason, Refusal
+from ptyrpc.sandbox.built_in import CACHE_VARIABLES, home_config
+from ptyrpc.sandbox.confinement import Confinement
+from ptyrpc.sandbox.git_layout import GIT_ENTRIES, GitLayout, TooManyEntriesError, git_layout
+from ptyrpc.sandbox.paths import is_within
+from ptyrpc.sandbox.profile import PROJECT, Guarantee, Profile
+from ptyrpc.text import quoted
+
+log = logging.getLogger(__name__)
+
+# These variables move a directory out of its usual place. Programs then look in both or in either.
+_XDG = {"~/.config/": "XDG_CONFIG_HOME", "~/.local/share/": "XDG_DATA_HOME"}
+
+
+class ServerPaths(NamedTuple):
+    """What no profile may give a command."""
+
+    files: Sequence[str]
+    sockets: Sequence[str]
+    # The server would trust what it found in these, so a command must not get to create them.
+    directories: Sequence[str]
+
+
+class SessionSandbox(NamedTuple):
+    confinement: Confinement
+    # The variables that point tools at the sandbox's own caches.
+    env: dict[str, str]
+
+
+def fill_in(profile: Profile, project: str, principal: str, server: ServerPaths) -> SessionSandbox:
+    """Return a profile's sandbox for a project, whose path has no symbolic link in it.
+
+    A directory must exist if it is to be written, protected or hidden, so this makes a few.
+    """
+    write = [_expand(path, project) for path in profile.write]
+    _refuse_links_out(write, project)
+    protect = [place for path in profile.protect for place in _places(path, project)]
+    hide = [place for path in profile.hide for place in _places(path, project)]
+    # One project's caches are hidden from every other sandbox.
+    hide.append(caches := _caches_directory())
+    directories, env, read = [caches], {}, [project]
+    if profile.workspace:
+        git = _git_layout(project)
+        write += git.write
+        config = (path for home in _homes() for path in home_config(os.path.realpath(home)))
+        protect += _strictly_inside(write, (*git.protect, *config))
+        directories += _strictly_inside(write, git.hooks)
+        write.append(own := f"{caches}/{_cache_name(project, principal)}")
+        directories.append(own)
+        env = {name: f"{own}/{directory}" for name, directory in CACHE_VARIABLES.items()}
+    else:
+        with suppress(TooManyEntriesError):
+            read += git_layout(project).write
+    # The innermost path decides, so one that is inside the server's own would open it again.
+    private = [os.path.realpath(path) for path in server.files]
+    write, read = _outside(private, write), _outside(private, read)
+    directories += _strictly_inside(write, server.directories)
+    confinement = Confinement(
+        write=write,
+        protect=protect,
+        hide=hide,
+        read=read,
+        server_files=list(server.files),
+        server_sockets=list(server.sockets),
+        network=profile.network,
+        processes=profile.processes,
+        tolerate=list(profile.tolerate),
+    )
+    _require_text((*write, *protect, *hide, *read, *server.files, *server.sockets))
+    _make_directories(directories)
+    return SessionSandbox(confinement, env)
+
+
+def unavailable(guarantee: Guarantee, cause: str, remedy: str) -> Refusal:
+    return Refusal(
+        Reason.SANDBOX_UNAVAILABLE,
+        f"the guarantee `{guarantee}` is missing because {cause}; {remedy}",
+        missing=guarantee,
+    )
+
+
+def _expand(path: str, project: str) -> str:
+    if path.startswith(PROJECT):
+        return os.path.normpath(project.rstrip("/") + path.removeprefix(PROJECT) or "/")
+    return os.path.normpath(os.path.expanduser(path))
+
+
+def _places(path: str, project: str) -> list[str]:
+    """Return each place where a path to protect or hide may be."""
+    if not is_within(path, "~"):
+        return [_expand(path, project)]
+    places = [os.path.normpath(os.path.join(home, path[1:].lstrip("/"))) for home in _homes()]
+    for usual, variable in _XDG.items():
+        if path.startswith(usual) and os.path.isabs(moved := os.environ.get(variable, "")):
+            places.append(os.path.normpath(f"{moved}/{path.removeprefix(usual)}"))
+    return list(dict.fromkeys(places))
+
+
+@cache
+def _homes() -> list[str]:
+    """Return HOME and, since ssh and some other programs ignore that, the account's own home."""
+    homes = [os.path.expanduser("~")]
+    with suppress(KeyError):  # A container may run under an id that has no account.
+        homes.append(pwd.getpwuid(os.getuid()).pw_dir)
+    return list(dict.fromkeys(home for home in homes if os.path.isabs(home)))
+
+
+def _refuse_links_out(write: list[str], project: str) -> None:
+    """A repository or an earlier command could have made `{project}/out` a link to anywhere."""
+    for path in write:
+        for outer in (project, *write):
+            if path != outer and is_within(path, outer):
+                target = os.path.realpath(path)
+                if not is_within(target, os.path.realpath(outer)):
+                    raise unavailable(
+                        "files",
+                        f"{quoted(path, 500)} is a symbolic link out of {quoted(outer, 500)}",
+                        f"remove the link, or list {quoted(target, 500)} in `write` in its place",
+                    )
+
+
+def _git_layout(project: str) -> GitLayout:
+    try:
+        return git_layout(project)
+    except TooManyEntriesError:
+        raise unavailable(
+            "protect",
+            f"the repository has over {GIT_ENTRIES} submodules, worktrees, hooks and includes",
+            "run `git worktree prune`, or use a profile that lists what it protects",
+        ) from None
+
+
+def _strictly_inside(directories: list[str], paths: Iterable[str]) -> list[str]:
+    real = [os.path.realpath(directory) for directory in directories]
+    inside = tuple(directory.rstrip("/") + "/" for directory in (*directories, *real))
+    return [path for path in dict.fromkeys(paths) if path.startswith(inside)]
+
+
+def _outside(directories: list[str], paths: list[str]) -> list[str]:
+    real = {path: os.path.realpath(path) for path in paths}
+    return [path for path in real if not any(is_within(real[path], d) for d in directories)]
+
+
+def _caches_directory() -> str:
+    if not os.path.isabs(cache_home := os.environ.get("XDG_CACHE_HOME", "")):
+        cache_home = os.path.expanduser("~/.cache")
+    return os.path.realpath(f"{cache_home}/ptyrpc/sandboxes")
+
+
+def _cache_name(project: str, principal: str) -> str:
+    """Each principal has a cache for each project, so that none can poison another's packages."""
+    digest = hashlib.sha256(os.fsencode(f"{principal}\0{project}")).hexdigest()[:16]
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", os.path.basename(project)).strip("-")[:32]
+    return f"{name or 'project'}-{digest}"
+
+
+def _make_directories(directories: list[str]) -> None:
+    for directory in directories:
+        try:
+            if not os.path.lexists(directory):
+                os.makedirs(directory, 0o700, exist_ok=True)
+        except OSError as error:
+            details = {"path": directory, "error": error.strerror}
+            log.warning("cannot make a directory for a sandbox", extra=details)
+
+
+def _require_text(paths: Iterable[str]) -> None:
+    for path in paths:
+        try:
+            path.encode()
+        except UnicodeEncodeError:
+            shown = quoted(os.fsencode(path).decode(errors="backslashreplace"), 500)
+            raise unavailable("files", f"the path {shown} is not UTF-8", "rename it") from None
