@@ -1,12 +1,16 @@
 import json
 import os
 import subprocess
+import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from tests.harness import PTYRPC, eventually
+from tests.harness import eventually
 
+# The command as it is installed, which is what users run.
+PTYRPC = [str(Path(sys.executable).with_name("ptyrpc"))]
 ASK_ALWAYS = '[permissions]\nrules = [{ action = "spawn", resource = "*", effect = "ask" }]'
 # Text that a terminal or `rich` would act on: markup, a colour, and a new window title.
 HOSTILE = "[red]a[/] \x1b[31mb \x1b]0;c\x07"
@@ -87,6 +91,14 @@ def make_cli():
 @pytest.fixture
 def cli(make_cli, server, api):
     return make_cli(PTYRPC_ADDRESS=server.address, PTYRPC_OWNER=api.owner)
+
+
+@pytest.fixture
+def other(server, api):
+    """A client under a second owner, as an agent would be."""
+    client = server.api(owner=f"{api.owner}-other")
+    yield client
+    client.CloseOwner()
 
 
 @pytest.fixture

@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import signal
-import subprocess
+import socket
 import sys
 
 import pytest
@@ -119,41 +120,73 @@ def test_kill_reports_each_outcome(cli, api):
         (["write", "pty_00000000"], 2, "nothing to type"),
         (["watch"], 2, "--notices"),
         (["attach", "pty_00000000"], 2, "needs a terminal"),
-        (["ps"], 2, "needs a terminal"),
-        (["drain"], 1, "admin"),
+        (["run"], 2, "give a command"),
+        (["spawn", "-c", "echo", "a"], 2, "quote the whole line"),
+        (["spawn", "--shell", "bash", "-l"], 2, "only a shell's name"),
+        (["kill"], 2, "--all"),
+        (["kill", "--all", "web"], 2, "not both"),
+        (["logs", "--tail", "-1", "web"], 2, "number of lines"),
+        (["wait", "a", "b", "--position", "1"], 2, "one session"),
+        (["exec", "web"], 2, "give a script"),
+        (["lst"], 2, "list"),
     ],
 )
 def test_errors_are_one_plain_line(cli, args, status, words):
     assert words in cli.fails(*args, status=status)
 
 
-def test_completion_offers_session_ids(cli, api):
-    session_id = api.spawn("cat")
-    env = {"_PTYRPC_COMPLETE": "complete_bash", "COMP_WORDS": "ptyrpc read pty", "COMP_CWORD": "2"}
-    assert cli(env=env)[0].split() == [session_id]
+def test_get_shows_details_as_text(cli, api):
+    session_id = api.run("exit 3", title=HOSTILE, labels={"a": "b"}).session.id
+    lines = cli("get", session_id)[0].splitlines()
+    fields = {name: value.strip() for name, value in (line.split(":", 1) for line in lines)}
+    expected = {"id": session_id, "title": HOSTILE_AS_TEXT, "state": "exited 3", "labels": "a=b"}
+    assert fields.items() >= (expected | {"command": "sh -c 'exit 3'", "owner": api.owner}).items()
+    assert cli.json("get", session_id)["exit"]["code"] == 3
 
 
-def python(cli, code):
-    command = [sys.executable, "-c", f"import sys\n{code}"]
-    return subprocess.run(command, env=cli.env, capture_output=True, text=True, timeout=60)
+def test_signal_takes_a_name_or_a_number(cli, api):
+    session_id = api.sh("trap 'echo got-hup' HUP; echo up; while :; do read x; done")
+    api.expect(session_id, "up")
+    assert cli("signal", session_id, "hup") == ("", "")
+    api.expect(session_id, "got-hup")
+    assert "INVALID_FIELD" in cli.fails("signal", session_id, "NONSENSE")
+    cli("signal", session_id, "9")
+    assert api.finish(session_id).session.exit.signal == "SIGKILL"
 
 
-@pytest.mark.parametrize(
-    ("command", "module", "extra"), [("ps", "textual", "viewer"), ("mcp",) * 3]
-)
-def test_a_missing_extra_is_named(cli, command, module, extra):
-    hide = f"sys.modules[{module!r}] = None; sys.argv[1:] = [{command!r}]"
-    done = python(cli, f"{hide}; import ptyrpc.__main__")
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert f"ptyrpc[{extra}]" in done.stderr
+def test_rm_leaves_a_running_session_unless_forced(cli, api):
+    running, ended = api.spawn("cat"), api.run("true").session.id
+    out, err = cli("rm", running, ended, status=1)
+    assert (out, api.ids()) == (f"{ended}: removed\n", [running])
+    assert "`rm -f`" in err
+    assert (cli("rm", "-f", running)[0], api.ids()) == (f"{running}: removed\n", [])
 
 
-def test_commands_import_only_what_they_use(cli):
-    at_start = python(cli, "import ptyrpc.cli.main; print(*sys.modules)").stdout.split()
-    assert "click" in at_start
-    assert not {"grpc", "asyncio", "rich", "google.protobuf"} & set(at_start)
-    report = "import atexit; atexit.register(lambda: print(*sys.modules))"
-    used = python(cli, f"{report}; sys.argv[1:] = ['run', 'true']; import ptyrpc.__main__")
-    modules = set(used.stdout.split())
-    assert "grpc" in modules
-    assert not {"ptyrpc.server", "ptyrpc.keeper", "rich", "textual", "mcp"} & modules
+def test_a_shell_line(cli):
+    assert cli("run", "-c", "echo a b | tr ab xy; exit 4", status=4) == ("x y\n", "")
+    assert cli.json("spawn", "-c", "true |\n cat")["session"]["title"] == "true | cat"
+    assert "`ptyrpc run -c 'echo a | wc'`" in cli.fails("run", "echo a | wc", status=127)
+
+
+def test_kill_after_ends_the_session_and_wait_does_not(cli, api):
+    waited = cli.json("spawn", "--wait", "10ms", "--kill-after", "1h", "cat", status=124)["session"]
+    assert (waited["status"], waited["timeout"]) == ("STATUS_RUNNING", "3600s")
+    assert "still running" in cli("wait", waited["id"], "--wait", "10ms", status=124)[1]
+    assert "timed out" in cli.fails("run", "--kill-after", "1", "sleep", "300", status=143)
+
+
+def test_a_silent_servers_port_takes_one_command(cli):
+    code = "import socket; server = socket.create_server(('127.0.0.1', 0)); input()"
+    err = cli("spawn", "--listening", sys.executable, "-c", code)[1]
+    host, port = re.search(r"listening on (\S+):(\d+);", err).groups()
+    socket.create_connection((host, int(port))).close()
+    assert "exited 0" in cli("spawn", "--listening", "true", status=1)[1]
+
+
+@pytest.mark.parametrize("one_owner", [True, False])
+def test_wait_returns_the_first_of_several(cli, api, other, one_owner):
+    slow, quick = api.sh("echo slow; cat"), (api if one_owner else other).sh("read x; exit 5")
+    assert cli("wait", slow, quick, "--wait", "10ms", status=124)[0] == ""
+    waiting = cli.start("wait", slow, quick)
+    (api if one_owner else other).Write(id=quick, text="go\n")
+    assert (waiting.stdout.read().decode(), waiting.wait()) == (f"{quick}\ngo\n", 5)

@@ -1,6 +1,7 @@
 """Starting a server on demand, stopping it and draining it."""
 
 import hashlib
+import re
 import socket
 
 from tests.harness import eventually, is_alive
@@ -13,7 +14,8 @@ def test_the_first_command_starts_a_server_and_stop_ends_it(fresh, machine):
     assert fresh("run", "pwd", cwd=machine.home) == (f"{machine.home}\n", "")
 
     pid = fresh.json("spawn", "cat")["session"]["pid"]
-    assert "stopped the server" in fresh("stop")[1]
+    fresh("spawn", "--owner", "agent", "cat")
+    assert re.search(r"stopped the server on \S+; ended 2 sessions$", fresh("stop")[1])
     assert not is_alive(pid)
     eventually(lambda: not machine.processes())
     assert "no server is listening" in fresh("stop")[1]

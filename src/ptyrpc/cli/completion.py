@@ -9,6 +9,8 @@ import click
 from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.text import quoted
 
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
 # A completion script sets this variable when it runs `ptyrpc` to ask for completions.
 REQUEST_VARIABLE = "_PTYRPC_COMPLETE"
 
@@ -71,7 +73,7 @@ def _install(shell: str, script: str) -> None:
     click.echo(f"{shell} completion installed in {script_file}; it works in each new shell")
 
 
-def _option(name: str, action: Callable[[str, str], None], help_text: str) -> Any:
+def _option(name: str, action: Callable[[str, str], None], help_text: str) -> _Decorator:
     def callback(ctx: click.Context, _: click.Parameter, given: str | None) -> None:
         if given is not None and not ctx.resilient_parsing:
             shell = supported_shell(given)

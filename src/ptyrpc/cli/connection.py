@@ -5,23 +5,24 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from ptyrpc.addresses import unix_path
+from ptyrpc.addresses import default_address, unix_path
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.errors import Reason
+from ptyrpc.text import quoted
 
 if TYPE_CHECKING:
-    from ptyrpc.client import AsyncClient, Client
+    from ptyrpc.client import AsyncClient, Client, PtyrpcError
 
 T = TypeVar("T")
 
 # The first call is retried only briefly, so that a wrong address fails quickly. Once the server has
 # answered, later calls get the SDK's usual retry time.
-_FIRST_CONTACT_SECONDS = 2.0
+FIRST_CONTACT_SECONDS = 2.0
 # A shell uses the same exit statuses for these two failures.
 _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
 
@@ -39,58 +40,77 @@ class Target:
     node: str | None
     may_start: bool = True
     quiet: bool = False
+    only_owner: bool = False
+    """The user gave `--owner`, so a name must not stand for another owner's session."""
+    acknowledges: bool = True
+    """Showing how a session ended discards its exit notice."""
+    answered: bool = False
+    """The server has answered already, and `address` and `node` are its own."""
 
     @contextmanager
     def connect(self, **settings: Any) -> Iterator["Client"]:
         """Yield a blocking client. `settings` are extra arguments for `Client`."""
-        with self._server_address(settings) as address:
-            from ptyrpc.client import Client
-
-            with Client(address, owner=self.owner, node=self.node, **settings) as client:
-                yield client
+        server = self.reach(settings.get("retry_for"))
+        with server.reporting_errors(), server.client(**settings) as client:
+            yield client
 
     def run(self, work: Callable[["AsyncClient"], Awaitable[T]], **settings: Any) -> T:
         """Run `work` with an `AsyncClient` in a new event loop, and return its result."""
-        with self._server_address(settings) as address:
-            import asyncio
+        import asyncio
 
-            from ptyrpc.client import AsyncClient
+        server = self.reach(settings.get("retry_for"))
 
-            client = AsyncClient(address, owner=self.owner, node=self.node, **settings)
+        async def with_client() -> T:
+            async with server.async_client(**settings) as client:
+                return await work(client)
 
-            async def with_client() -> T:
-                async with client:
-                    return await work(client)
-
+        with server.reporting_errors():
             return asyncio.run(with_client())
 
-    @contextmanager
-    def _server_address(self, settings: dict[str, Any]) -> Iterator[str]:
-        """Yield the address of a running server, and convert the block's errors for display.
+    def client(self, **settings: Any) -> "Client":
+        """Return a client as it is. Use this on a target that `reach` has returned."""
+        from ptyrpc.client import Client
 
-        Errors from the SDK and from I/O become a `CommandError`. A broken pipe exits silently.
-        """
+        return Client(**self._settings() | settings)
+
+    def async_client(self, **settings: Any) -> "AsyncClient":
+        from ptyrpc.client import AsyncClient
+
+        return AsyncClient(**self._settings() | settings)
+
+    def reach(self, retry_for: float | None = None) -> "Target":
+        """Return this target once its server has answered, starting that server if need be."""
+        if self.answered:
+            return self
         from ptyrpc.cli import local_server
-        from ptyrpc.client import Client, ConfigError, PtyrpcError
-        from ptyrpc.client.caller import CurrentDirectoryError, outdated_warning
+        from ptyrpc.client.caller import outdated_warning
 
-        try:
+        with self.reporting_errors():
             # Making a client checks the settings, so that bad ones fail before a server is started.
-            checked = Client(self.address, owner=self.owner, node=self.node)
-            address, retry_for = self.address, _FIRST_CONTACT_SECONDS
+            checked = self.client()
+            address, patience = self.address, FIRST_CONTACT_SECONDS
             if address:
                 local_server.await_rebinding(address)
             elif self.may_start:
-                address, retry_for = local_server.ensure(), checked.retry_for
-            else:
-                address = local_server.find()
-            retry_for = settings.get("retry_for", retry_for)
-            with Client(address, owner=self.owner, node=self.node, retry_for=retry_for) as probe:
+                address, patience = local_server.ensure(), checked.retry_for
+            elif not (address := local_server.find()):
+                raise CommandError(f"no server is listening on {default_address()}")
+            patience = patience if retry_for is None else retry_for
+            with self.client(address=address, retry_for=patience) as probe:
                 warning = outdated_warning(probe.server_info(), probe.address)
-            # Only its operator can replace a remote server.
-            if warning and unix_path(probe.address) and not self.quiet:
-                print_diagnostic(warning)
-            yield probe.address
+        # Only its operator can replace a remote server.
+        if warning and unix_path(probe.address) and not self.quiet:
+            print_diagnostic(warning)
+        return replace(self, address=probe.address, node=probe.node or None, answered=True)
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        """Convert errors from the SDK and from I/O to `CommandError`. A broken pipe is silent."""
+        from ptyrpc.client import ConfigError, PtyrpcError
+        from ptyrpc.client.caller import CurrentDirectoryError
+
+        try:
+            yield
             if sys.stdout:
                 sys.stdout.flush()
         except ConfigError as error:
@@ -98,10 +118,26 @@ class Target:
         except CurrentDirectoryError as error:
             raise CommandError(str(error)) from None
         except PtyrpcError as error:
-            raise CommandError(str(error), _EXIT_STATUSES.get(error.reason, 1)) from None
+            status = _EXIT_STATUSES.get(error.reason, 1)
+            raise CommandError(str(self.naming_node(error)), status) from None
         except OSError as error:
             # Point stdout at /dev/null, or Python would fail again when it flushes stdout at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             if isinstance(error, BrokenPipeError):
                 raise click.exceptions.Exit(128 + signal.SIGPIPE) from None
             raise CommandError(f"input or output failed: {error.strerror or error}") from None
+
+    def naming_node(self, error: "PtyrpcError") -> "PtyrpcError":
+        """Return `error`, with the node's name added if the call could not reach that node."""
+        unreachable = error.code.name == "UNAVAILABLE" and not error.reason
+        if self.node and unreachable and (node := f"node {quoted(self.node)}") not in error.message:
+            error.message = f"{node} did not answer: {error.message}"
+        return error
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "address": self.address,
+            "owner": self.owner,
+            "node": self.node,
+            "auto_acknowledge": self.acknowledges,
+        }

@@ -3,11 +3,13 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from ptyrpc.text import visible
 
@@ -58,6 +60,11 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     width = max(len(name) for name, _ in shown)
     for name, value in shown:
         print(f"{name:{width}} {visible(value)}")
+
+
+def local_time(moment: Timestamp) -> str:
+    """Return a time such as "2030-01-31 14:05:09 CET", or "" if it is unset."""
+    return time.strftime("%F %T %Z", time.localtime(moment.seconds)) if moment.seconds else ""
 
 
 def styled(text: str, style: str) -> str:

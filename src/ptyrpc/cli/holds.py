@@ -3,10 +3,10 @@
 import asyncio
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ptyrpc.cli.diagnostics import print_diagnostic
-from ptyrpc.client import AsyncClient
+from ptyrpc.client import AsyncClient, Session
 from ptyrpc.client.held import describe_held, until_held
 
 
@@ -33,3 +33,20 @@ def reporting_holds(
         yield
     finally:
         reporting.cancel()
+
+
+@contextmanager
+def reporting_sandbox_holds(client: AsyncClient, *sessions: Session) -> Iterator[None]:
+    """Report each connection of these sessions that waits for approval while the block runs."""
+    with ExitStack() as stack:
+        for session in sessions:
+            if session.sandbox:
+                stack.enter_context(reporting_holds(client, session_id=session.id))
+        yield
+
+
+async def report_held_connections(client: AsyncClient, session_id: str) -> None:
+    """Report each connection of a session that waits for approval now."""
+    for held in (await client.server_info()).held_calls:
+        if held.session_id == session_id:
+            print_diagnostic(describe_held(held, client))

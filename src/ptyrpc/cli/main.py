@@ -33,7 +33,10 @@ class _RootGroup(click.Group):
     cls=_RootGroup,
     commands=LazyCommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Run `ptyrpc help COMMAND` to see a command's options.",
+    epilog=(
+        "A SESSION is an id, the start of one, or a title. "
+        "Run `ptyrpc help COMMAND` to see a command's options."
+    ),
 )
 @click.version_option(__version__, message="ptyrpc %(version)s", help="Show the version.")
 @completion.install_option

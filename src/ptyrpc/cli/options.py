@@ -5,11 +5,14 @@
 
 import functools
 import os
+import shlex
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError
@@ -74,8 +77,15 @@ def _connection_option(name: str, help_text: str) -> Decorator:
 address = _connection_option("address", "unix:PATH or HOST:PORT. Default: the local server.")
 owner = _connection_option("owner", "The scope that sessions belong to.")
 node = _connection_option("node", "The node to ask a proxy for.")
+
+
+def _target(address: str | None, owner: str | None, node: str | None) -> Target:
+    source = click.get_current_context().get_parameter_source("owner")
+    return Target(address, owner, node, only_owner=source is ParameterSource.COMMANDLINE)
+
+
 # These pass `target`. The second is for commands that concern a whole server, and so no owner.
-target = bundle("target", Target, address=address, owner=owner, node=node)
+target = bundle("target", _target, address=address, owner=owner, node=node)
 server_target = bundle("target", functools.partial(Target, owner=None), address=address, node=node)
 
 as_json = flag("--json", "as_json", help="Print JSON.")
@@ -133,18 +143,27 @@ def session(parameter: str = "name", *, required: bool = True, many: bool = Fals
 def _complete_session(
     ctx: click.Context, _: click.Parameter, incomplete: str
 ) -> list["CompletionItem[str]"]:
-    """Return the session ids that start with `incomplete`. This starts no server."""
+    """Return the ids and titles that start with `incomplete`. This starts no server."""
     from click.shell_completion import CompletionItem
 
+    from ptyrpc.cli.session_names import SessionFinder
+
     given = ctx.params.get
-    server = Target(given("address"), given("owner"), given("node"), may_start=False, quiet=True)
+    only_owner = ctx.get_parameter_source("owner") is ParameterSource.COMMANDLINE
+    server = Target(given("address"), given("owner"), given("node"), only_owner=only_owner)
     try:
-        with server.connect(retry_for=0, auto_acknowledge=False) as client:
-            sessions = client.list()
+        with server.reporting_errors():
+            reached = replace(server, may_start=False, quiet=True).reach(retry_for=0)
+            sessions = SessionFinder(reached).reachable()
     except CommandError:
         return []
+    names = {session.id: visible(session.title) for session in sessions}
+    # A shell would insert a title as it is, so only those that need no quoting are offered.
+    names |= {s.title: s.id for s in sessions if incomplete and shlex.quote(s.title) == s.title}
     return [
-        CompletionItem(s.id, help=visible(s.title)) for s in sessions if s.id.startswith(incomplete)
+        CompletionItem(name, help=about)
+        for name, about in names.items()
+        if name.startswith(incomplete)
     ]
 
 

@@ -3,8 +3,16 @@
 from typing import TextIO
 
 from ptyrpc.cli.diagnostics import print_diagnostic
-from ptyrpc.client import Reason, Session, Until, WaitResult
-from ptyrpc.client.descriptions import leftovers_of, stopped_of, text_of, wait_reason_of
+from ptyrpc.client import Reason, Session, ShellCommand, Until, WaitResult
+from ptyrpc.client.descriptions import (
+    explain_sandbox,
+    has_failed,
+    leftovers_of,
+    refusal_of,
+    stopped_of,
+    text_of,
+    wait_reason_of,
+)
 
 _WAIT_EXPIRED_STATUS = 124  # timeout(1) uses the same status.
 
@@ -14,10 +22,14 @@ def exit_status(session: Session) -> int:
     return session.exit.code if 0 <= session.exit.code < 256 else 1
 
 
-def report_leftovers(session: Session) -> None:
-    """Name any processes that were ended with a session, on stderr."""
-    if leftovers := leftovers_of(session):
-        print_diagnostic(leftovers)
+def wait_status(result: WaitResult, until: Until | None) -> int:
+    """Return the exit status for a wait. An end that comes before what was wanted is a failure."""
+    missed = int(bool(until and (until.pattern or until.literals or until.listening)))
+    if result.reason == Reason.REASON_EXIT:
+        return exit_status(result.session) or missed
+    if result.reason == Reason.REASON_COMMAND_DONE:
+        return result.command.exit_code or missed
+    return _WAIT_EXPIRED_STATUS if result.reason == Reason.REASON_WAIT_EXPIRED else 0
 
 
 def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> int:
@@ -30,11 +42,39 @@ def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> 
             print(text.removesuffix("\n"), file=out, flush=True)
         if result.alternate:
             print_diagnostic("the text is the alternate screen of a full-screen program")
-        if stopped := stopped_of(result):
-            print_diagnostic(stopped)
-        report_leftovers(result.session)
-        print_diagnostic(f"{wait_reason_of(result)}; next position {result.position}")
-    if result.reason == Reason.REASON_EXIT:
-        match_missed = bool(until and (until.pattern or until.literals))
-        return exit_status(result.session) or int(match_missed)
-    return _WAIT_EXPIRED_STATUS if result.reason == Reason.REASON_WAIT_EXPIRED else 0
+        report_findings(result)
+        report_reason(result)
+    return wait_status(result, until)
+
+
+def report_reason(result: WaitResult) -> None:
+    print_diagnostic(f"{wait_reason_of(result)}; next position {result.position}")
+
+
+def report_findings(result: WaitResult) -> None:
+    """Report what the text does not show: stopped or ended processes, and a sandbox's refusals."""
+    if stopped := stopped_of(result):
+        print_diagnostic(stopped)
+    report_leftovers(result.session)
+    if has_failed(result):
+        report_sandbox(result.session, result.text, result.command)
+    else:
+        for refused in result.session.refused_connections:
+            if refused.destination in result.denials:
+                print_diagnostic(refusal_of(refused))
+
+
+def report_leftovers(session: Session) -> None:
+    """Name any processes that were ended with a session, on stderr."""
+    if leftovers := leftovers_of(session):
+        print_diagnostic(leftovers)
+
+
+def report_sandbox(session: Session, output: str, since: ShellCommand | None = None) -> None:
+    """For a confined command that has failed, say what was refused and how to ask for more."""
+    again = "spawn a shell" if session.shell else "run it"
+    how = f"{again} with --sandbox and a wider profile, or `none`"
+    if session.refused_connections:
+        how += ", or allow the host with a `network` rule"
+    for line in explain_sandbox(session, output, how, since):
+        print_diagnostic(line)

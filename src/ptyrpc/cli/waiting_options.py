@@ -1,5 +1,6 @@
-"""The options that describe a wait, which `spawn`, `write` and `wait` share."""
+"""The options that describe what a command waits for."""
 
+from collections.abc import Collection
 from typing import Any
 
 import click
@@ -8,29 +9,39 @@ from ptyrpc.cli import options as opt
 from ptyrpc.client import Until
 
 
-def waiting(*limit_names: str) -> opt.Decorator:
-    """Return the decorator that adds the options, and passes `until`.
+def waiting(
+    *limit_names: str, default_limit: str = "30s", without: Collection[str] = ()
+) -> opt.Decorator:
+    """Return a decorator that adds the waiting options, and passes `until`.
 
-    `until` is None if none of them was given. `limit_names` are other names for `--wait`.
+    `until` is None if none of them was given. `limit_names` are other names for `--wait`, and
+    `without` has the conditions that the command does not offer.
     """
-    return opt.bundle(
-        "until",
-        _until,
-        pattern=click.option(
+    options = {
+        "pattern": click.option(
             "--pattern", default="", metavar="RE2", help="Wait until a line matches."
         ),
-        literals=click.option(
+        "literals": click.option(
             "--literal",
             "literals",
             multiple=True,
             metavar="TEXT",
             help="Wait until a line holds this text. Repeatable.",
         ),
-        idle=opt.span("--idle", help="Wait until it has been quiet this long."),
-        input_wanted=opt.flag("--input-wanted", help="Wait until it waits for input."),
-        wait=opt.span("--wait", *limit_names, "wait", help="Wait at most this long. Default: 30s."),
-        rendered=opt.flag("--rendered", help="Print the text as a terminal would show it."),
-    )
+        "idle": opt.span("--idle", help="Wait until it has been quiet this long."),
+        "input_wanted": opt.flag("--input-wanted", help="Wait until it waits for input."),
+        "listening": opt.flag("--listening", help="Wait until it listens on a TCP port."),
+        "command_done": opt.flag("--command-done", help="In a shell, wait until a command ends."),
+        "wait": opt.span(
+            "--wait",
+            *limit_names,
+            "wait",
+            help=f"Stop waiting after this long, and leave it running. Default: {default_limit}.",
+        ),
+        "rendered": opt.flag("--rendered", help="Print the text as a terminal would show it."),
+    }
+    offered = {name: option for name, option in options.items() if name not in without}
+    return opt.bundle("until", _until, **offered)
 
 
 def _until(wait: float | None, **conditions: Any) -> Until | None:

@@ -9,6 +9,8 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from google.protobuf.timestamp_pb2 import Timestamp
+
 from ptyrpc.client import Ask, Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
 from ptyrpc.text import quoted, visible
 from ptyrpc.v1.session_pb2 import RefusedConnection
@@ -66,8 +68,13 @@ def colour_of(session: Session) -> str:
 
 def runtime_of(session: Session) -> str:
     """Return how long a session has run, such as "7s", "2m05s" or "1h30m"."""
-    end = session.end_time.ToNanoseconds() or time.time_ns()
-    minutes, seconds = divmod(max(end - session.create_time.ToNanoseconds(), 0) // 10**9, 60)
+    return time_between(session.create_time, session.end_time)
+
+
+def time_between(start: Timestamp, end: Timestamp) -> str:
+    """Return the time from `start` to `end`, or until now if `end` is unset."""
+    nanoseconds = (end.ToNanoseconds() or time.time_ns()) - start.ToNanoseconds()
+    minutes, seconds = divmod(max(nanoseconds, 0) // 10**9, 60)
     hours, minutes = divmod(minutes, 60)
     if hours:
         return f"{hours}h{minutes:02}m"

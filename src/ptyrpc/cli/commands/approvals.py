@@ -6,6 +6,7 @@ from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.format import print_json, print_table
+from ptyrpc.cli.session_table import report_single_node
 from ptyrpc.text import visible
 
 
@@ -21,6 +22,7 @@ def list_approvals(as_json: bool, target: Target) -> None:
     """List the stored approvals that are in force, oldest first."""
     with target.connect() as client:
         stored = client.list_approvals()
+        report_single_node(client.node, target.node)
         if as_json:
             print_json(stored)
             return

@@ -1,70 +1,59 @@
 """`ptyrpc kill` ends sessions."""
 
-import asyncio
-from typing import Any
-
 import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
-from ptyrpc.cli.diagnostics import print_diagnostic
-from ptyrpc.cli.format import print_json
-from ptyrpc.cli.holds import reporting_holds
-from ptyrpc.client import AsyncClient, Outcome, PtyrpcError
-from ptyrpc.client.descriptions import leftovers_of, state_of
-from ptyrpc.text import visible
-
-_PARALLEL_KILLS = 32
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
+from ptyrpc.cli.killing import Selection, kill_selected, select_named
+from ptyrpc.cli.session_names import SessionFinder, is_running
+from ptyrpc.cli.session_table import report_single_node
+from ptyrpc.client.descriptions import counted
 
 
 @click.command()
-@opt.session("session_ids", many=True)
-@opt.flag("--cleanup", help="Also remove them and their output.")
+@opt.session("names", required=False, many=True)
+@opt.flag("--all", "everything", help="End all of this owner's running sessions.")
+@opt.flag("--all-owners", help="Like --all, but for every owner, agents included.")
+@opt.flag("--cleanup", help="Also remove them and their output. With --all, ended ones too.")
 @opt.as_json
 @opt.target
-def kill(session_ids: tuple[str, ...], cleanup: bool, as_json: bool, target: Target) -> int:
+def kill(
+    names: tuple[str, ...],
+    everything: bool,
+    all_owners: bool,
+    cleanup: bool,
+    as_json: bool,
+    target: Target,
+) -> int:
     """End sessions with all their processes, and say how each went."""
-
-    async def kill_all(client: AsyncClient) -> bool:
-        # The kills run in parallel, because each one can take two seconds.
-        turns = asyncio.Semaphore(_PARALLEL_KILLS)
-
-        async def in_turn(session_id: str) -> dict[str, Any]:
-            async with turns:
-                return await _kill(client, session_id, cleanup)
-
-        reports = await asyncio.gather(*map(in_turn, dict.fromkeys(session_ids)))
-        if as_json:
-            print_json(reports)
+    if bool(names) == (everything or all_owners):
+        raise CommandError("name the sessions to end, or give --all, but not both", 2)
+    if all_owners and target.only_owner:
+        raise CommandError("give --owner or --all-owners, not both", 2)
+    finder = SessionFinder(target)
+    with finder.target.reporting_errors():
+        if names:
+            selection = select_named(finder, names, prefer_running=True)
         else:
-            for report in reports:
-                _print_outcome(report)
-        return any("error" in report for report in reports)
-
-    return target.run(kill_all)
+            selection = _select_all(finder, all_owners, cleanup)
+            report_single_node(finder.target.node or "", target.node)
+        return kill_selected(selection, cleanup=cleanup, as_json=as_json)
 
 
-async def _kill(client: AsyncClient, session_id: str, cleanup: bool) -> dict[str, Any]:
-    """Kill one session, and return its outcome or error in the form that `--json` prints."""
-    try:
-        with reporting_holds(client, session_id=session_id):
-            killed = await client.kill(session_id, cleanup=cleanup)
-    except PtyrpcError as error:
-        details = {"code": error.code.name, "reason": error.reason, "message": error.message}
-        return {"id": session_id, "error": details}
-    return {"id": session_id, "outcome": Outcome.Name(killed.outcome), "session": killed.session}
-
-
-def _print_outcome(report: dict[str, Any]) -> None:
-    if error := report.get("error"):
-        print_diagnostic(f"{report['id']}: {error['message']} ({error['reason'] or error['code']})")
-        return
-    session, outcome = report["session"], report["outcome"].removeprefix("OUTCOME_")
-    words = [outcome.lower().replace("_", " ")]
-    if outcome != "KILLED" and session.HasField("exit"):
-        words.append(state_of(session))
-    if session.exit.survivors:
-        words.append(f"would not die: {', '.join(map(str, session.exit.survivors))}")
-    print(visible(f"{report['id']}: {'; '.join(words)}"), flush=True)
-    if leftovers := leftovers_of(session):
-        print_diagnostic(f"{report['id']}: {leftovers}")
+def _select_all(finder: SessionFinder, all_owners: bool, ended_too: bool) -> Selection:
+    sessions = finder.reachable() if all_owners else finder.own()
+    selection: Selection = {
+        session.id: finder.found(session)
+        for session in sessions
+        if ended_too or is_running(session)
+    }
+    if not selection:
+        print_diagnostic("there is no session to end")
+    others = [s for s in finder.reachable() if is_running(s) and s.id not in selection]
+    if others:
+        print_diagnostic(
+            f"leaving {counted(len(others), 'running session')} of other owners; "
+            "--all-owners ends those too"
+        )
+    return selection

@@ -11,6 +11,7 @@ from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 from ptyrpc.cli.format import print_json
+from ptyrpc.cli.session_names import find_session
 from ptyrpc.client import Stream
 from ptyrpc.client.descriptions import counted
 from ptyrpc.client.long_lines import excerpts
@@ -18,7 +19,7 @@ from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
 
 
 @click.command()
-@opt.session("session_id")
+@opt.session()
 @click.option("--pattern", default="", metavar="RE2", help="Only lines that match.")
 @opt.flag("--ignore-case", "-i", help="Let the pattern match in either case.")
 @click.option("--context", default=0, metavar="N", help="Lines to show around each match.")
@@ -41,7 +42,7 @@ from ptyrpc.v1.pty_service_pb2 import Line, ReadResponse
 @opt.as_json
 @opt.target
 def read(
-    session_id: str,
+    name: str,
     pattern: str,
     ignore_case: bool,
     context: int,
@@ -57,10 +58,11 @@ def read(
     """Print a session's output as clean text, or search it. JSON is one page."""
     if limit and tail:
         raise CommandError("give --limit or --tail, not both", 2)
+    target, session = find_session(target, name)
     with target.connect() as client:
         page_at = partial(
             client.read,
-            session_id,
+            session.id,
             limit=limit or tail or limits.READ_LINES,
             tail=bool(tail),
             pattern=pattern,
@@ -78,7 +80,7 @@ def read(
                 f"the first {counted(page.first_offset, 'line')} of output are no longer kept"
             )
         for lines in [page.lines] if limit or tail else _all_lines(page, page_at):
-            for excerpt in excerpts(client, session_id, lines, column=column):
+            for excerpt in excerpts(client, session.id, lines, column=column):
                 # Someone who gives a column knows what it skips, and may be joining the parts.
                 text = replace(excerpt, column=excerpt.column - column).marked()
                 print(f"{excerpt.number}:{text}" if numbers else text)

@@ -4,6 +4,7 @@ import click
 
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.cli.spawning import NewSession, new_session_options
 from ptyrpc.cli.terminal.foreground import run_to_end
 from ptyrpc.cli.terminal.tty import window_size
@@ -14,6 +15,8 @@ from ptyrpc.cli.terminal.tty import window_size
 @opt.target
 def run(new: NewSession, target: Target) -> int:
     """Run a command in the foreground: stream its output, pass on input, and exit as it does."""
+    if not new.argv:
+        raise CommandError("give a command to run, or a shell line with -c", 2)
     rows, columns = (0, 0) if new.pipes else window_size()
     return target.run(
         lambda client: run_to_end(client, new.start(client, rows=rows, columns=columns))

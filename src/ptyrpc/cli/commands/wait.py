@@ -1,27 +1,80 @@
-"""`ptyrpc wait` waits until a session meets a condition."""
+"""`ptyrpc wait` waits until a session, or the first of several, meets a condition."""
 
+import asyncio
 import sys
+from collections import defaultdict
 
 import click
 
+from ptyrpc import limits
 from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
+from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.cli.format import print_json
+from ptyrpc.cli.holds import reporting_sandbox_holds
 from ptyrpc.cli.results import report_wait
+from ptyrpc.cli.session_names import SessionFinder
 from ptyrpc.cli.waiting_options import waiting
-from ptyrpc.client import Until
+from ptyrpc.client import PtyrpcError, Reason, Session, Until, WaitResult
 
 
 @click.command()
-@opt.session("session_id")
+@opt.session("names", many=True)
 @opt.position
 @waiting("--timeout")
 @opt.as_json
 @opt.target
-def wait(session_id: str, position: int, until: Until | None, as_json: bool, target: Target) -> int:
-    """Wait for a line, a prompt, silence or the end, and print the output up to there."""
-    with target.connect() as client:
-        result = client.wait(session_id, until, position=position)
+def wait(
+    names: tuple[str, ...], position: int, until: Until | None, as_json: bool, target: Target
+) -> int:
+    """Wait for a line, a prompt, a port, silence or the end, and print the output up to there.
+
+    With several sessions, wait for the first. Its id is then printed before its output.
+    """
+    if len(names) > 1 and position:
+        raise CommandError("--position goes with one session, since each has its own", 2)
+    if len(names) > limits.WAIT_TARGETS:
+        raise CommandError(f"a wait takes at most {limits.WAIT_TARGETS} sessions", 2)
+    finder = SessionFinder(target)
+    with finder.target.reporting_errors():
+        # One call can cover only the sessions of one owner on one node.
+        groups: dict[Target, dict[str, Session]] = defaultdict(dict)
+        for found in map(finder.find, names):
+            groups[found.target][found.session.id] = found.session
+        result = asyncio.run(_first(groups, until, position))
         if as_json:
             print_json(result)
+        elif len(names) > 1 and result.reason == Reason.REASON_WAIT_EXPIRED:
+            result.ClearField("text")  # It is the first session's, which has met no condition.
+        elif len(names) > 1:
+            print(result.session.id, flush=True)
         return report_wait(result, until, None if as_json else sys.stdout)
+
+
+async def _first(
+    groups: dict[Target, dict[str, Session]], until: Until | None, position: int
+) -> WaitResult:
+    waits = [
+        asyncio.create_task(_wait(target, sessions, until, position))
+        for target, sessions in groups.items()
+    ]
+    try:
+        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        return min(done, key=waits.index).result()
+    finally:
+        for task in waits:
+            task.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+
+
+async def _wait(
+    target: Target, sessions: dict[str, Session], until: Until | None, position: int
+) -> WaitResult:
+    try:
+        async with target.async_client() as client:
+            with reporting_sandbox_holds(client, *sessions.values()):
+                if len(sessions) > 1:
+                    return await client.wait_any(list(sessions), until)
+                return await client.wait(next(iter(sessions)), until, position=position)
+    except PtyrpcError as error:
+        raise target.naming_node(error) from None

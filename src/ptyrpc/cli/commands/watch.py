@@ -9,6 +9,8 @@ from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.cli.format import print_json
 from ptyrpc.cli.results import exit_status, report_leftovers
+from ptyrpc.cli.session_names import find_session
+from ptyrpc.cli.session_table import report_single_node
 from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 from ptyrpc.client import Client
 from ptyrpc.client.descriptions import state_of
@@ -16,7 +18,7 @@ from ptyrpc.text import visible
 
 
 @click.command()
-@opt.session("session_id", required=False)
+@opt.session(required=False)
 @opt.flag("--notices", help="Follow the owner's exit notices instead.")
 @opt.span("--lease", help="With --notices: end the owner's sessions this long after it stops.")
 @opt.position
@@ -24,7 +26,7 @@ from ptyrpc.text import visible
 @opt.as_json
 @opt.target
 def watch(
-    session_id: str | None,
+    name: str | None,
     notices: bool,
     lease: float | None,
     position: int,
@@ -33,16 +35,19 @@ def watch(
     target: Target,
 ) -> int:
     """Stream a session's raw output to its end, and exit as it did. JSON is an event a line."""
-    if bool(session_id) == notices:
-        raise CommandError("give either a session's id or --notices", 2)
+    if bool(name) == notices:
+        raise CommandError("give either a session or --notices", 2)
     if lease is not None and not notices:
         raise CommandError("--lease goes with --notices", 2)
-    with target.connect() as client:
-        if not session_id:
+    if not name:
+        with target.connect() as client:
+            report_single_node(client.node, target.node)
             _print_notices(client, lease, as_json)
-            return 0
+        return 0
+    target, session = find_session(target, name)
+    with target.connect() as client:
         with OutputForwarder() as output_forwarder:
-            for event in client.watch(session_id, position=position, from_now=from_now):
+            for event in client.watch(session.id, position=position, from_now=from_now):
                 (print_json if as_json else output_forwarder.show)(event)
         if not as_json:
             report_leftovers(event.exit.session)

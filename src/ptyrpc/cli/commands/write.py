@@ -10,15 +10,17 @@ from ptyrpc.cli import options as opt
 from ptyrpc.cli.connection import Target
 from ptyrpc.cli.diagnostics import CommandError
 from ptyrpc.cli.format import print_json
-from ptyrpc.cli.holds import new_request_id, reporting_holds
+from ptyrpc.cli.holds import new_request_id, reporting_holds, reporting_sandbox_holds
 from ptyrpc.cli.results import report_wait
-from ptyrpc.cli.terminal.tty import in_thread, read_stdin
+from ptyrpc.cli.session_names import find_session
+from ptyrpc.cli.terminal.pipe_feeder import feed_stdin
+from ptyrpc.cli.terminal.tty import read_whole_stdin
 from ptyrpc.cli.waiting_options import waiting
 from ptyrpc.client import AsyncClient, Until
 
 
 @click.command()
-@opt.session("session_id")
+@opt.session()
 @click.argument("text", default="")
 @opt.flag("--enter", help="Press Enter last.")
 @click.option(
@@ -32,17 +34,19 @@ from ptyrpc.client import AsyncClient, Until
 @opt.flag("--escaped", help=r"Decode \n, \r, \t, \\, \xNN and \uNNNN.")
 @opt.flag("--stdin", help="Take the text from stdin, as for a password.")
 @opt.flag("--paste", help="Send the text as a paste.")
+@opt.flag("--close-stdin", help="Then close the input of a session from `spawn --stdin`.")
 @waiting()
 @opt.as_json
 @opt.target
 def write(
-    session_id: str,
+    name: str,
     text: str,
     enter: bool,
     keys: tuple[str, ...],
     escaped: bool,
     stdin: bool,
     paste: bool,
+    close_stdin: bool,
     until: Until | None,
     as_json: bool,
     target: Target,
@@ -51,18 +55,27 @@ def write(
     pressed = [*keys, *(["Enter"] if enter else ())]
     if stdin and text:
         raise CommandError("give the text as an argument or with --stdin, not both", 2)
-    if not (text or stdin or pressed):
+    if not (text or stdin or pressed or close_stdin):
         raise CommandError("there is nothing to type; give text, --key, --enter or --stdin", 2)
+    target, session = find_session(target, name, prefer_running=True)
+    # A pipe takes any amount, but everything else that can be asked for concerns a single Write.
+    if stdin and session.stdin and not (escaped or pressed or paste or until or as_json):
+        target.run(lambda client: feed_stdin(client, session.id, close=close_stdin))
+        return 0
+    data = read_whole_stdin(limits.WRITE_BYTES, "write") if stdin else os.fsencode(text)
 
     async def send(client: AsyncClient) -> int:
-        data = await in_thread(_read_stdin) if stdin else os.fsencode(text)
-        with reporting_holds(client, request_id := new_request_id(), session_id):
+        with (
+            reporting_holds(client, request_id := new_request_id(), session.id),
+            reporting_sandbox_holds(client, session),
+        ):
             written = await client.write(
-                session_id,
+                session.id,
                 b"" if escaped else data,
                 escaped=os.fsdecode(data) if escaped else "",
                 keys=pressed,
                 paste=paste,
+                close_stdin=close_stdin,
                 wait=until,
                 request_id=request_id,
             )
@@ -71,15 +84,3 @@ def write(
         return report_wait(written.result, until, None if as_json else sys.stdout) if until else 0
 
     return target.run(send)
-
-
-def _read_stdin() -> bytes:
-    # A thread that is blocked in `sys.stdin` would make Python abort when Ctrl-C ends it.
-    data = b""
-    while len(data) <= limits.WRITE_BYTES and (more := read_stdin()):
-        data += more
-    if len(data) > limits.WRITE_BYTES:
-        raise CommandError(
-            f"stdin holds more than the {limits.WRITE_BYTES} bytes that one write takes"
-        )
-    return data

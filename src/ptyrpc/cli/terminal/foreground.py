@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any
 
 from ptyrpc.cli.diagnostics import print_diagnostic
-from ptyrpc.cli.holds import reporting_holds
-from ptyrpc.cli.results import exit_status, report_leftovers
+from ptyrpc.cli.holds import reporting_holds, reporting_sandbox_holds
+from ptyrpc.cli.results import exit_status, report_leftovers, report_sandbox
 from ptyrpc.cli.terminal import tty
 from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
+from ptyrpc.cli.terminal.pipe_feeder import feed_while_read
 from ptyrpc.cli.terminal.stdin_forwarder import StdinForwarder
 from ptyrpc.cli.terminal.task_race import TaskRace, race_with_signals
 from ptyrpc.client import (
@@ -30,11 +31,12 @@ from ptyrpc.client import (
     Session,
     UnavailableError,
 )
-from ptyrpc.client.descriptions import state_of
+from ptyrpc.client.descriptions import REFUSAL_PATTERN, state_of
 from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 
 _SPAWN_GRACE_SECONDS = 1.0
 _CLEANUP_RETRY_SECONDS = 5.0
+_ADD_STDIN = "add --stdin to forward it"
 
 
 async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) -> int:
@@ -54,7 +56,10 @@ async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) ->
             return _status(race.outcome.result())
         session = started.result().session
         try:
-            outcome = await _relay(client, session, race)
+            with reporting_sandbox_holds(client, session):
+                outcome = await _relay(client, session, race)
+            if isinstance(outcome, Session):
+                await _explain_sandbox(client, outcome)
         finally:
             await _remove(client, session.id)
     if not isinstance(outcome, Session):
@@ -64,6 +69,16 @@ async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) ->
         print_diagnostic(f"the command did not finish: {state_of(outcome)}")
         return exit_status(outcome) or 1
     return exit_status(outcome)
+
+
+async def _explain_sandbox(client: AsyncClient, session: Session) -> None:
+    """If a confined command has failed, say so, with any sign in its output of what was refused."""
+    if session.sandbox and session.exit.cause == Cause.CAUSE_FINISHED and session.exit.code:
+        output = ""
+        with suppress(PtyrpcError):  # The command's exit status matters more than this note.
+            page = await client.read(session.id, pattern=REFUSAL_PATTERN, ignore_case=True, limit=1)
+            output = "".join(line.text for line in page.lines)
+        report_sandbox(session, output)
 
 
 async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Session | int:
@@ -84,6 +99,11 @@ async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Sessi
                 race.start(_with_status(stdin_forwarder.from_keyboard(None), 128 + signal.SIGINT))
             else:
                 race.start(stdin_forwarder.from_stream())
+        elif session.stdin:
+            race.start(feed_while_read(client, session.id))
+        elif session.mode == Mode.MODE_PIPES and not tty.warn_of_piped_input(_ADD_STDIN):
+            # Whatever writes to the pipe may be slower to start than this process.
+            stack.callback(tty.warn_of_piped_input, _ADD_STDIN)
         output_forwarder = stack.enter_context(OutputForwarder(plain_newlines=True))
         race.start(_forward_output(client, session.id, 0, output_forwarder))
         return await race.outcome

@@ -72,8 +72,14 @@ class OutputForwarder:
             write_all(2 if output.stream == STREAM_STDERR else 1, output.data)
         elif event.HasField("output"):
             self.write(output.data)
-        elif event.HasField("exit") and self._plain_newlines:
+        elif event.HasField("exit"):
+            self.flush()
+
+    def flush(self) -> None:
+        """Write a last CR that was held back. Call this at the end of the output."""
+        if self._plain_newlines:
             write_all(1, self._held_back)
+            self._held_back = b""
 
     def write(self, data: bytes) -> None:
         """Write output from the session's terminal to stdout."""

@@ -1,17 +1,20 @@
 """Helpers for this process's own terminal and standard streams."""
 
 import asyncio
+import fcntl
 import os
 import select
 import termios
 import threading
 import tty
+from array import array
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from ptyrpc import limits
+from ptyrpc.cli.diagnostics import CommandError, print_diagnostic
 
 T = TypeVar("T")
 
@@ -52,15 +55,45 @@ def raw_mode() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSANOW, before)
 
 
-def read_stdin() -> bytes:
-    """Block until stdin has data and return that data. Return b"" at end of file or on an error."""
+def read_stdin(size: int = _READ_BYTES, *, strict: bool = False) -> bytes:
+    """Block until stdin has data and return that data. Return b"" at end of file.
+
+    An error, such as that of a terminal which has hung up, counts as end of file unless `strict`.
+    """
     while True:
         try:
-            return os.read(0, _READ_BYTES)
+            return os.read(0, size)
         except BlockingIOError:  # Another program has left stdin in non-blocking mode.
             select.select([0], [], [])
         except OSError:
+            if strict:
+                raise
             return b""
+
+
+def read_whole_stdin(most: int, taker: str) -> bytes:
+    """Return all of stdin, or fail if it has more than the `most` bytes that one `taker` takes."""
+    # A thread that is blocked in `sys.stdin` would make Python abort when Ctrl-C ends it.
+    data = b""
+    while len(data) <= most and (more := read_stdin()):
+        data += more
+    if len(data) > most:
+        raise CommandError(f"stdin holds more than the {most} bytes that one {taker} takes")
+    return data
+
+
+def warn_of_piped_input(remedy: str) -> bool:
+    """If data is waiting in a pipe or file on stdin, say that it is ignored, and return True.
+
+    Nothing is read, because the data may be meant for a later command, as in a `while read` loop.
+    """
+    unread = array("i", [0])
+    with suppress(OSError):
+        if not os.isatty(0):
+            fcntl.ioctl(0, termios.FIONREAD, unread)
+    if unread[0]:
+        print_diagnostic(f"piped input is not passed on to the command; {remedy}")
+    return bool(unread[0])
 
 
 def write_all(descriptor: int, data: bytes) -> None:
