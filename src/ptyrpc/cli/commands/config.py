@@ -32,6 +32,7 @@ def check_config(file: Path | None, config_file: Path | None) -> None:
             f"principal {p.name}: {', '.join(p.roles)}; {len(p.rules)} rules"
             for p in rules.principals
         ),
+        f"sandbox: {settings.profiles.default} by default, of {', '.join(settings.profiles.names)}",
         f"{len(rules.rules)} global rules: {describe_policy(rules)}",
     ]
     try:
