@@ -174,6 +174,8 @@ class App:
         await self._registry.finish_removals()
         for session in self._registry.all():
             session.detach()
+        if self._lifecycle.keeps_sessions:
+            self._launcher.close()  # It stays for its keepers, so nothing should wait for its exit.
 
     def _interceptors(self, cleanup: ExitStack) -> list[Interceptor]:
         """Return the interceptors in the order in which a call passes them."""

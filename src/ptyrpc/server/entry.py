@@ -42,4 +42,4 @@ def serve(settings: Settings) -> None:
 
         uvloop.run(run(settings, state_dir, launcher))
     finally:
-        launcher.close(0 if settings.config.server.on_stop == "keep" else _LAUNCHER_EXIT_SECONDS)
+        launcher.close(_LAUNCHER_EXIT_SECONDS)

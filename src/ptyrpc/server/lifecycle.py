@@ -52,6 +52,7 @@ class Lifecycle:
         self._stop_at = math.inf
         self._changed = Notifier()
         self._told_to_stop = False
+        self.keeps_sessions = config.on_stop == "keep"
         self._tasks = BackgroundTasks()
         self.health = health.aio.HealthServicer()
         registry.on_ended.append(lambda session: self._changed.notify())
@@ -64,6 +65,7 @@ class Lifecycle:
         loop.add_signal_handler(signal.SIGTERM, self._on_stop_signal)
         loop.add_signal_handler(signal.SIGINT, self._on_stop_signal)
         loop.add_signal_handler(signal.SIGUSR1, lambda: self._tasks.start(self.drain(None)))
+        loop.add_signal_handler(signal.SIGUSR2, self._stop_and_keep)
 
     async def drain(self, seconds: float | None) -> None:
         """Refuse new sessions. The server stops once the others have ended, or after `seconds`."""
@@ -93,9 +95,13 @@ class Lifecycle:
         self._told_to_stop = True
         self._tasks.start(self.drain(None if drain_first else 0))
 
+    def _stop_and_keep(self) -> None:
+        self.keeps_sessions = True
+        self._tasks.start(self.drain(0))
+
     async def _stop(self) -> None:
         running = await self._spawner.running_sessions()
-        keep = self._config.on_stop == "keep"
+        keep = self.keeps_sessions
         log.info("stopping", extra={"kept" if keep else "ending": len(running)})
         if not keep:
             await asyncio.gather(*(session.end(Cause.SHUTDOWN) for session in running))
