@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from ptyrpc.access.forwarded import last_client_names
-from ptyrpc.access.rules import Action, Rule, Ruling, decide
+from ptyrpc.access.rules import SANDBOX_ACTIONS, Action, Rule, Ruling, decide
 from ptyrpc.errors import Reason, Refusal
 
 Role = Literal["user", "approver", "admin", "proxy"]
@@ -52,21 +52,25 @@ class Policy:
 
     @property
     def has_rules(self) -> bool:
-        return bool(self.rules) or any(principal.rules for principal in self.principals)
+        """Whether commands are under rules. Rules about the sandbox alone do not count."""
+        groups = (self.rules, *(principal.rules for principal in self.principals))
+        return any(rule.action not in SANDBOX_ACTIONS for rules in groups for rule in rules)
 
     def named(self, name: str) -> Principal | None:
         return next((p for p in self.principals or (LOCAL,) if p.name == name), None)
 
-    def rules_for(self, name: str) -> tuple[Rule, ...] | None:
-        """Return the rules for a principal, or None if the config has no rules for anyone."""
+    def rules_for(self, name: str, action: Action = "spawn") -> tuple[Rule, ...] | None:
+        """Return a principal's rules, or None if the config leaves the action open to everyone."""
+        if not self.has_rules and action not in SANDBOX_ACTIONS:
+            return None
         principal = self.named(name)
-        return self.rules + (principal.rules if principal else ()) if self.has_rules else None
+        return self.rules + (principal.rules if principal else ())
 
     def rulings(
         self, name: str, action: Action, resources: Iterable[str], command: str = ""
     ) -> list[Ruling]:
         """Decide each resource for a principal. `command` is the session's command line."""
-        rules = self.rules_for(name)
+        rules = self.rules_for(name, action)
         return [decide(rules, action, resource, command) for resource in resources]
 
     def authenticate(self, credentials: Credentials) -> Principal:

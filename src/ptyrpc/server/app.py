@@ -224,7 +224,7 @@ class App:
         self._quotas.release(session.id)
         self._networks.on_session_ended(session)
         self._asks.withdraw(
-            lambda check: check.session_id == session.id and check.action == "input",
+            lambda check: check.session_id == session.id and check.action != "kill",
             messages.ENDED.refusal(),
             by="session ended",
         )
