@@ -1,4 +1,4 @@
-"""Short descriptions of sessions, wait results and asks, for people and agents to read.
+"""Short descriptions of sessions and wait results, for people and agents to read.
 
 The command line, the viewer and the MCP server share these, and they are not part of the SDK's
 public API. Control characters are escaped, so printing the text cannot affect a terminal.
@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from ptyrpc.client import Ask, Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
+from ptyrpc.client import Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
 from ptyrpc.text import quoted, visible
 from ptyrpc.v1.session_pb2 import RefusedConnection
 
@@ -195,18 +195,3 @@ def _process_names(names: Iterable[str]) -> str:
         visible(name) + (f" ({count} processes)" if count > 1 else "")
         for name, count in Counter(names).items()
     )
-
-
-def describe_ask(ask: Ask) -> list[str]:
-    """Return lines with everything that an approver needs to judge an ask. Nothing is cut short."""
-    facts = [
-        *((ask.action, resource) for resource in ask.resources),
-        ("command", "" if ask.action == "spawn" else ask.command),
-        ("workdir", ask.workdir),
-        ("purpose", ask.description),
-        ("labels", ", ".join(f"{name}={value}" for name, value in sorted(ask.labels.items()))),
-        ("note", ask.message),
-    ]
-    lines = [f"{ask.id} from {ask.principal}, owner {ask.owner}"]
-    lines += [f"  {name}: {value}" for name, value in facts if value or name == ask.action]
-    return [visible(line) for line in lines]

@@ -35,7 +35,11 @@ def serve(
     insecure: bool,
     started_from: str | None,
 ) -> None:
-    """Run the server. SIGHUP reloads rules and principals, SIGUSR1 drains, SIGTERM stops."""
+    """Run the server.
+
+    SIGHUP reloads rules and principals, SIGUSR1 drains, and SIGTERM stops. SIGUSR2 stops and leaves
+    the sessions for the next server.
+    """
     from ptyrpc.server.entry import serve as run_server
     from ptyrpc.server.settings import Settings
 
