@@ -10,7 +10,7 @@ os.environ["GRPC_VERBOSITY"] = "NONE"
 
 import uvloop
 
-from benchmarks import chart, quotas, rendering, scale, speed
+from benchmarks import chart, quotas, rendering, scale, speed, startup
 from benchmarks.figures import HEADER, Figure
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
     for run in (
         *(speed.flood, speed.echo, speed.spawn, speed.read, speed.memory, speed.queries),
         rendering.rendered,
+        startup.startup,
         *(scale.thousand, scale.tenfold, scale.busy),
         quotas.quotas,
     )
