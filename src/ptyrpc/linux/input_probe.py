@@ -116,12 +116,12 @@ def inspect_foreground(master: int, slave: int) -> ProbeResult:
     group = foreground_group(master)
     if not shows_system_calls():
         return ProbeResult.HIDDEN if _is_asleep(group) else ProbeResult.NOT_BLOCKED
-    devices = (os.fstat(slave).st_rdev, _DEV_TTY)
+    terminal = os.fstat(slave)
     verdict = ProbeResult.NOT_BLOCKED
     for pid in _group_members(group):
         try:
             tasks = [f"/proc/{pid}/task/{tid}" for tid in os.listdir(f"/proc/{pid}/task")]
-            if any(_blocked_on(task, devices) for task in tasks):
+            if any(_blocked_on(task, terminal) for task in tasks):
                 return ProbeResult.BLOCKED
         except PermissionError:
             verdict = ProbeResult.HIDDEN
@@ -150,7 +150,7 @@ def _group_members(group: int) -> Iterator[int]:
             yield pid
 
 
-def _blocked_on(task: str, devices: tuple[int, int]) -> bool:
+def _blocked_on(task: str, terminal: os.stat_result) -> bool:
     try:
         call = _read(f"{task}/syscall")
         number, *arguments = call.split()
@@ -160,7 +160,7 @@ def _blocked_on(task: str, devices: tuple[int, int]) -> bool:
         descriptors = finder(task, [int(argument, 16) for argument in arguments])
         return (
             any(
-                _leads_to_terminal(task, descriptor & 0xFFFFFFFF, devices)
+                _leads_to_terminal(task, descriptor & 0xFFFFFFFF, terminal)
                 for descriptor in descriptors
             )
             # A stopped task still shows the call that it was in, so check that it is sleeping.
@@ -174,16 +174,17 @@ def _blocked_on(task: str, devices: tuple[int, int]) -> bool:
 
 
 def _leads_to_terminal(
-    task: str, descriptor: int, devices: tuple[int, int], depth: int = 0
+    task: str, descriptor: int, terminal: os.stat_result, depth: int = 0
 ) -> bool:
     """Return whether a descriptor is the terminal, or an epoll set that waits to read it."""
     with suppress(FileNotFoundError):
         status = os.stat(f"{task}/fd/{descriptor}")
         if stat.S_ISCHR(status.st_mode):
-            return status.st_rdev in devices
+            # A terminal in a sandbox's own /dev/pts can have the same device number as this one.
+            return status.st_rdev == _DEV_TTY or os.path.samestat(status, terminal)
         return depth < _MAX_EPOLL_DEPTH and any(
             int(events, 16) & select.EPOLLIN
-            and _leads_to_terminal(task, int(target), devices, depth + 1)
+            and _leads_to_terminal(task, int(target), terminal, depth + 1)
             for target, events in _EPOLL_TARGET.findall(_read(f"{task}/fdinfo/{descriptor}"))
         )
     return False

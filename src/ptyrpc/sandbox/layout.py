@@ -11,7 +11,7 @@ from typing import Literal
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.linux.landlock import UNIX_SOCKET_ABI
 from ptyrpc.sandbox.confinement import Confinement
-from ptyrpc.sandbox.paths import Resolved, Resolver, is_within, parent_of
+from ptyrpc.sandbox.paths import Resolved, Resolver, parent_of
 from ptyrpc.text import quoted
 
 # A "private" directory is a new, writable one. A "rebuilt" directory is a new, read-only one that
@@ -106,7 +106,7 @@ class Layout:
                 continue
             # A project under /tmp often uses files beside it, so its whole top directory stays.
             depth = temporary.count("/") + 2
-            inside = [path for path, _ in reached if is_within(path, temporary)]
+            inside = [path for path, _ in reached if path.startswith(f"{temporary}/")]
             self._wish({"/".join(path.split("/")[:depth]) for path in inside}, "read")
 
     def _decide_views(self) -> None:

@@ -6,9 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ptyrpc.errors import Reason, Refusal, shortage
+from msgspec import msgpack
+
+from ptyrpc.errors import shortage
 from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
 from ptyrpc.keeper.spawn.preforked_child import PreforkedChild, Program
+from ptyrpc.keeper.spawn.sandbox_upkeep import SandboxUpkeep
 from ptyrpc.linux.pty import Pty, open_pty
 from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.protocol.messages import Start
@@ -27,6 +30,7 @@ class Command(NamedTuple):
     stdin: int | None = None
     # The descriptors of `SessionNetwork.sockets`, which the keeper holds for the server.
     network: Sequence[int] = ()
+    sandbox: SandboxUpkeep | None = None
 
 
 class _Streams(NamedTuple):
@@ -57,17 +61,21 @@ class CommandStarter:
 
         The caller still owns those descriptors afterwards.
         """
+        path, confinement, spare_tmp = "", b"", f"{start.directory}/tmp"
         if start.confinement:
-            raise Refusal(Reason.SANDBOX_UNAVAILABLE, "this keeper cannot confine a command")
-        os.fchdir(workdir)
-        path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
-        os.chdir("/")
+            confinement = msgpack.encode(start.confinement)
+        else:
+            os.fchdir(workdir)
+            path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
+            os.chdir("/")
         try:
             child = self._take_child()
             streams = self._open_pipes(start) if start.pipes else self._open_terminal(start)
             descriptors = {**dict(enumerate(streams.stdio)), **(extra or {})}
-            program = Program(path, start.argv, start.env, not start.pipes, [*descriptors])
-            child.execute(program, workdir, [*descriptors.values()])
+            program = Program(
+                start.argv, start.env, not start.pipes, [*descriptors], path, confinement, spare_tmp
+            )
+            confined = child.execute(program, workdir, [*descriptors.values()])
         except OSError as error:
             raise shortage(error) or exec_failed(start.argv[0], error) from None
         if start.pipes:
@@ -75,7 +83,12 @@ class CommandStarter:
                 os.close(descriptor)
         for descriptor in streams.outputs:
             os.set_blocking(descriptor, False)
-        return Command(child.pid, streams.outputs, streams.pty, streams.stdin)
+        command = Command(child.pid, streams.outputs, streams.pty, streams.stdin)
+        if start.confinement and confined:
+            temporary = None if start.confinement.kernel.namespaces else spare_tmp
+            sandbox = SandboxUpkeep(confined, temporary)
+            return command._replace(network=confined.network, sandbox=sandbox)
+        return command
 
     def _take_child(self) -> PreforkedChild:
         if self._child and self._child.is_waiting():

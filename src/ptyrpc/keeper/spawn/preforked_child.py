@@ -6,6 +6,7 @@ two steps lets a spare keeper pay for the fork before anyone is waiting.
 """
 
 import fcntl
+import io
 import marshal
 import os
 import signal
@@ -14,22 +15,34 @@ import termios
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
+from msgspec import msgpack
+
+from ptyrpc.errors import Reason, Refusal, shortage
+from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
 from ptyrpc.linux.prctl import die_with_parent
+from ptyrpc.sandbox.apply import Confined, confine
+from ptyrpc.sandbox.confinement import Confinement
 
 _STDIO_COUNT = 3
 _MAX_DESCRIPTORS = 16
+# The first byte of each of the child's reports.
+_CONFINED, _REFUSED = b"c", b"r"
 
 
 class Program(NamedTuple):
     """What the child is to execute."""
 
-    path: str
     argv: list[str]
     env: dict[str, str]
     # Whether stdin is a terminal, which then becomes the command's controlling terminal.
     on_terminal: bool
     # The number that each of the descriptors which come with this gets in the command.
     numbers: list[int]
+    # The file to execute. A confined command has none yet, as it is looked up in its sandbox.
+    path: str = ""
+    # A `Confinement` in MessagePack, and the `spare_tmp` that `confine` takes.
+    confinement: bytes = b""
+    spare_tmp: str = ""
 
 
 class PreforkedChild:
@@ -48,16 +61,32 @@ class PreforkedChild:
         """Return False if the child has been killed since it was forked."""
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
-    def execute(self, program: Program, workdir: int, descriptors: Sequence[int]) -> None:
-        """Return once the program is running, or raise the OSError that its exec failed with."""
+    def execute(
+        self, program: Program, workdir: int, descriptors: Sequence[int]
+    ) -> Confined | None:
+        """Return once the program is running, or raise the Refusal that says why it is not."""
         with self._channel as channel:
             socket.send_fds(channel, [b"d"], [workdir, *descriptors])
             channel.sendall(marshal.dumps(tuple(program)))
             channel.shutdown(socket.SHUT_WR)
-            # A successful exec closes the child's end, and then this reads nothing.
-            if error_number := channel.recv(16):
-                os.waitpid(self.pid, 0)
-                raise OSError(int(error_number), "exec failed")
+            # A successful exec closes the child's end. A plain command has reported nothing then.
+            kind, received, flags, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
+            if not kind and not program.confinement:
+                return None
+            reports = io.BytesIO(_read_to_end(channel))
+        confined = None
+        if kind == _CONFINED:
+            count, views = marshal.load(reports)
+            confined = Confined({}, received[:count], received[count:], views)
+            kind = reports.read(1)
+        if kind == _REFUSED:
+            os.waitpid(self.pid, 0)
+            reason, message = marshal.load(reports)
+            raise Refusal(Reason[reason], message)
+        if not confined or flags & socket.MSG_CTRUNC:
+            why = "the sandbox was lost while it was being set up; the host may be short of memory"
+            raise Refusal(Reason.SANDBOX_UNAVAILABLE, f"{why} or file descriptors")
+        return confined
 
     def discard(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
@@ -67,6 +96,7 @@ class PreforkedChild:
 
 def _run_child(channel: socket.socket) -> NoReturn:
     """Leave the keeper's session and descriptors behind, wait for the program, and execute it."""
+    command = ""
     try:
         die_with_parent()
         signal.set_wakeup_fd(-1)
@@ -74,17 +104,24 @@ def _run_child(channel: socket.socket) -> NoReturn:
         os.closerange(_STDIO_COUNT, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         _, (workdir, *descriptors), _, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
-        program = Program(*marshal.loads(b"".join(iter(lambda: channel.recv(65_536), b""))))
+        program = Program(*marshal.loads(_read_to_end(channel)))
+        command = program.argv[0]
         if channel.fileno() in program.numbers:
             channel = socket.socket(fileno=_move_clear_of(program.numbers, channel.detach()))
-        _exec_command(program, workdir, descriptors)
+        _exec_command(program, workdir, descriptors, channel)
     except OSError as error:
-        channel.send(b"%d" % (error.errno or 0))
+        _report(channel, shortage(error) or exec_failed(command, error))
+    except Refusal as refusal:
+        _report(channel, refusal)
+    except Exception as error:
+        _report(channel, Refusal(Reason.INTERNAL, f"cannot start the command: {error!r}"))
     finally:
         os._exit(1)
 
 
-def _exec_command(program: Program, workdir: int, descriptors: list[int]) -> NoReturn:
+def _exec_command(
+    program: Program, workdir: int, descriptors: list[int], channel: socket.socket
+) -> NoReturn:
     os.fchdir(workdir)
     os.close(workdir)
     descriptors = [_move_clear_of(program.numbers, descriptor) for descriptor in descriptors]
@@ -93,7 +130,29 @@ def _exec_command(program: Program, workdir: int, descriptors: list[int]) -> NoR
         os.close(descriptor)
     if program.on_terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    os.execve(program.path, program.argv, program.env)
+    path, env = program.path, program.env
+    if program.confinement:
+        env = _enter_sandbox(program, channel)
+        path = find_executable(program.argv[0], env.get("PATH", os.defpath))
+    os.execve(path, program.argv, env)
+
+
+def _enter_sandbox(program: Program, channel: socket.socket) -> dict[str, str]:
+    """Hand the keeper its part of the sandbox, and return the command's environment."""
+    confinement = msgpack.decode(program.confinement, type=Confinement)
+    confined = confine(confinement, program.argv[0], program.env, program.spare_tmp)
+    die_with_parent()  # The kernel forgets this at some changes of credentials.
+    socket.send_fds(channel, [_CONFINED], confined.network + confined.descriptors)
+    channel.sendall(marshal.dumps((len(confined.network), confined.views)))
+    return confined.env
+
+
+def _report(channel: socket.socket, refusal: Refusal) -> None:
+    channel.sendall(_REFUSED + marshal.dumps((refusal.reason.name, refusal.message)))
+
+
+def _read_to_end(channel: socket.socket) -> bytes:
+    return b"".join(iter(lambda: channel.recv(65_536), b""))
 
 
 def _move_clear_of(numbers: list[int], descriptor: int) -> int:

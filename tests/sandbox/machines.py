@@ -1,0 +1,66 @@
+"""Servers that see other kernels than this one, or that run as an ordinary user."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.access.configs import permissions
+from tests.harness import Server
+
+PROGRAMS = Path(__file__).with_name("programs")
+# An id that has no account.
+ORDINARY_USER = 54321
+ALLOW_ALL = permissions("allow * *")
+
+
+class Machine(NamedTuple):
+    """What a server is made to see. The default is this machine, as the user who runs the tests."""
+
+    namespaces: bool = True
+    # The version that Landlock is capped at.
+    abi: int | None = None
+    root: bool = os.geteuid() == 0
+
+    def __str__(self):
+        tier = "namespaces" if self.namespaces else "landlock"
+        return f"{tier}-abi{self.abi or 'max'}-{'root' if self.root else 'user'}"
+
+
+class MachineServer(Server):
+    """A server on a `Machine`. `library` is programs/older_kernel.c, compiled."""
+
+    def __init__(self, config, machine, library, env=None, **options):
+        if machine.root and os.geteuid() != 0:
+            pytest.skip("a root server needs tests that run as root")
+        super().__init__(config, env=env, **options)
+        self.machine = machine
+        self._changes_user = os.geteuid() == 0 and not machine.root
+        if self._changes_user:
+            self.prefix = [sys.executable, PROGRAMS / "as_user.py", str(ORDINARY_USER)]
+        if not machine.namespaces:
+            self.env["REFUSE_NAMESPACES"] = "1"
+        if machine.abi is not None:
+            self.env["LANDLOCK_ABI"] = str(machine.abi)
+        if self.env.keys() & {"REFUSE_NAMESPACES", "LANDLOCK_ABI", "TAKE_LISTENER", "BROKEN_CALLS"}:
+            self.prefix += ["env", f"LD_PRELOAD={shutil.copy(library, self.root)}"]
+
+    def start(self):
+        self.own(self.root)
+        return super().start()
+
+    def own(self, top):
+        """Give a tree that the test has made to the server's user."""
+        if self._changes_user:
+            for path in (top, *top.rglob("*")):
+                os.lchown(path, ORDINARY_USER, ORDINARY_USER)
+
+
+def profile(name, **keys):
+    """TOML for a sandbox profile."""
+    lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in keys.items())
+    return f"[sandbox.profiles.{name}]\n{''.join(lines)}"
