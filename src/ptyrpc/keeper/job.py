@@ -13,6 +13,7 @@ from pathlib import Path
 from ptyrpc.errors import Reason, Refusal, exhausted, shortage
 from ptyrpc.keeper.keeper import Keeper
 from ptyrpc.keeper.rendering.render import render
+from ptyrpc.keeper.shell.channel import Channel
 from ptyrpc.keeper.spawn.command import CommandStarter
 from ptyrpc.keeper.terminal.replay import replay_screen
 from ptyrpc.linux import prctl
@@ -107,9 +108,14 @@ def _keep_session(
         prctl.become_subreaper()
         signals, _ = signal_pipe()
         save_state(start.directory, State(start.rows, start.columns))
-        command = starter.start(start, workdir)
+        channel = Channel(start) if start.shell else None
+        command = (
+            channel.start_shell(starter, start, workdir)
+            if channel
+            else starter.start(start, workdir)
+        )
         os.close(workdir)
-        keeper = Keeper(start, command, socket.socket(fileno=listener), signals)
+        keeper = Keeper(start, command, socket.socket(fileno=listener), signals, channel)
     except (Refusal, OSError) as error:
         # The preforked child may be left, or a command that started just before a shortage.
         with suppress(OSError):

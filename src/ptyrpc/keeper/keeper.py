@@ -20,6 +20,8 @@ from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.network_holder import NetworkHolder
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply, ServerConnection
+from ptyrpc.keeper.shell.channel import Channel
+from ptyrpc.keeper.shell.shell import Shell
 from ptyrpc.keeper.spawn.command import Command
 from ptyrpc.keeper.stdin_pipe import StdinPipe
 from ptyrpc.keeper.terminal.terminal import Terminal
@@ -48,7 +50,12 @@ class Keeper:
     """Ties a session's parts together, carries out the server's requests, and records the exit."""
 
     def __init__(
-        self, start: messages.Start, command: Command, listener: socket.socket, signals: int
+        self,
+        start: messages.Start,
+        command: Command,
+        listener: socket.socket,
+        signals: int,
+        channel: Channel | None,
     ) -> None:
         """Later servers connect to `listener`. `signals` is the reading end of `signal_pipe`."""
         self._start = start
@@ -77,6 +84,10 @@ class Keeper:
         self._cause = Cause.FINISHED
         self._told_to_end = False
         self._unreported_bytes = 0
+        self._shell = None
+        if channel and self._terminal:
+            parts = self._terminal, self._recorder, self._log
+            self._shell = Shell(loop, channel, *parts, start.directory, self._server.report)
 
     def run(self, server: socket.socket, requests: FrameReader[messages.Request]) -> None:
         self._save_state()
@@ -94,8 +105,9 @@ class Keeper:
         input_ = self._terminal or self._stdin
         line = input_.line if input_ else InputLine()
         receipts = bytes(input_.receipts.packed) if input_ else b""
+        latest = self._shell.latest if self._shell else None
         self._server.report(
-            messages.Hello(messages.VERSION, self._state, self._log.extent, line, receipts)
+            messages.Hello(messages.VERSION, self._state, self._log.extent, line, receipts, latest)
         )
 
     def _on_disconnected(self) -> None:
@@ -134,10 +146,17 @@ class Keeper:
         elif self._stdin and isinstance(request, messages.Write):
             self._recorder.catch_up()
             reply(self._stdin.write(request, self._log.extent.total_bytes))
+        elif isinstance(request, messages.Run):
+            if self._shell:
+                self._shell.run(request, reply)
+            else:
+                reply(messages.NOT_A_SHELL)
         elif terminal is None:
             reply(_NO_TERMINAL)
         elif isinstance(request, messages.Write):
             self._leftovers.on_input(terminal.line.text + request.typed())
+            if self._shell:
+                self._shell.on_input(request.typed())
             terminal.write(request, reply)
         elif isinstance(request, messages.Probe):
             reply(terminal.probe(request.deep))
@@ -208,6 +227,8 @@ class Keeper:
             self._terminal.stop_input()
             self._terminal.screen.close()
         code, fatal_signal = _exit_code_and_signal(self._wait_status)
+        if self._shell:
+            self._shell.close(code)
         self._state.exit = Exit(
             code=code,
             signal=fatal_signal,

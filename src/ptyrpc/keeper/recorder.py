@@ -52,6 +52,8 @@ class Recorder:
         self._window_end = 0.0
         self._stores = self._stored_bytes = 0
         self._paused = self._briefly_paused = self._watching = False
+        self._holding = False
+        self.last_byte = b""
         self.held_bytes = 0
         self.stalled = False
         self._update_watching()
@@ -65,6 +67,28 @@ class Recorder:
         self._briefly_paused = True
         self._loop.after(seconds, self._end_brief_pause)
         self._update_watching()
+
+    def hold(self) -> None:
+        """Keep up to one batch of new output in memory, so that `release` can still change it."""
+        self._holding = True
+
+    def release(self, edit: Callable[[bytes], bytes] | None = None) -> None:
+        """Store a terminal's output so far. `edit` first changes what has not been stored yet."""
+        self._holding = False
+        if edit:
+            for descriptor in list(self._outputs):
+                self._read(descriptor, self.held_bytes + _BATCH_BYTES)
+            data = edit(b"".join(piece for _, pieces in self._held for piece in pieces))
+            self._held, self.held_bytes = deque([(TERMINAL, [data])]), len(data)
+            self._store()
+        else:
+            self.drain()
+
+    def add(self, data: bytes) -> None:
+        """Store text of the keeper's own, as if the terminal had shown it."""
+        self._held.append((TERMINAL, [data]))
+        self.held_bytes += len(data)
+        self._store()
 
     def drain(self) -> None:
         """Store what the command has written so far, as far as the disk allows."""
@@ -85,8 +109,7 @@ class Recorder:
         if not (self._paused or self.stalled):
             for descriptor in list(self._outputs):
                 self._read(descriptor, self._batch_bytes)
-            if self._held:
-                self._store()
+            self._store_unless_holding()
 
     def abandon(self) -> int:
         """Stop waiting for a full disk, and return how many bytes of output are lost."""
@@ -111,7 +134,10 @@ class Recorder:
     def _on_readable(self, descriptor: int) -> None:
         flooding = self._stores >= _FLOOD_STORES or self._stored_bytes >= _FLOOD_BYTES
         self._read(descriptor, self._batch_bytes, until=self._window_end if flooding else 0)
-        if self._held:
+        self._store_unless_holding()
+
+    def _store_unless_holding(self) -> None:
+        if self._held and not (self._holding and self.held_bytes < self._batch_bytes):
             self._store()
 
     def _read(self, descriptor: int, limit: int, until: float = 0) -> bool:
@@ -167,4 +193,5 @@ class Recorder:
                 self._loop.after(_DISK_RETRY_SECONDS, self._store)
         self._update_watching()
         if data := b"".join(stored):
+            self.last_byte = data[-1:]
             self._on_stored(data)

@@ -127,7 +127,7 @@ class ServerConnection:
         # Output that is stored meanwhile is reported with the answers, so the server wakes once.
         self._dispatching = True
         for call, request in self._requests:
-            is_write = isinstance(request, messages.Write)
+            is_write = isinstance(request, messages.Write | messages.Run)
             self._unanswered_writes += is_write
             self._on_request(request, partial(self._reply, self._server, call, is_write))
         self._dispatching = False

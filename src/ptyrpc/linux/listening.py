@@ -26,6 +26,12 @@ def listeners_below(pid: int) -> list[Listener]:
     return [listener for link, listener in by_link.items() if link in held]
 
 
+def sockets_below(pid: int) -> list[int]:
+    """Return the inodes of all sockets that the descendants of `pid` hold, in any network."""
+    links = {link for process in pids_below(pid) for link in _descriptor_links(process)}
+    return [int(link[len("socket:[") : -1]) for link in links if link.startswith("socket:[")]
+
+
 def _descriptor_links(pid: int) -> list[str]:
     links = []
     # The process may exit, or close a descriptor, at any moment.

@@ -8,7 +8,7 @@ newer ones. These rules keep each able to talk to the other:
   Any other change needs a new message.
 - A new request raises `VERSION`, and sets `since` to the new number. A server sends a keeper only
   the requests that its version knows.
-- A new report is only ever sent as the answer to a new request.
+- A new report is only ever sent as the answer to a new request, or by a session that one started.
 """
 
 from typing import ClassVar
@@ -20,6 +20,7 @@ from ptyrpc.output.log.format import Extent
 from ptyrpc.output.log.timeline import Size
 from ptyrpc.output.rendering.budget import RenderedText
 from ptyrpc.output.rendering.switches import Span
+from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt
 from ptyrpc.protocol.state import Cause, Screen, State
@@ -27,7 +28,7 @@ from ptyrpc.sandbox.confinement import Confinement
 
 # Version 2 adds PauseOutput, and refuses an unknown request. A version 1 keeper dies of one.
 # Version 3 adds Render.
-# Version 4 adds ExtendedStart.
+# Version 4 adds ExtendedStart and Run.
 VERSION = 4
 OLDEST_VERSION = 1
 
@@ -118,6 +119,20 @@ class Write(_Request, tag="Write"):
         )
 
 
+class Run(_Request, tag="Run"):
+    """Start a script in a shell session. The answer is RunStarted."""
+
+    since: ClassVar[int] = 4
+
+    script: str
+    # As in Write.
+    request_key: bytes = b""
+    request_digest: bytes = b""
+
+    def receipt(self, started: "RunStarted") -> WriteReceipt:
+        return WriteReceipt(self.request_key, self.request_digest, started.position, 0, False)
+
+
 class Probe(_Request, tag="Probe"):
     """Ask whether the terminal is at a password prompt. The answer is Probed."""
 
@@ -159,6 +174,7 @@ Request = (
     | Replay
     | Render
     | Write
+    | Run
     | Probe
     | Resize
     | Signal
@@ -168,7 +184,15 @@ Request = (
 )
 
 
-class Hello(Struct, tag="Hello"):
+class CommandChanged(Struct, tag="Command"):
+    """A shell's latest command has started or ended."""
+
+    command: ShellCommand
+    # The inodes of the session's sockets that are older than the command.
+    old_sockets: list[int]
+
+
+class Hello(Struct, tag="Hello", omit_defaults=True):
     """A keeper's first report on each connection. It has all that a server needs to take over."""
 
     version: int
@@ -177,6 +201,7 @@ class Hello(Struct, tag="Hello"):
     line: InputLine
     # The keeper's `ReceiptRing`, packed.
     receipts: bytes
+    latest_command: CommandChanged | None = None
 
 
 class OutputGrew(Struct, tag="Grew"):
@@ -197,6 +222,11 @@ class Written(Struct, tag="Written"):
     line: InputLine
     # Whether the kernel was set to echo input. None from a keeper that is too old to say.
     kernel_echo: bool | None = None
+
+
+class RunStarted(Struct, tag="RunStarted"):
+    # Where the script's output starts.
+    position: int
 
 
 class Probed(Struct, tag="Probed"):
@@ -232,10 +262,23 @@ class Failed(Struct, tag="Failed"):
 
 
 Report = (
-    Hello | OutputGrew | StateChanged | Written | Probed | ScreenShown | Rendered | Done | Failed
+    Hello
+    | OutputGrew
+    | StateChanged
+    | CommandChanged
+    | Written
+    | RunStarted
+    | Probed
+    | ScreenShown
+    | Rendered
+    | Done
+    | Failed
 )
 
 ENDED = Failed(Reason.NOT_RUNNING, "the session's command has ended; spawn another")
+NOT_A_SHELL = Failed(
+    Reason.NOT_A_SHELL, "the session was not spawned with `shell`, so it does not report commands"
+)
 UNRESPONSIVE = Failed(
     Reason.KEEPER_UNRESPONSIVE,
     "the process that keeps the session does not answer, and may still act on this call; "

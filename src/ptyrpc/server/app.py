@@ -44,6 +44,7 @@ from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
 from ptyrpc.server.servicers.sessions import SessionServicer
+from ptyrpc.server.servicers.shell import ShellServicer
 from ptyrpc.server.servicers.standard import StandardServicer
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.services import SERVICES, add_services
@@ -201,6 +202,7 @@ class App:
         return [
             SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),
+            ShellServicer(registry.request_ids, waits, unsent),
             OutputServicer(
                 registry, self._owners, screens, waits, unsent, self._scheduler, heartbeat
             ),

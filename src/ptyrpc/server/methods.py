@@ -14,7 +14,7 @@ from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors import quota
 from ptyrpc.server.interceptors.permission import PermissionInterceptor
 from ptyrpc.server.interceptors.quota import Demand
-from ptyrpc.server.requests import admin, output, permission, sessions, spawn, write
+from ptyrpc.server.requests import admin, output, permission, sessions, shell, spawn, write
 from ptyrpc.server.requests.common import (
     parse_nothing,
     parse_page_start,
@@ -29,6 +29,7 @@ from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
 from ptyrpc.server.servicers.permission import PermissionServicer
 from ptyrpc.server.servicers.sessions import SessionServicer
+from ptyrpc.server.servicers.shell import ShellServicer
 from ptyrpc.server.servicers.standard import REFLECTION_V1, REFLECTION_V1ALPHA, StandardServicer
 from ptyrpc.sessions.session import Session
 
@@ -96,6 +97,23 @@ _ROWS = (
         quota=quota.stream_if_waiting,
         checks=PermissionInterceptor.authorize_input,
         handler=InputServicer.write,
+    ),
+    Method(
+        f"{_PTY}/Run",
+        role="user",
+        idempotent=True,
+        parser=shell.parse_run,
+        needs=[Session.require_shell, Session.require_running],
+        quota=quota.stream,
+        handler=ShellServicer.run,
+    ),
+    Method(
+        f"{_PTY}/ListCommands",
+        role="user",
+        parser=shell.parse_list_commands,
+        needs=[Session.require_shell],
+        reads_files=True,
+        handler=ShellServicer.list_commands,
     ),
     Method(
         f"{_PTY}/Read",

@@ -13,6 +13,7 @@ from ptyrpc.limits import PAYLOAD_BYTES, Limits
 from ptyrpc.output.search.match_follower import Match
 from ptyrpc.output.summary import Summary
 from ptyrpc.output.text.lines import Line
+from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.protocol.state import Cause, Screen, State
 from ptyrpc.sessions.store.record import Snapshot
 from ptyrpc.sessions.waiting import WaitOutcome
@@ -108,8 +109,23 @@ def wait_result(
         alternate=outcome.alternate,
         stopped=stopped,
         ports=[wait_pb2.Port(**port._asdict()) for port in outcome.ports],
+        command=shell_command(outcome.command) if outcome.command else None,
         **outcome.text._asdict(),
     )
+
+
+def shell_command(command: ShellCommand) -> wait_pb2.ShellCommand:
+    message = wait_pb2.ShellCommand(
+        number=command.number,
+        script=command.script,
+        workdir=command.workdir,
+        start_position=command.start_position,
+        start_time=_timestamp(command.start_time_ns),
+    )
+    if end := command.end:
+        message.exit_code, message.end_position = end.exit_code, end.position
+        message.end_time.CopyFrom(_timestamp(end.time_ns))
+    return message
 
 
 def watch_event(event: Output | Gap | Match | None) -> pb2.WatchResponse:

@@ -22,6 +22,7 @@ from ptyrpc.protocol import messages
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt, load_receipts, unpack_receipts
 from ptyrpc.protocol.state import SOCKET_FILE, Cause, State, load_state, may_have_started
+from ptyrpc.sessions.commands import CommandHistory
 from ptyrpc.sessions.keeper_client import KeeperClient, expect
 from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper_off
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
@@ -84,6 +85,7 @@ class Session:
         self.refused = RefusedConnections(directory)
         # A Write holds this from its permission check until its input has been queued.
         self.write_lock = WriteLock(lambda: self._keeper)
+        self.commands = CommandHistory(directory)
         self._resize_lock = asyncio.Lock()
         self._observer = observer
         self._scheduler = scheduler
@@ -130,6 +132,12 @@ class Session:
     def last_output_at(self) -> float:
         """When the output last grew, on the monotonic clock."""
         return self._last_output_at
+
+    @property
+    def shell_workdir(self) -> str:
+        """The directory in which a shell's next command starts."""
+        latest = self.commands.latest
+        return (latest and latest.workdir) or self.record.workdir
 
     @property
     def kept_bytes(self) -> int:
@@ -212,6 +220,10 @@ class Session:
                 Reason.NO_TERMINAL, "the session has pipes and no terminal; spawn it with MODE_PTY"
             )
 
+    def require_shell(self) -> None:
+        if not self.record.shell:
+            raise messages.NOT_A_SHELL.refusal()
+
     def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
         """Send a request to the keeper, and return its future answer, which may be Failed."""
         self.require_running()
@@ -238,6 +250,29 @@ class Session:
         self.require_running()
         assert self._keeper
         return expect(await uninterrupted(self._keeper.call(request, record)), messages.Written)
+
+    async def run(self, request: messages.Run) -> int:
+        """Start a script in a shell, and return the position at which its output starts."""
+
+        # The start is recorded even if its caller has gone, so that a retry runs nothing.
+        def record(started: messages.Report) -> None:
+            if isinstance(started, messages.RunStarted):
+                self._line = InputLine()
+                self._observer.on_input(self, len(request.script.encode()))
+                if request.request_key:
+                    self._observer.on_receipts(self, [request.receipt(started)])
+
+        self.require_running()
+        assert self._keeper
+        answer = await uninterrupted(self._keeper.call(request, record))
+        return expect(answer, messages.RunStarted).position
+
+    async def until_runs_are_known(self) -> None:
+        """Wait for the keeper's Hello, which says what it has run for an earlier server."""
+        if (keeper := self._keeper) and not keeper.greeting.done():
+            await keeper.call(messages.Probe(deep=False))
+            if not keeper.greeting.done():
+                raise messages.UNRESPONSIVE.refusal()
 
     def typed_input(self, request: messages.Write, position: int) -> TypedInput:
         """Return what is known of a write that was queued at `position`, to recognise its echo."""
@@ -309,6 +344,7 @@ class Session:
         never_ran = self._phase is Phase.STARTING and not may_have_started(self.directory)
         if not (self.has_exited or never_ran):
             self._enter(Phase.EXITING)
+            self.commands.on_keeper_lost()
             self._load_exit()
 
     def publish_exit(self, state: State) -> None:
@@ -333,7 +369,10 @@ class Session:
         if isinstance(report, messages.OutputGrew):
             self._observer.on_output(self, report.extent.total_bytes - self._extent.total_bytes)
             self._extent, self._last_output_at = report.extent, time.monotonic()
+        elif isinstance(report, messages.CommandChanged):
+            self.commands.update(report)
         elif isinstance(report, messages.Hello):
+            self.commands.on_hello(report.latest_command)
             self._extent, self._line = report.extent, report.line
             self._state = replace(report.state, exit=None)
             self._enter(Phase.RUNNING)

@@ -15,6 +15,7 @@ from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.typed_input import TypedInput
 from ptyrpc.output.text.excerpt import Excerpt, settled_end
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.sessions.ports import Port, Ports
 from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
@@ -42,6 +43,7 @@ class StopReason(Enum):
     INPUT_WANTED = auto()
     WAIT_EXPIRED = auto()
     LISTENING = auto()
+    COMMAND_DONE = auto()
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,11 @@ class Condition:
     max_text_bytes: int
     rendered: bool = False
     listening: bool = False
+    command_done: bool = False
+
+    def require_possible_in(self, session: Session) -> None:
+        if self.command_done:
+            session.require_shell()
 
 
 class Stop(NamedTuple):
@@ -77,6 +84,7 @@ class WaitOutcome:
     text: Excerpt
     alternate: bool
     ports: list[Port]
+    command: ShellCommand | None
 
 
 class Waiter:
@@ -116,6 +124,9 @@ class Waiter:
         self._scan_until = min(max(self._expiry, now + SEARCH_SECONDS), self._reply_by - reserve)
         self._secret = False
         self._new_ports: list[Port] = []
+        # The command whose end the wait is for, as of so many changes to the session's commands.
+        self._command: ShellCommand | None = None
+        self._command_changes = -1
 
     @property
     def session(self) -> Session:
@@ -134,17 +145,32 @@ class Waiter:
         stop = None
         follower = self._follower
         while True:
+            if self._condition.command_done:
+                await self._find_command()
             view = self._session.view()
+            end = self._command.end if self._command else None
+            # Whatever follows a command's end, such as the prompt, is not this wait's output.
+            limit = min(view.total_bytes, end.position) if end else view.total_bytes
             if follower:
-                if stop:
+                if stop or end:
                     follower.stop_waiting_for_echo()
-                if match := await follower.advance(view, view.total_bytes, self._scan_until):
+                if match := await follower.advance(view, limit, self._scan_until):
                     return Stop(StopReason.MATCH, view, match.position, match)
-                if follower.position < view.total_bytes:
+                if follower.position < limit:
                     return Stop(StopReason.WAIT_EXPIRED, view, follower.settled_position())
+            if end and end.next_position and (view.final or end.next_position <= view.total_bytes):
+                return Stop(StopReason.COMMAND_DONE, view, limit)
             if view.final or stop:
                 return Stop(StopReason.EXIT if view.final or not stop else stop, view)
             stop = await self._await_change(view)
+
+    async def _find_command(self) -> None:
+        commands = self._session.commands
+        while self._command_changes != commands.changes and not (
+            self._command and self._command.end
+        ):
+            self._command_changes = commands.changes
+            self._command = await commands.first_from(self._start)
 
     async def _await_change(self, view: LogView) -> StopReason | None:
         """Wait for new output or a timer. Return a reason if the wait should then stop."""
@@ -175,7 +201,7 @@ class Waiter:
         return None
 
     async def _listens(self) -> bool:
-        self._new_ports = await self._ports.of(self._session)
+        self._new_ports = await self._ports.of(self._session, self._session.commands.old_sockets)
         quiet = monotonic() - max(self._began, self._session.last_output_at)
         self._next_port_poll = monotonic() + min(
             max(quiet / 4, _FIRST_PORT_POLL_SECONDS), _LAST_PORT_POLL_SECONDS
@@ -185,7 +211,9 @@ class Waiter:
     async def _ports_to_report(self, stop: StopReason) -> list[Port]:
         if stop is StopReason.LISTENING:
             return self._new_ports
-        if self._condition.listening or self._session.id in self._ports.forwarded:
+        if self._condition.listening:
+            return await self._ports.of(self._session, self._session.commands.old_sockets)
+        if self._session.id in self._ports.forwarded:
             return await self._ports.of(self._session)
         return []
 
@@ -209,6 +237,8 @@ class Waiter:
         render_by = min(monotonic() + _RENDER_SECONDS, self._reply_by)
         clean_by = min(monotonic() + _TEXT_SECONDS, self._reply_by)
 
+        command = self._command
+
         async def gather() -> WaitOutcome:
             start = max(self._start, view.first_position)
             position = settled_end(view, start) if end is None else end
@@ -218,16 +248,20 @@ class Waiter:
                     self._session, view, start, position, budget, render_by
                 )
             ):
-                dropped = max(start, min(view.first_position, position)) - self._start
-                text = Excerpt(*shown.text)
-                return WaitOutcome(
-                    stop, match, secret, position, dropped, text, shown.alternate, ports
+                start = max(start, min(view.first_position, position))
+                text, alternate = Excerpt(*shown.text), shown.alternate
+            else:
+                # Clean text is also what a wait returns if rendering has failed.
+                alternate = False
+                text = await self._renderer.clean(
+                    self._session, view, start, position, budget, clean_by
                 )
-            # Clean text is also what a wait returns if rendering has failed.
-            text = await self._renderer.clean(
-                self._session, view, start, position, budget, clean_by
-            )
+            if stop is StopReason.COMMAND_DONE and command and command.end:
+                # The next wait starts after the end, so that it does not report this command again.
+                position = min(command.end.next_position or position, view.total_bytes)
             dropped = start - self._start
-            return WaitOutcome(stop, match, secret, position, dropped, text, False, ports)
+            return WaitOutcome(
+                stop, match, secret, position, dropped, text, alternate, ports, command
+            )
 
         return await retry_if_dropped(gather)

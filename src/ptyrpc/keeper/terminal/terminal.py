@@ -84,6 +84,41 @@ class Terminal:
         settled = not self.screen.busy and queue.deliveries == deliveries
         return messages.Probed(secret, input_wanted=settled and not self._recorder.stalled)
 
+    def send(self, data: bytes) -> None:
+        """Type a line of the keeper's own, in place of any unfinished one."""
+        self.line = InputLine()
+        self._reply_to_query(data)
+        self._input.all_read()  # This makes the kernel echo the line now, if it is set to.
+
+    @property
+    def deliveries(self) -> int:
+        """A number that grows whenever input goes to the terminal."""
+        return self._input.deliveries
+
+    def is_raw(self) -> bool:
+        return not self._input.discipline().canonical
+
+    def is_idle(self) -> bool:
+        """Return whether all input has been read, and the foreground program seems to want more."""
+        if not self._input.all_read() or self._writes_waiting:
+            return False
+        result = inspect_foreground(self._pty.master, self._pty.slave)
+        return result is not ProbeResult.NOT_BLOCKED
+
+    def has_unread(self) -> bool:
+        """Return whether any input is unread. No program may be reading the terminal meanwhile."""
+        # In canonical mode, the kernel does not admit to having an unfinished line.
+        settings = termios.tcgetattr(self._pty.slave)
+        raw = [*settings[:3], settings[3] & ~termios.ICANON, *settings[4:6], [*settings[6]]]
+        raw[6][termios.VMIN], raw[6][termios.VTIME] = 1, 0
+        if not self._input.all_read():
+            return True
+        termios.tcsetattr(self._pty.slave, termios.TCSANOW, raw)
+        try:
+            return not self._input.all_read()
+        finally:
+            termios.tcsetattr(self._pty.slave, termios.TCSANOW, settings)
+
     def resize(self, rows: int, columns: int) -> None:
         self._recorder.catch_up()
         self._log.record_resize(rows, columns)

@@ -20,6 +20,7 @@ def parse_condition(wait: WaitCondition) -> Condition:
         timeout=timeout or limits.DEFAULT_WAIT_SECONDS,
         max_text_bytes=budget or limits.DEFAULT_TEXT_BYTES,
         rendered=wait.rendered,
+        command_done=wait.command_done,
         listening=wait.listening,
     )
 

@@ -51,6 +51,7 @@ async def parse_wait(message: pb2.WaitRequest, resolver: Resolver) -> Wait:
     condition = parse_condition(message.wait)
     session = resolver.session(message.id)
     _require_within_output(session, position)
+    condition.require_possible_in(session)
     return Wait(session, position, condition)
 
 
@@ -73,6 +74,7 @@ async def parse_wait_any(message: pb2.WaitAnyRequest, resolver: Resolver) -> Wai
         position = fields.not_negative(f"targets[{index}].position", target.position)
         session = resolver.session(target.id)
         _require_within_output(session, position)
+        condition.require_possible_in(session)
         targets.append((session, position))
     return WaitAny(targets, condition)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ptyrpc.protocol import messages
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.conditions import parse_condition
 from ptyrpc.server.requests.resolver import Resolver
@@ -28,6 +29,8 @@ Spawn = NewSpawn | RepeatedSpawn
 
 async def parse_spawn(message: SpawnRequest, resolver: Resolver) -> Spawn:
     wait = parse_condition(message.wait) if message.HasField("wait") else None
+    if wait and wait.command_done and not message.shell:
+        raise messages.NOT_A_SHELL.refusal()
     if receipt := resolver.call.receipt:
         return RepeatedSpawn(resolver.session(receipt.session_id), wait)
     resolver.require_addressed_here()  # A Spawn for another node must not run this node's hook.

@@ -63,6 +63,8 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
         modified_keys=[key.modified for key in keys] if can_be_modified else [],
         close_stdin=message.close_stdin,
     )
+    if wait:
+        wait.require_possible_in(session)
     return Write(session, keeper_request, wait)
 
 

@@ -1,0 +1,1 @@
+"""Shell sessions: running scripts in bash or zsh, and learning where each command ends."""

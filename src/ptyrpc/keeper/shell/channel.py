@@ -1,0 +1,136 @@
+"""The side channel between a keeper and its shell. Nothing on the terminal can pass for a report.
+
+The shell inherits three descriptors, and its hooks then mark them to be closed on exec:
+
+3. The script file, which is in memory. It holds the hooks at first, and then each script.
+4. A pipe for reports. A report is a series of fields that each end with NUL: `dDIRECTORY`, perhaps
+   `sTEXT` with a typed command, and last `!KIND STATUS TOKEN`.
+5. A pipe for answers. The shell waits until it reads its token there, on a line of its own. It
+   prints nothing meanwhile, so the keeper can find the report's exact position in the output.
+"""
+
+import os
+import re
+import select
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ptyrpc.keeper.spawn.command import Command, CommandStarter
+from ptyrpc.limits import SCRIPT_BYTES, WORKDIR_BYTES
+from ptyrpc.protocol.messages import Start
+
+_LAST_FIELD = re.compile(rb"!([a-z-]{1,20}) (-?\d{1,9}) ([\d.]{1,40})")
+_FIELD_BYTES = SCRIPT_BYTES + 32
+_DAY = 86_400
+
+
+class Dialect(NamedTuple):
+    """How one shell is started, and made to load its hooks."""
+
+    hooks: bytes
+    arguments: list[str]
+    env: dict[str, str]
+    # A line to type first, for a shell that cannot be told through its environment.
+    first_line: bytes
+    # The line that makes the shell run the script file.
+    trigger: bytes
+    # What the shell puts before the text of a typed command.
+    text_prefix: re.Pattern[bytes]
+
+
+_DIALECTS = {
+    "bash": Dialect(
+        Path(__file__).with_name("hooks.bash").read_bytes(),
+        ["--norc", "--noprofile", "-i"],
+        {"PROMPT_COMMAND": ". /dev/fd/3", "HISTFILE": ""},
+        b"",
+        rb'\builtin eval "$__ptyrpc"&&:',
+        re.compile(rb"\A *\d+[ *] "),
+    ),
+    "zsh": Dialect(
+        Path(__file__).with_name("hooks.zsh").read_bytes(),
+        ["-f", "-i", "+Z", "+o", "promptsp", "+o", "promptcr"],
+        {"PS1": ""},
+        b". /dev/fd/3",
+        rb'\builtin eval "$__ptyrpc"',
+        re.compile(rb"\A"),
+    ),
+}
+
+
+class Report(NamedTuple):
+    """`kind` is one of these:
+
+    - `typed`: a line that was typed is about to run.
+    - `script`: the script file is about to be read. `traced-script` says that `set -x` was on.
+    - `end`: a command has ended.
+    - `prompt`: the prompt is about to be shown. This ends a command too, if no `end` has.
+    - `unhooked-prompt`: the same, but the shell needs one more prompt to put all its hooks back.
+    """
+
+    kind: str
+    status: int
+    workdir: str
+    text: str
+    token: bytes
+
+
+class Channel:
+    def __init__(self, start: Start) -> None:
+        self.dialect = _DIALECTS[os.path.basename(start.argv[-1])]
+        self._script = os.memfd_create("script")
+        self.reports, self._shells_reports = os.pipe()
+        self._shells_answers, self._answers = os.pipe()
+        os.set_blocking(self.reports, False)
+        os.set_blocking(self._answers, False)
+        self._unfinished = self._workdir = self._text = b""
+        self._stamp = 0
+        self.set_script(self.dialect.hooks)
+
+    def start_shell(self, starter: CommandStarter, start: Start, workdir: int) -> Command:
+        argv, env = start.argv + self.dialect.arguments, start.env | self.dialect.env
+        extra = {3: self._script, 4: self._shells_reports, 5: self._shells_answers}
+        command = starter.start(replace(start, argv=argv, env=env), workdir, extra)
+        os.close(self._shells_reports)
+        os.close(self._shells_answers)
+        return command
+
+    def set_script(self, script: bytes) -> None:
+        """Fill the script file. To bash, one that is not empty also looks like new mail."""
+        os.ftruncate(self._script, 0)
+        if script:
+            os.pwrite(self._script, script, 0)
+            self._stamp = max(self._stamp + 1, int(time.time()) + _DAY)
+            os.utime(self._script, (0, self._stamp))
+
+    def has_report(self) -> bool:
+        return bool(select.select([self.reports], [], [], 0)[0])
+
+    def read(self) -> Iterator[Report]:
+        """Yield the reports that have arrived. Raise EOFError if there can be no more."""
+        try:
+            data = os.read(self.reports, 65_536)
+        except BlockingIOError:
+            return
+        if not data:
+            raise EOFError
+        *fields, rest = (self._unfinished + data).split(b"\0")
+        self._unfinished = rest[:_FIELD_BYTES]
+        for field in fields:
+            if field.startswith(b"d"):
+                self._workdir, self._text = field[1:], b""
+            elif field.startswith(b"s"):
+                self._text = self.dialect.text_prefix.sub(b"", field[1:]).removesuffix(b"\n")
+            elif last := _LAST_FIELD.fullmatch(field):
+                workdir = self._workdir[:WORKDIR_BYTES].decode(errors="replace")
+                text = self._text[:SCRIPT_BYTES].decode(errors="replace")
+                yield Report(last[1].decode(), int(last[2]) & 0xFF, workdir, text, last[3])
+
+    def answer(self, report: Report) -> None:
+        with suppress(OSError):  # The shell has gone, or it did not send this report.
+            os.write(self._answers, report.token + b"\n")

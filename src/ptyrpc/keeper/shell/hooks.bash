@@ -1,0 +1,126 @@
+# bash sources this before its first prompt. It makes the shell report on its commands, in the
+# format that channel.py describes. Scripts may set any option and redefine any name, so each hook
+# resets the options that it depends on and calls only builtins.
+
+unset PROMPT_COMMAND HISTFILE PS1
+PS1='\W\$ '
+shopt -s cmdhist lithist
+INPUTRC=/dev/null bind 'set enable-bracketed-paste on' 2>/dev/null
+
+# Move descriptors 3 to 5 to 250 to 252, and close them on exec. bash has no command for that. But
+# while a redirection lasts, it keeps the old descriptor in the first free slot from 10 up, with
+# that flag set, and a copy of that slot inherits the flag.
+for __ptyrpc_slot in {10..99}; do [[ -e /dev/fd/$__ptyrpc_slot ]] || break; done
+{ exec 250<&"$__ptyrpc_slot"; } 3<&-
+{ exec 251>&"$__ptyrpc_slot"; } 4>&-
+{ exec 252<&"$__ptyrpc_slot"; } 5<&-
+exec 3<&- 4>&- 5<&-
+unset __ptyrpc_slot
+
+__ptyrpc_reports=0 __ptyrpc_history=0 __ptyrpc_in_script=
+
+# Send the report $1 with the exit status $2, and wait for the keeper's answer. With a third
+# argument, the latest history entry goes along as the command's text.
+__ptyrpc_report() {
+    builtin local - TMOUT=0 __ptyrpc_answer
+    builtin set +aeu
+    builtin local __ptyrpc_token="$BASHPID.$((++__ptyrpc_reports))"
+    {
+        builtin printf '\0d%s\0' "$PWD"
+        if [[ $3 ]]; then
+            builtin printf s
+            HISTTIMEFORMAT= builtin history 1
+        fi
+        builtin printf '\0!%s %s %s\0' "$1" "$2" "$__ptyrpc_token"
+    } >&251 || {
+        builtin echo 'ptyrpc: the shell cannot go on without its descriptors 250 to 252' >/dev/tty
+        builtin exit 1
+    }
+    while IFS= builtin read -ru 252 __ptyrpc_answer; do
+        [[ $__ptyrpc_answer == "$__ptyrpc_token" ]] && builtin break
+    done
+    builtin return 0
+}
+
+readonly __ptyrpc_prompt_hook='{ __ptyrpc_prompt "$?"; } 2>/dev/null'
+readonly __ptyrpc_start_hook='$({ __ptyrpc_report typed 0 text; } 2>/dev/null)'
+# If a typed command removes the prompt hook, the check for new mail is the last thing that bash
+# runs before its prompt. The "mailbox" is the script file, which the keeper fills when a command
+# starts and empties when the prompt hook reports. So bash expands this message only if the hook
+# is gone. The message is empty, but expanding it sends a report and puts the hook back.
+readonly __ptyrpc_mail_hook='/dev/fd/250?$({ __ptyrpc_report unhooked-prompt "$?"; } 2>/dev/null)'\
+'${__ptyrpc_prompt_hook#"${PROMPT_COMMAND[__ptyrpc_index]=$__ptyrpc_prompt_hook}"}'
+# An assignment to PROMPT_COMMAND changes only its first element, so the hook has a late one.
+# Before bash 5.1, only the first element is run.
+readonly __ptyrpc_index=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501 ? 0 : 1000))
+
+# Put back whatever a script or a prompt theme has replaced.
+__ptyrpc_install() {
+    builtin local -
+    builtin set +aeu
+    builtin local __ptyrpc_others="${PROMPT_COMMAND[__ptyrpc_index]}"
+    if [[ $__ptyrpc_others != "$__ptyrpc_prompt_hook"* ]]; then
+        builtin printf -v 'PROMPT_COMMAND[__ptyrpc_index]' '%s\n%s' \
+            "$__ptyrpc_prompt_hook" "${__ptyrpc_others//"$__ptyrpc_prompt_hook"}"
+    fi
+    if [[ $PS0 != *"$__ptyrpc_start_hook" ]]; then
+        builtin declare -g PS0="${PS0//"$__ptyrpc_start_hook"}$__ptyrpc_start_hook"
+    fi
+    builtin declare -g MAILCHECK=0
+    [[ $MAILPATH == "$__ptyrpc_mail_hook" ]] || builtin declare -g MAILPATH="$__ptyrpc_mail_hook"
+    builtin export -n PS0 MAILCHECK MAILPATH
+    # The text of a typed command comes from the history.
+    builtin unset HISTCONTROL HISTIGNORE
+    builtin shopt -s promptvars
+}
+
+__ptyrpc_prompt() {
+    builtin local -
+    builtin set +aeu
+    __ptyrpc_in_script=
+    __ptyrpc_install
+    # A line with a syntax error enters the history, although no command starts.
+    builtin local __ptyrpc_entered='\!'
+    __ptyrpc_entered=${__ptyrpc_entered@P}
+    if [[ $__ptyrpc_entered == "$__ptyrpc_history" ]]; then
+        __ptyrpc_report prompt "$1"
+    else
+        __ptyrpc_history=$__ptyrpc_entered
+        __ptyrpc_report prompt "$1" text
+    fi
+}
+
+__ptyrpc_begin() {
+    __ptyrpc_in_script=1
+    builtin history -d -1 || builtin true
+    # Notices of finished jobs would otherwise appear in the middle of this script's output.
+    builtin jobs -n >/dev/tty || builtin true
+    if [[ $- == *x* ]]; then
+        builtin set +x
+        __ptyrpc_report traced-script 0
+    else
+        __ptyrpc_report script 0
+    fi
+    builtin return "$1"
+}
+
+__ptyrpc_end() {
+    __ptyrpc_in_script=
+    __ptyrpc_report end "$1"
+    __ptyrpc_install
+    builtin return "$1"
+}
+
+# With `set -e`, a failure ends the script and not the shell. Each function returns in turn, and
+# then the script does.
+set -E
+trap '{ [[ $- == *e* && $__ptyrpc_in_script && $BASHPID == "$$" ]] && \builtin return; } 2>/dev/null' ERR
+
+# The keeper types `eval "$__ptyrpc"` to run a script. `&& :` keeps a failure from ending the shell
+# under `set -e`, and `builtin` keeps that exemption from reaching into the script.
+readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null
+\builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null
+{ __ptyrpc_end "$?" && \builtin true; } 2>/dev/null'
+readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_begin __ptyrpc_end
+
+__ptyrpc_prompt 0
