@@ -48,6 +48,13 @@ def test_stop_keep_leaves_the_sessions_to_the_next_server(fresh):
     assert fresh("write", session_id, "on", "--enter", "--pattern", "on")[0] == "on\non\n"
 
 
+def test_stop_keep_is_an_orderly_stop(make_cli, serve):
+    server = serve(fork=False)
+    pid = server.api().Spawn(command="cat", description="a test").session.pid
+    make_cli()("stop", "--keep", "--address", server.address)
+    assert (server.process.wait(60), is_alive(pid)) == (0, True)
+
+
 def test_stop_says_what_the_config_made_of_the_sessions(make_cli, serve):
     server = serve('[server]\non_stop = "keep"', fork=False)
     server.api().spawn("cat")

@@ -1,5 +1,6 @@
 """The entry point of `ptyrpc`, which parses the command line and reports a command's errors."""
 
+import gc
 import io
 import os
 import signal
@@ -21,6 +22,18 @@ class _RootGroup(click.Group):
         for heading, entries in SECTIONS.items():
             with formatter.section(heading):
                 formatter.write_dl([(", ".join(entry.names), entry.summary) for entry in entries])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # This imports the command. What it loads is never freed, so the collector need not look at
+        # it now, later or at exit. That is a large part of a short command's time.
+        gc.disable()
+        try:
+            return super().resolve_command(ctx, args)
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
