@@ -106,8 +106,9 @@ class WaitCondition(_message.Message):
     began count. Feature: `listening`.
     """
     command_done: _builtins.bool
-    """In a shell session, stop at the first end of a command after the starting
-    position. Any other session gets NOT_A_SHELL. Feature: `shell`.
+    """In a shell session, stop at the first end of a command at or after the starting
+    position. The result's position is past that end, so the next wait does not
+    report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
     """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -128,8 +128,9 @@ type WaitCondition struct {
 	// it. In a shell session, only ports that were opened since the latest command
 	// began count. Feature: `listening`.
 	Listening bool `protobuf:"varint,8,opt,name=listening,proto3" json:"listening,omitempty"`
-	// In a shell session, stop at the first end of a command after the starting
-	// position. Any other session gets NOT_A_SHELL. Feature: `shell`.
+	// In a shell session, stop at the first end of a command at or after the starting
+	// position. The result's position is past that end, so the next wait does not
+	// report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
 	CommandDone   bool `protobuf:"varint,9,opt,name=command_done,json=commandDone,proto3" json:"command_done,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

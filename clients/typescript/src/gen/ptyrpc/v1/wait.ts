@@ -154,8 +154,9 @@ export interface WaitCondition {
    */
   listening: boolean;
   /**
-   * In a shell session, stop at the first end of a command after the starting
-   * position. Any other session gets NOT_A_SHELL. Feature: `shell`.
+   * In a shell session, stop at the first end of a command at or after the starting
+   * position. The result's position is past that end, so the next wait does not
+   * report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
    */
   commandDone: boolean;
 }
