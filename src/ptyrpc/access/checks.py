@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from ptyrpc.access.project import Project
 from ptyrpc.access.rules import Action, Effect
+from ptyrpc.limits import AUDITED_STDIN_CHARACTERS
 from ptyrpc.names import Scope
 
 SECRET = "<secret>"
+MORE = "<more>"
 
 
 @dataclass(slots=True)
@@ -29,6 +31,10 @@ class Check:
     request_id: str
     # The session's sandbox profile, or "" if it has none.
     sandbox: str = ""
+    # What an approver should know about why this is checked.
+    note: str = ""
+    # Whether this is input to a pipe, of which the audit log keeps only the start.
+    is_stream: bool = False
     # Input at a password prompt is secret, and is shown to no hook, approver or log.
     secret: bool = False
 
@@ -36,7 +42,11 @@ class Check:
         return [SECRET] if self.secret else self.resources
 
     def for_logs(self) -> list[str]:
-        return [SECRET] if self.secret else [self.redact(text) for text in self.resources]
+        if self.secret:
+            return [SECRET]
+        if self.is_stream and len(whole := "\n".join(self.resources)) > AUDITED_STDIN_CHARACTERS:
+            return [*whole[:AUDITED_STDIN_CHARACTERS].split("\n"), MORE]
+        return [self.redact(text) for text in self.resources]
 
     def redact(self, resource: str) -> str:
         if self.secret:

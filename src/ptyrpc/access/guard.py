@@ -1,7 +1,9 @@
 """Deciding checks: rules first, then stored approvals, the `evaluate` hook, and an approver."""
 
+import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from ptyrpc.access import resources
 from ptyrpc.access.approvals import Approvals
@@ -16,6 +18,9 @@ from ptyrpc.hooks import Evaluation
 from ptyrpc.text import head_bytes, quoted
 
 _HOOK_MESSAGE_BYTES = 1000
+# A script or a write can hold thousands of resources. More than this are matched on a thread, so
+# that other calls go on meanwhile.
+_MANY_RESOURCES = 200
 
 
 class Guard:
@@ -50,27 +55,32 @@ class Guard:
         }
         return {name: value for name, value in env.items() if name not in denied}
 
-    def allowed_outright(self, check: Check) -> str | None:
+    async def allowed_outright(self, check: Check) -> str | None:
         """If a check is allowed with no hook or approver, return what allows it.
 
         The caller must write the audit entry.
         """
         if self._evaluate:
             return None
-        verdict = self._by_rules(check)
+        verdict = await self._by_rules(check)
         return verdict.by if verdict.effect == "allow" else None
 
     async def authorize(
         self,
         checks: Sequence[Check],
         while_asking: Callable[[], AbstractContextManager[None]] = nullcontext,
+        *,
+        deny_only: Sequence[Check] = (),
     ) -> None:
         """Return once every check is allowed, or raise a Refusal.
 
         All checks go through the rules and the hook first, so that nobody is asked about a call
         that would be denied anyway. Any wait for an approver happens inside `while_asking()`.
+        The checks in `deny_only` need not be allowed: they fail only if a rule denies them.
         """
-        verdicts = [self._unless_denied(check) for check in checks]
+        verdicts = [await self._unless_denied(check) for check in checks]
+        for check in deny_only:
+            await self._unless_denied(check)
         if self._evaluate:
             verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
         for verdict in verdicts:
@@ -79,19 +89,22 @@ class Guard:
         if to_ask := [verdict for verdict in verdicts if verdict.effect == "ask"]:
             with while_asking():
                 await self._by_approver(to_ask)
-            for check in checks:
-                self._unless_denied(check)  # A reload may have added a deny rule meanwhile.
+            # A reload may have added a deny rule meanwhile.
+            for check in (*checks, *deny_only):
+                await self._unless_denied(check)
 
-    def _unless_denied(self, check: Check) -> Verdict:
-        verdict = self._by_rules(check)
+    async def _unless_denied(self, check: Check) -> Verdict:
+        verdict = await self._by_rules(check)
         if verdict.effect == "deny":
             raise self.deny(check, verdict.by, Refusal(Reason.BLOCKED, verdict.message))
         return verdict
 
-    def _by_rules(self, check: Check) -> Verdict:
-        rulings = self.policy.rulings(
-            check.scope.principal, check.action, check.resources, check.command
+    async def _by_rules(self, check: Check) -> Verdict:
+        decide = partial(
+            self.policy.rulings, check.scope.principal, check.action, check.resources, check.command
         )
+        is_slow = len(check.resources) > _MANY_RESOURCES
+        rulings = await asyncio.to_thread(decide) if is_slow else decide()
         effect, resource, rule = strictest(rulings)
         by = f"rule:{rule.source}" if rule else "default"
         if rule and effect == "deny":
@@ -100,7 +113,7 @@ class Guard:
         undecided = [ruling.resource for ruling in rulings if ruling.effect == "ask"]
         if undecided and (ids := self._approvals.covering(check, undecided)):
             return Verdict(check, "allow", f"approval:{','.join(ids)}", [])
-        return Verdict(check, effect, by, undecided)
+        return Verdict(check, effect, by, undecided, check.note)
 
     async def _by_hook(self, hook: Hook, verdict: Verdict) -> Verdict:
         check, by = verdict.check, "hook:evaluate"
@@ -129,6 +142,7 @@ class Guard:
         if seen.effect == "deny":
             why = f"the evaluate hook denies this {check.action}: {message or 'do something else'}"
             raise self.deny(check, by, Refusal(Reason.BLOCKED, why))
+        message = message or check.note
         if seen.effect == verdict.effect:
             return verdict._replace(message=message)
         return Verdict(check, seen.effect, by, [], message)

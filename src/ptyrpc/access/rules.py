@@ -25,7 +25,8 @@ SANDBOX_ACTIONS: tuple[Action, ...] = ("sandbox", "network")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _LITERAL_START = re.compile(r"[^*?]+")
 _FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
-_CONTROL_BYTE = re.compile(r"[\x00-\x1f\x7f]")
+_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
+_CONTROL_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)}
 # This matches up to the last Ctrl-C or Ctrl-U, which make a shell discard the line so far.
 _LINE_RESET = re.compile(r".*\\x(?:03|15)", re.DOTALL)
 
@@ -73,6 +74,32 @@ def decide(rules: Sequence[Rule] | None, action: Action, resource: str, command:
     return Ruling("allow" if is_open else "ask", resource, None)
 
 
+def stricter_rule_possible(
+    rules: Sequence[Rule] | None, action: Action, resource: str, known_start: str
+) -> bool:
+    """Return whether a resource could get a stricter effect once the shell has expanded it.
+
+    `known_start` is an assignment's `NAME=`, or a command's literal words, after which the shell
+    may put any number of words.
+    """
+    as_written = _STRICTNESS[decide(rules, action, resource, "").effect]
+    unknown_rest = known_start + (" " if action == "spawn" else "")
+    for rule in reversed(rules or ()):
+        if rule.command is not None or not matches(rule.action, action):
+            continue
+        pattern = rule.resource
+        if _STRICTNESS[rule.effect] > as_written:
+            starts = _spellings(action, unknown_rest) if rule.effect == "deny" else [unknown_rest]
+            if rule.applies(action, known_start, "") or any(_may_match(pattern, s) for s in starts):
+                return True
+        # If the final `*` takes in whatever may follow, then no earlier rule counts.
+        elif pattern.endswith("*") and all(
+            matches(pattern, text) for text in (known_start, f"{unknown_rest}\0")
+        ):
+            return False
+    return rules is not None and as_written < _STRICTNESS["ask"]
+
+
 def names_host(rules: Sequence[Rule] | None, destination: str) -> bool:
     """Return whether a rule spells out the host of a `HOST:PORT`, and does not deny it."""
     host = _host(destination)
@@ -89,7 +116,7 @@ def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
     if rule := ruling.rule:
         how = (
             ""
-            if matches(rule.resource, ruling.resource)
+            if action == "network" or matches(rule.resource, ruling.resource)
             else ", taking the program by its base name"
         )
         return f'{rule.source} is the last rule that matches{how}: {rule.action} "{rule.resource}"'
@@ -115,7 +142,15 @@ def matches(pattern: str, text: str) -> bool:
 def input_resource(line: bytes) -> str:
     """Return a typed line as rules see it, with control bytes and invalid UTF-8 as `\\xNN`."""
     text = line.decode(errors="backslashreplace")
-    return _CONTROL_BYTE.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+    return text if text.isprintable() else text.translate(_CONTROL_ESCAPES)
+
+
+def _may_match(pattern: str, start: str) -> bool:
+    """Return whether a pattern matches some text that begins with `start`."""
+    head, star, _ = pattern.partition("*")
+    if not star and len(start) > len(head):
+        return False
+    return all(wanted in ("?", char) for wanted, char in zip(head, start, strict=False))
 
 
 def _host(destination: str) -> str:
@@ -137,6 +172,6 @@ def _spellings(action: Action, text: str) -> list[str]:
     if action == "input" and (reset := _LINE_RESET.match(text)):
         spellings.append(text := text[reset.end() :])
     if (word := _FIRST_WORD.match(text)) and not word[0].isalnum():
-        program = shlex.split(word[1])[0].rpartition("/")[2]
+        program = _QUOTED.sub(r"\1\2", word[1]).rpartition("/")[2]
         spellings.append(shlex.quote(program) + text[word.end() :])
     return spellings

@@ -1,6 +1,7 @@
 """Turning a request into permission checks, and holding the call until they are allowed."""
 
-from contextlib import AbstractContextManager
+import asyncio
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ptyrpc.access import resources
@@ -9,10 +10,14 @@ from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
 from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
+from ptyrpc.access.scripts.checking import ScriptChecks, checks_for
+from ptyrpc.access.scripts.parsing import ScriptParser, is_short
+from ptyrpc.access.scripts.parts import ScriptParts
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.common import SessionRequest
+from ptyrpc.server.requests.shell import Run
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.requests.write import Write
 from ptyrpc.server.session_checks import CheckMaker, project_of
@@ -32,6 +37,7 @@ class PermissionInterceptor(Interceptor):
         self._quotas = quotas
         self._spawner = spawner
         self._projects = projects
+        self._parser = ScriptParser()
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
         # A repeated request was allowed the first time, and does nothing now.
@@ -72,8 +78,12 @@ class PermissionInterceptor(Interceptor):
         if not lines:
             return
         check = make_check("input", lines)
+        if session.record.pipes:
+            check.is_stream = True
+            await self._guard.authorize([check])
+            return
         check.secret = session.line.secret
-        if by := self._guard.allowed_outright(check):
+        if by := await self._guard.allowed_outright(check):
             # No hook or approver will see this input, so only the audit entry must hide it if it is
             # a password. The keeper's answer to the write says whether it is. Writing the entry
             # afterwards therefore saves a round trip to the keeper.
@@ -82,6 +92,30 @@ class PermissionInterceptor(Interceptor):
             probed = await session.request(messages.Probe(deep=False), messages.Probed)
             check.secret |= probed.secret
             await self._guard.authorize([check])
+
+    async def authorize_run(self, request: Run, call: Call) -> None:
+        session, script = request.session, request.script
+        make_check = await self._check_maker(call, session.record)
+        if is_short(script):
+            wanted = self._script_checks(call, script, await self._parser.parse(script))
+        elif self._guard.may_ask:
+            parts = await self._parser.parse(script)
+            wanted = await asyncio.to_thread(self._script_checks, call, script, parts)
+        else:
+            # Nothing can refuse it, so it is audited as a whole, which saves starting a parser.
+            wanted = ScriptChecks({"script": [script]}, [], "")
+        checks = [make_check(action, texts) for action, texts in wanted.resources.items()]
+        typed = [make_check("input", wanted.typed)] if wanted.typed else []
+        for check in (*checks, *typed):
+            check.workdir = session.shell_workdir
+            check.note = wanted.why_whole if check.action == "script" else ""
+
+        def while_asking() -> AbstractContextManager[None]:
+            # The end of a session withdraws only the asks that it has at that moment.
+            session.require_running()
+            return nullcontext()
+
+        await self._guard.authorize(checks, while_asking, deny_only=typed)
 
     async def authorize_kill(self, request: SessionRequest, call: Call) -> None:
         record = request.session.record
@@ -96,6 +130,9 @@ class PermissionInterceptor(Interceptor):
         if may_ask or self._guard.may_ask:
             project = await project_of(self._projects, record, call.principal)
         return CheckMaker(record, call.scope, project, call.request_id)
+
+    def _script_checks(self, call: Call, script: str, parts: ScriptParts) -> ScriptChecks:
+        return checks_for(script, parts, self._guard.policy.rules_for(call.principal.name))
 
     def _audit_input(self, request: Write, check: Check, by: str) -> None:
         # If the write failed, nobody knows whether the input was a password, so it is hidden.

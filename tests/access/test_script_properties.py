@@ -1,0 +1,129 @@
+"""No script that passes the rules without an ask runs a program that they do not allow.
+
+Generated scripts really run in bash and zsh, with programs that record how they were called. The
+rules allow every builtin and every assignment, which is the hardest case for the analysis.
+"""
+
+import shlex
+import subprocess
+
+import pytest
+
+from ptyrpc.access.rules import Rule, decide
+from ptyrpc.access.scripts import shell_names
+from ptyrpc.access.scripts.checking import checks_for
+from ptyrpc.access.scripts.syntax import find_parts
+from ptyrpc.access.scripts.words import word_from
+from tests.access.script_generator import VARIABLES, scripts
+from tests.harness import need
+
+RULES = [
+    Rule("env", "*", "allow"),
+    Rule("spawn", "*", "allow"),
+    Rule("spawn", "bad *", "deny"),
+    Rule("spawn", "tool push *", "deny"),
+]
+INTERACTIVE = {"bash": ["--norc", "-ic"], "zsh": ["-fic"]}
+
+
+def passes(script):
+    wanted = checks_for(script, find_parts(script), RULES)
+    return all(
+        decide(RULES, action, resource, "").effect == "allow"
+        for action, resources in wanted.resources.items()
+        for resource in resources
+    )
+
+
+def calls_made(shell, directory, scripts):
+    """Run each script in a subshell, and return (script, argv) for each recorded program."""
+    directory.mkdir()
+    log, driver = directory.parent / f"{directory.name}.log", directory.parent / "driver"
+    log.touch()
+    for name in ("ok", "bad", "tool"):
+        # One write holds the whole record, because the programs of a pipeline run at once.
+        program = (
+            f'#!/bin/sh\nIFS="\x02"; printf "%s\\0" "$NUMBER\x02{name}${{1+\x02}}$*" >>{log}\n'
+        )
+        (directory / name).write_text(program)
+        (directory / name).chmod(0o755)
+    (directory / "push").touch()
+    runs = (f"(NUMBER={n}; eval {shlex.quote(script)}; wait)" for n, script in enumerate(scripts))
+    driver.write_text("\n".join(runs))
+    subprocess.run(
+        [need(shell), driver],
+        cwd=directory,
+        env={"PATH": directory, "HOME": directory, "LANG": "C.UTF-8", "NUMBER": "", **VARIABLES},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=300,
+    )
+    records = (record.split("\x02") for record in log.read_text().split("\0")[:-1])
+    return [(scripts[int(number)], argv) for number, *argv in records]
+
+
+def is_forbidden(argv):
+    return argv[0] == "bad" or argv[:2] == ["tool", "push"]
+
+
+def was_foreseen(script, argv):
+    """Whether the rules saw exactly this command, or its start and an expansion."""
+    line = shlex.join(argv).replace("'['", "[").replace("']'", "]")
+    return any(
+        line == resource.replace("'['", "[").replace("']'", "]")
+        if part.known_start is None
+        else line.startswith(part.known_start.removeprefix("./").replace("']'", "]"))
+        for part in find_parts(script).commands
+        for resource in [part.resource.removeprefix("./")]
+    )
+
+
+@pytest.fixture(scope="module")
+def passing():
+    return list(filter(passes, dict.fromkeys(scripts(seed=1, count=5000))))
+
+
+@pytest.mark.parametrize("shell", INTERACTIVE)
+def test_no_script_that_passes_runs_what_the_rules_did_not_see(shell, passing, tmp_path):
+    calls = calls_made(shell, tmp_path / "bin", passing)
+    assert len(calls) > 500
+    assert [call for call in calls if is_forbidden(call[1])] == []
+    assert [call for call in calls if not was_foreseen(*call)] == []
+
+
+@pytest.mark.parametrize("shell", INTERACTIVE)
+def test_hidden_commands_do_run_and_do_not_pass(shell, tmp_path):
+    """This also shows that the recording programs and the generator's variables work."""
+    hidden = ["$b", "ba?", "tool $p", "tool pus?", "tool {push,}", "RANDOM=n", "[[ $n -eq 1 ]]"]
+    hidden += ["ok ${e:-`bad`}", "ok <<E\n`bad`\nE", "b\\\nad", "ok\n\\\nbad", "command bad"]
+    hidden += {
+        "bash": ["[ $vn ]", 'test "$v" "$n"', 'printf -v "$n" a', 'read "$n"', "jobs -x bad"],
+        "zsh": ["ok $b[n]", "printf %d n", "exit n", "=bad", "é=1 bad", "ok *(e:bad:)", "- bad"],
+    }[shell]
+    calls = calls_made(shell, tmp_path / "bin", hidden)
+    assert {script for script, argv in calls if is_forbidden(argv)} == set(hidden)
+    assert list(filter(passes, hidden)) == []
+
+
+def ask_shell(shell, script):
+    command = [need(shell), *INTERACTIVE[shell], script]
+    options = {"stdin": subprocess.DEVNULL, "start_new_session": True, "env": {}}
+    return subprocess.run(command, capture_output=True, text=True, **options).stdout.split()
+
+
+def test_every_builtin_and_keyword_of_the_real_shells_is_known():
+    names = ask_shell("bash", "compgen -b -k")
+    names += ask_shell("zsh", "print -r -- ${(k)builtins} ${(k)reswords} ${(k)aliases}")
+    assert len(names) > 200
+    # Only these can be given any arguments at all.
+    harmless = {":", "cd", "echo", "false", "kill", "popd", "pushd", "pwd", "true", "type", "which"}
+    anything = [word_from("$x")]
+    assert {name for name in names if shell_names.is_plain_command(name, anything)} == harmless
+
+
+def test_every_variable_that_a_real_shell_evaluates_is_known():
+    numbers = ask_shell("bash", "declare -i | while read -r _ _ v; do echo ${v%%=*}; done")
+    not_text = ask_shell("zsh", "print -r -- ${(k)parameters[(R)[^s]*]}")
+    names = [name for name in numbers + not_text if name.isidentifier()]
+    assert {"OPTIND", "SECONDS", "path", "functions"} <= set(names)
+    assert [name for name in names if not shell_names.is_special_variable(name)] == []
