@@ -114,6 +114,11 @@ def upgrade_headers(head: Head) -> Headers:
     return [(b"Connection", b"Upgrade"), (b"Upgrade", protocol)] if protocol else []
 
 
+def unframed(head: h11.Response) -> bytes:
+    """Return a head whose body ends with the connection. h11 would add chunks for a known peer."""
+    return h11.Connection(h11.SERVER).send(head)
+
+
 def error_response(status: HTTPStatus, cause: str) -> bytes:
     """Return a whole response. Most clients show only the status line of a failed CONNECT."""
     text = f"ptyrpc sandbox: {visible(cause)}"

@@ -17,6 +17,7 @@ from ptyrpc.network.destination import Destination, parse_destination
 from ptyrpc.network.http import Peer, ProxyError
 from ptyrpc.network.sockets import (
     closing_or_resetting,
+    copy,
     describe,
     first_of,
     pass_on_end,
@@ -211,16 +212,32 @@ class _Exchange:
             raise h11.RemoteProtocolError("the connection closed before a response")
         if upstream and head.status_code == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             raise _upstream_failed(self._destination, head)
+        await self._respond(server, head)
+
+    async def _respond(self, server: Peer, head: h11.Response) -> None:
+        client, request = self._client, self._request
+        is_empty = request.method == b"HEAD" or head.status_code in (204, 304)
+        length = 0 if is_empty else http.declared_length(head)
+        is_chunked = http.header(head, b"transfer-encoding")
+        is_old = request.http_version == b"1.0"
         keep_alive = (
             self._uploaded
-            and request.http_version != b"1.0"
+            and length is not None
+            and not is_old
             and b"close" not in http.connection_options(request)
         )
-        headers = http.headers_to_pass_on(head) + (
-            [] if keep_alive else [(b"Connection", b"close")]
-        )
+        headers = http.headers_to_pass_on(head)
+        headers += [] if keep_alive else [(b"Connection", b"close")]
+        head = replace(head, headers=headers, http_version=b"1.1")
         self._responding = True
-        await client.send(replace(head, headers=headers, http_version=b"1.1"))
-        is_empty = request.method == b"HEAD" or head.status_code in (204, 304)
-        await server.pass_body(client, 0 if is_empty else http.declared_length(head))
+        if length is not None or is_chunked:
+            await client.send(head)
+        else:
+            await send_all(client.sock, http.unframed(head))
+        if length is not None or (is_chunked and is_old):
+            await server.pass_body(client, length)
+        else:
+            # Both connections end with this body, so the proxy need not look for its end.
+            await send_all(client.sock, server.unread)
+            await copy(server.sock, client.sock)
         self._keep_alive = keep_alive
