@@ -69,10 +69,14 @@ def _repository_stamp(project: str) -> object:
 
 def _project_id(project: Path) -> str:
     """Return the git root commit, which all clones share, or else a hash of the path."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    # A confined command may have written this repository's config. To fetch a commit that is
+    # missing, git would run a program that the config names, so no transport is allowed.
+    env["GIT_ALLOW_PROTOCOL"] = ""
     with suppress(OSError, subprocess.SubprocessError):
         roots = subprocess.run(
             ["git", "-C", project, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--"],
-            env={name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
+            env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=True,
