@@ -74,6 +74,9 @@ class Keeper:
         )
         if command.network:
             NetworkHolder(loop, start.directory, [*command.network])
+        self._sandbox = command.sandbox
+        if self._sandbox:
+            self._sandbox.begin(loop)
         self._leftovers = Leftovers(command.pid, on_terminal=bool(command.pty))
         self._terminator = Terminator(loop, self._leftovers, on_give_up=self._finish)
         self._server = ServerConnection(
@@ -226,6 +229,8 @@ class Keeper:
         if self._terminal:
             self._terminal.stop_input()
             self._terminal.screen.close()
+        if self._sandbox:
+            self._sandbox.end()
         code, fatal_signal = _exit_code_and_signal(self._wait_status)
         if self._shell:
             self._shell.close(code)
