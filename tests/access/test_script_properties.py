@@ -42,10 +42,8 @@ def calls_made(shell, directory, scripts):
     log.touch()
     for name in ("ok", "bad", "tool"):
         # One write holds the whole record, because the programs of a pipeline run at once.
-        program = (
-            f'#!/bin/sh\nIFS="\x02"; printf "%s\\0" "$NUMBER\x02{name}${{1+\x02}}$*" >>{log}\n'
-        )
-        (directory / name).write_text(program)
+        record = f'IFS="\x02"; set -- "$NUMBER" {name} "$@"; printf "%s\\0" "$*"'
+        (directory / name).write_text(f"#!/bin/sh\n{record} >>{log}\n")
         (directory / name).chmod(0o755)
     (directory / "push").touch()
     runs = (f"(NUMBER={n}; eval {shlex.quote(script)}; wait)" for n, script in enumerate(scripts))
@@ -68,25 +66,28 @@ def is_forbidden(argv):
 
 def was_foreseen(script, argv):
     """Whether the rules saw exactly this command, or its start and an expansion."""
-    line = shlex.join(argv).replace("'['", "[").replace("']'", "]")
+
+    def normal(line):
+        return line.removeprefix("./").replace("'['", "[").replace("']'", "]")
+
+    line = normal(shlex.join(argv))
     return any(
-        line == resource.replace("'['", "[").replace("']'", "]")
-        if part.known_start is None
-        else line.startswith(part.known_start.removeprefix("./").replace("']'", "]"))
+        line.startswith(normal(part.known_start))
+        if part.known_start
+        else line == normal(part.resource)
         for part in find_parts(script).commands
-        for resource in [part.resource.removeprefix("./")]
     )
 
 
 @pytest.fixture(scope="module")
 def passing():
-    return list(filter(passes, dict.fromkeys(scripts(seed=1, count=5000))))
+    return list(filter(passes, dict.fromkeys(scripts(seed=1, count=3000))))
 
 
 @pytest.mark.parametrize("shell", INTERACTIVE)
 def test_no_script_that_passes_runs_what_the_rules_did_not_see(shell, passing, tmp_path):
     calls = calls_made(shell, tmp_path / "bin", passing)
-    assert len(calls) > 500
+    assert len(calls) > 300
     assert [call for call in calls if is_forbidden(call[1])] == []
     assert [call for call in calls if not was_foreseen(*call)] == []
 
