@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.linux.namespaces import drop_privileges, unshare
-from ptyrpc.linux.seccomp import compile_filter, install_filter
+from ptyrpc.linux.seccomp import install_filter
 from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.sandbox.guarantees import require_guarantees
 from ptyrpc.sandbox.landlock_rules import restrict_beside_mounts, restrict_without_mounts
@@ -18,7 +18,7 @@ from ptyrpc.sandbox.layout import COVERED, Layout, View
 from ptyrpc.sandbox.mount_tree import TERMINAL, build_mounts, mounted_views
 from ptyrpc.sandbox.network import set_up_network, without_proxy_settings
 from ptyrpc.sandbox.paths import parent_of
-from ptyrpc.sandbox.syscall_filter import syscall_rules
+from ptyrpc.sandbox.syscall_filter import filter_for
 from ptyrpc.text import quoted
 
 
@@ -32,6 +32,8 @@ class Confined(NamedTuple):
     # the listener, if there is one, and the views for its `CallBroker`.
     descriptors: list[int]
     views: dict[str, View]
+    # See `Layout.absent`.
+    absent: dict[str, list[str]]
 
 
 def confine(
@@ -85,7 +87,9 @@ def _confine_with_namespaces(
         for path, view in mounted_views(layout).items()
         if view == "hide" or layout.view_of(parent_of(path)) == "write"
     }
-    return Confined(env, [sock.detach() for sock in network.sockets], guard, restricted)
+    return Confined(
+        env, [sock.detach() for sock in network.sockets], guard, restricted, layout.absent
+    )
 
 
 def _confine_without_namespaces(
@@ -107,15 +111,15 @@ def _confine_without_namespaces(
         listener = _filter_calls(confinement, layout)
     env = _with_temporary(env, temporary) | network.env
     sockets = [sock.detach() for sock in network.sockets]
-    return Confined(env, sockets, listener, layout.views | {temporary: "write"})
+    return Confined(env, sockets, listener, layout.views | {temporary: "write"}, {})
 
 
 def _filter_calls(confinement: Confinement, layout: Layout, *, broker: bool = False) -> list[int]:
     """Install the seccomp filter, and return its listener if it has one."""
     if not confinement.kernel.seccomp:
         return []
-    rules = syscall_rules(confinement, unix_sockets=not layout.refuses_unix_sockets, broker=broker)
-    listener = install_filter(compile_filter(rules), listener=broker)
+    program = filter_for(confinement, unix_sockets=not layout.refuses_unix_sockets, broker=broker)
+    listener = install_filter(program, listener=broker)
     return [listener] if broker else []
 
 

@@ -1,11 +1,13 @@
 """What a sandbox promises, and which of those promises this machine cannot keep."""
 
+import os
 from typing import NamedTuple
 
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.linux.landlock import SCOPE_ABI, UNIX_SOCKET_ABI
 from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.sandbox.layout import Layout
+from ptyrpc.sandbox.paths import Resolver, is_within
 from ptyrpc.text import quoted
 
 # What a confined command cannot do, by the name of each guarantee.
@@ -57,13 +59,11 @@ def missing_guarantees(confinement: Confinement, layout: Layout | None = None) -
         cause = "seccomp filters do not work here"
         gap = Gap(cause, "use a 64-bit Python on x86_64 or aarch64, and a kernel with seccomp")
         return dict.fromkeys(GUARANTEES, gap)
-    layout = layout or Layout(confinement)
-    gaps = {} if kernel.namespaces else _gaps_without_namespaces(confinement, layout)
-    for path, _ in layout.within_writable(layout.server):
-        if not layout.modes[path]:
-            cause = f"{quoted(path, 500)} does not exist, and the command could create it"
-            gaps.setdefault("server", Gap(cause, "create it, or move it out of what is writable"))
-    if kernel.landlock_abi < UNIX_SOCKET_ABI and not layout.refuses_unix_sockets:
+    gaps = {}
+    if layout or not kernel.namespaces or _may_create_server_file(confinement):
+        gaps = _gaps_of_paths(confinement, layout or Layout(confinement))
+    # Without namespaces, an older kernel's sandbox has no named Unix sockets at all.
+    if kernel.landlock_abi < UNIX_SOCKET_ABI and kernel.namespaces:
         gaps["sockets"] = _old_landlock(kernel.landlock_abi, UNIX_SOCKET_ABI, "7.1")
     if kernel.landlock_abi < SCOPE_ABI:
         gaps["signals"] = _old_landlock(kernel.landlock_abi, SCOPE_ABI, "6.12")
@@ -73,8 +73,30 @@ def missing_guarantees(confinement: Confinement, layout: Layout | None = None) -
     if not kernel.landlock_abi:
         remedy = "use Linux 5.13 or later, with `landlock` in the `lsm=` boot parameter"
         gap = Gap("the kernel has no Landlock", remedy)
-        gaps |= dict.fromkeys(["files", "server", *(["protect"] if layout.protected else [])], gap)
+        gaps |= dict.fromkeys(["files", "protect", "server"], gap)
     return {name: gaps[name] for name in GUARANTEES if name in gaps}
+
+
+def _may_create_server_file(confinement: Confinement) -> bool:
+    """This quick test saves most spawns from working out their layout twice."""
+    resolver = Resolver()
+    writable = [resolver.resolve(path).path for path in confinement.write]
+    return any(
+        is_within(step, directory)
+        for path in confinement.server_files + confinement.server_sockets
+        if not os.path.exists(path)
+        for step in resolver.resolve(path).steps
+        for directory in writable
+    )
+
+
+def _gaps_of_paths(confinement: Confinement, layout: Layout) -> dict[str, Gap]:
+    gaps = {} if confinement.kernel.namespaces else _gaps_without_namespaces(confinement, layout)
+    for path, _ in layout.within_writable(layout.server):
+        if not layout.modes[path]:
+            cause = f"{quoted(path, 500)} does not exist, and the command could create it"
+            gaps.setdefault("server", Gap(cause, "create it, or move it out of what is writable"))
+    return gaps
 
 
 def _gaps_without_namespaces(confinement: Confinement, layout: Layout) -> dict[str, Gap]:

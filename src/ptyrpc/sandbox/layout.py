@@ -40,8 +40,17 @@ class Layout:
         self.views: dict[str, View] = {}
 
         self.shown = self._wish(confinement.read, "read") + self._wish(confinement.write, "write")
-        self.protected = self._wish(confinement.protect, "protect")
-        self.hidden = self._wish(confinement.hide, "hide")
+        self.protected = self._wish(resolver.split_off_absent(confinement.protect)[0], "protect")
+        present, absent = resolver.split_off_absent(confinement.hide)
+        self.hidden = self._wish(present, "hide")
+        # What is said of one absent path holds for the others in its directory.
+        self.hidden += [
+            Resolved(path := f"{directory}/{names[0]}", (*steps, path))
+            for (directory, steps), names in absent.items()
+        ]
+        absent_names: dict[str, list[str]] = {}
+        for (directory, _), names in absent.items():
+            absent_names.setdefault(directory, []).extend(names)
         self.server = self._wish(confinement.server_files + confinement.server_sockets, "hide")
         self._wish(_DEVICES, "write")
         self._wish(["/dev"], "rebuilt")
@@ -59,6 +68,12 @@ class Layout:
             confinement.kernel.namespaces
             and all(self._leave_out(path, reached) for path in confinement.server_sockets)
         )
+        # The names to hide that do not exist yet, by their directory.
+        self.absent = {
+            directory: names
+            for directory, names in absent_names.items()
+            if self.view_of(directory) not in COVERED
+        }
         # The symbolic links that have to be made again, in directories that are covered.
         self.links = {
             step: resolver.links[step]
@@ -69,7 +84,7 @@ class Layout:
         self.pinned = {
             step
             for step in _steps_of(self.protected + self.hidden + self.server)
-            if self.modes[step] and step not in self.views and self.view_of(step) == "write"
+            if self.modes.get(step) and step not in self.views and self.view_of(step) == "write"
         }
 
     def view_of(self, path: str) -> View:

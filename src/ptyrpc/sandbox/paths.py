@@ -50,6 +50,29 @@ class Resolver:
         self._resolved[path] = result
         return result
 
+    def split_off_absent(self, paths: list[str]) -> tuple[list[str], dict[Resolved, list[str]]]:
+        """Return the paths that may exist, and the names of the others by their directory.
+
+        Most of a profile's many paths are absent, and this is much quicker than resolving each.
+        """
+        by_directory: dict[str, list[str]] = {}
+        for path in paths:
+            head, _, name = path.rpartition("/")
+            by_directory.setdefault(head, []).append(name)
+        present: list[str] = []
+        absent: dict[Resolved, list[str]] = {}
+        for head, names in by_directory.items():
+            directory = self.resolve(head)
+            exists, missing = self.modes[directory.path], []
+            for name in names:
+                if exists and os.access(f"{head}/{name}", os.F_OK, follow_symlinks=False):
+                    present.append(f"{head}/{name}")
+                else:
+                    missing.append(name)
+            if missing:
+                absent.setdefault(directory, []).extend(missing)
+        return present, absent
+
     def mode_of(self, entry: str) -> int:
         if entry not in self.modes:
             try:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 from ptyrpc.linux.landlock import TRUNCATE_ABI
 from ptyrpc.linux.namespaces import NEW_USER
-from ptyrpc.linux.seccomp import ALLOW, NEW_LISTENER, NOTIFY, Argument, Rule, fail
-from ptyrpc.sandbox.confinement import Confinement
+from ptyrpc.linux.seccomp import ALLOW, NEW_LISTENER, NOTIFY, Argument, Rule, compile_filter, fail
+from ptyrpc.linux.syscalls import MACHINE, MACHINES
+from ptyrpc.sandbox.confinement import Confinement, Network
 
 # Without namespaces, the keeper makes these calls for the command. See `call_broker`.
 MODE_CALLS = "chmod fchmod fchmodat fchmodat2"
@@ -30,15 +31,20 @@ _FS_IOC_GETFLAGS, _FS_IOC_FIEMAP, _FICLONE = 0x80086601, 0xC020660B, 0x40049409
 _FS_IOC_SETVERSION = 0x40087602
 
 
-def syscall_rules(
-    confinement: Confinement, *, unix_sockets: bool, broker: bool = False
-) -> Iterator[Rule]:
+def filter_for(confinement: Confinement, *, unix_sockets: bool, broker: bool) -> bytes:
     """`unix_sockets` says that the command may make any, and `broker` that a keeper will answer."""
+    if confinement.kernel.namespaces:
+        return _USUAL_FILTER if unix_sockets else compile_filter(_rules("open", unix_sockets=False))
+    rules = _rules(confinement.network, unix_sockets=unix_sockets)
+    more = _rules_without_namespaces(confinement, NOTIFY if broker else _DENIED)
+    return compile_filter([*rules, *more])
+
+
+def _rules(network: Network, *, unix_sockets: bool) -> Iterator[Rule]:
+    """In a network namespace, the filter can treat the network as open."""
     yield from _privilege_rules()
     yield from _other_process_rules()
-    yield from _socket_rules(confinement, unix_sockets=unix_sockets)
-    if not confinement.kernel.namespaces:
-        yield from _rules_without_namespaces(confinement, NOTIFY if broker else _DENIED)
+    yield from _socket_rules(network, unix_sockets=unix_sockets)
 
 
 def _privilege_rules() -> Iterator[Rule]:
@@ -64,7 +70,7 @@ def _other_process_rules() -> Iterator[Rule]:
     yield Rule(f"prlimit64 setpriority ioprio_set {scheduling}", _DENIED)
 
 
-def _socket_rules(confinement: Confinement, *, unix_sockets: bool) -> Iterator[Rule]:
+def _socket_rules(network: Network, *, unix_sockets: bool) -> Iterator[Rule]:
     """Other families, such as vsock, reach beyond a network namespace."""
     unix, netlink = Argument(0, socket.AF_UNIX), Argument(0, socket.AF_NETLINK)
     if unix_sockets:
@@ -77,9 +83,9 @@ def _socket_rules(confinement: Confinement, *, unix_sockets: bool) -> Iterator[R
         yield Rule("socket", ALLOW, (netlink, Argument(2, protocol)))
 
     families = [Argument(0, socket.AF_INET), Argument(0, socket.AF_INET6)]
-    if confinement.kernel.namespaces or confinement.network == "open":
+    if network == "open":
         yield from (Rule("socket", ALLOW, (family,)) for family in families)
-    elif confinement.network == "rules":
+    elif network == "rules":
         # Landlock's port rule covers only `connect` on plain TCP, and not MPTCP or Fast Open.
         stream = Argument(1, socket.SOCK_STREAM, _SOCKET_TYPE_MASK)
         for family in families:
@@ -119,3 +125,7 @@ def _rules_without_namespaces(confinement: Confinement, brokered: int) -> Iterat
 
 def _is_null(position: int) -> tuple[Argument, ...]:
     return Argument(position, 0), Argument(position, 0, upper_half=True)
+
+
+# The launcher compiles this once, which saves each spawn the time.
+_USUAL_FILTER = compile_filter(_rules("open", unix_sockets=True)) if MACHINE in MACHINES else b""

@@ -30,11 +30,18 @@ _SETTLED_NS = 2_000_000_000
 class MountGuard:
     """It needs no calls after it has been made, because the loop drives it."""
 
-    def __init__(self, loop: Loop, descriptors: list[int], views: dict[str, View]) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        descriptors: list[int],
+        views: dict[str, View],
+        absent: dict[str, list[str]],
+    ) -> None:
         """`descriptors` are the sandbox's mountinfo, mount namespace and root directory."""
         self._loop = loop
         mountinfo, self._namespace, self._root = descriptors
         self._views = views
+        self._absent = absent
         self._pause = _LONGEST_PAUSE_SECONDS
         self._failures = 0
         # The directories that hold the paths, as they were when every path was last looked at.
@@ -55,6 +62,9 @@ class MountGuard:
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
     def _check(self) -> None:
+        while self._absent:
+            directory, names = self._absent.popitem()
+            self._views |= {os.path.join(directory, name): "hide" for name in names}
         directories = {_nearest_directory(parent) for parent in set(map(parent_of, self._views))}
         self._stamps = {directory: _stamp(directory) for directory in directories}
         uncovered = [path for path in self._views if self._is_uncovered(path)]

@@ -76,8 +76,8 @@ class PreforkedChild:
             reports = io.BytesIO(_read_to_end(channel))
         confined = None
         if kind == _CONFINED:
-            count, views = marshal.load(reports)
-            confined = Confined({}, received[:count], received[count:], views)
+            count, *paths = marshal.load(reports)
+            confined = Confined({}, received[:count], received[count:], *paths)
             kind = reports.read(1)
         if kind == _REFUSED:
             os.waitpid(self.pid, 0)
@@ -143,7 +143,7 @@ def _enter_sandbox(program: Program, channel: socket.socket) -> dict[str, str]:
     confined = confine(confinement, program.argv[0], program.env, program.spare_tmp)
     die_with_parent()  # The kernel forgets this at some changes of credentials.
     socket.send_fds(channel, [_CONFINED], confined.network + confined.descriptors)
-    channel.sendall(marshal.dumps((len(confined.network), confined.views)))
+    channel.sendall(marshal.dumps((len(confined.network), confined.views, confined.absent)))
     return confined.env
 
 

@@ -19,7 +19,7 @@ class SandboxUpkeep(NamedTuple):
     def begin(self, loop: Loop) -> None:
         descriptors, views = self.confined.descriptors, self.confined.views
         if not self.temporary:
-            MountGuard(loop, descriptors, views)
+            MountGuard(loop, descriptors, views, self.confined.absent)
         elif descriptors:
             CallBroker(loop, descriptors[0], views)
 
