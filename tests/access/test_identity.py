@@ -23,9 +23,12 @@ PEOPLE = (
     + principal("root", "admin")
 )
 ON_A_SESSION = {
-    "Write": {"text": "x"},
+    "Write": {"text": "\n"},
     "Read": {},
     "Wait": {"wait": {"input_wanted": True}},
+    "WaitAny": {"wait": {"input_wanted": True}},
+    "Run": {"script": "true"},
+    "ListCommands": {},
     "Watch": {},
     "Get": {},
     "Resize": {"size": {"rows": 5}},
@@ -37,6 +40,13 @@ OTHER_FIELDS = {
     "Spawn": {"command": "true", "description": "a test"},
     "AnswerAsk": {"id": "ask_00000000", "decision": ONCE},
 }
+
+
+def fields_for(method, session_id):
+    if method not in ON_A_SESSION:
+        return OTHER_FIELDS.get(method, {})
+    target = {"targets": [{"id": session_id}]} if method == "WaitAny" else {"id": session_id}
+    return target | ON_A_SESSION[method]
 
 
 def outcome(api, method, **fields):
@@ -79,12 +89,11 @@ CALLERS = {
 def test_each_method_as_each_kind_of_caller(serve, caller):
     server = serve(PEOPLE + '[server]\nheartbeat = "20ms"')
     alice, api = server.api("work", "alice"), server.api(**CALLERS[caller])
-    session_id = alice.spawn("cat")
+    session_id = alice.spawn("bash", shell=True)
     last = ["Kill", "CloseOwner", "Drain"]
     outcomes = {}
     for method in [*(name for name in METHODS if name not in last), *last]:
-        on_session = {"id": session_id, **ON_A_SESSION[method]} if method in ON_A_SESSION else {}
-        outcomes[method] = outcome(api, method, **on_session, **OTHER_FIELDS.get(method, {}))
+        outcomes[method] = outcome(api, method, **fields_for(method, session_id))
     assert outcomes == {method: expected(caller, method) for method in METHODS}
     if caller not in ("the owner", "an admin"):
         assert not alice.Get(id=session_id).session.HasField("exit")
@@ -232,13 +241,10 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
         monkeypatch.setattr(layer, "around", around)
 
     def call_everything(api):
-        session_id = api.spawn("cat")
+        session_id = api.spawn("bash", shell=True)
         passed.clear()
         for method in sorted(METHODS, key=lambda name: name in ("Kill", "CloseOwner", "Drain")):
-            on_session = (
-                {"id": session_id, **ON_A_SESSION[method]} if method in ON_A_SESSION else {}
-            )
-            outcome(api, method, **on_session, **OTHER_FIELDS.get(method, {}))
+            outcome(api, method, **fields_for(method, session_id))
         layers = ["Errors", "Identity", "Retries", "Validation", "Quota", "Permission"]
         assert passed == dict.fromkeys(METHODS, layers)
         monkeypatch.delitem(methods.METHODS, "/ptyrpc.v1.PtyService/List")
