@@ -105,6 +105,7 @@ _ROWS = (
         parser=shell.parse_run,
         needs=[Session.require_shell, Session.require_running],
         quota=quota.stream,
+        checks=PermissionInterceptor.authorize_run,
         handler=ShellServicer.run,
     ),
     Method(
