@@ -2,6 +2,7 @@
 
 import socket
 from http import HTTPStatus
+from typing import TypeVar
 
 import h11
 
@@ -11,6 +12,7 @@ from ptyrpc.text import head_bytes, visible
 
 Headers = list[tuple[bytes, bytes]]
 Head = h11.Request | h11.InformationalResponse | h11.Response
+ResponseHead = TypeVar("ResponseHead", h11.InformationalResponse, h11.Response)
 
 _BODY_READ_BYTES = 256 * limits.KIB
 _STATUS_BYTES = 400
@@ -112,6 +114,11 @@ def upgrade_headers(head: Head) -> Headers:
     """Return the headers that ask for or agree to another protocol, such as WebSocket."""
     protocol = header(head, b"upgrade")
     return [(b"Connection", b"Upgrade"), (b"Upgrade", protocol)] if protocol else []
+
+
+def with_headers(head: ResponseHead, headers: Headers) -> ResponseHead:
+    """Return a response's status with other headers, in the proxy's own version of HTTP."""
+    return type(head)(status_code=head.status_code, reason=head.reason, headers=headers)
 
 
 def unframed(head: h11.Response) -> bytes:

@@ -5,7 +5,6 @@ import re
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -205,7 +204,7 @@ class _Exchange:
             self._switched = head.status_code == HTTPStatus.SWITCHING_PROTOCOLS
             if request.http_version != b"1.0":
                 headers = http.headers_to_pass_on(head) + http.upgrade_headers(head)
-                await client.send(replace(head, headers=headers, http_version=b"1.1"))
+                await client.send(http.with_headers(head, headers))
             if self._switched:
                 return
         if not isinstance(head, h11.Response):
@@ -228,7 +227,7 @@ class _Exchange:
         )
         headers = http.headers_to_pass_on(head)
         headers += [] if keep_alive else [(b"Connection", b"close")]
-        head = replace(head, headers=headers, http_version=b"1.1")
+        head = http.with_headers(head, headers)
         self._responding = True
         if length is not None or is_chunked:
             await client.send(head)
