@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import queue
+import re
 import subprocess
 import threading
 import uuid
@@ -125,6 +126,9 @@ class Agent:
     def sh(self, script, **arguments):
         return self.spawn("sh", "-c", script, **arguments)
 
+    def run(self, script, **arguments):
+        return self("run", script=script, **{"wait_seconds": 60, **arguments})
+
     def write(self, session_id, text="", keys=ENTER, **arguments):
         arguments = {"wait_seconds": 60, **arguments}
         return self("write", id=session_id, text=text, keys=keys, **arguments)
@@ -141,8 +145,8 @@ class Agent:
 
 
 def output_of(text):
-    """The program's output in a result, and not in an exit notice that follows it."""
-    text = text.partition("\n\nExit notice")[0]
+    """The program's output in a result, and not in a notice that follows it."""
+    text = re.split("\n\n(?:Exit|Command) notice", text)[0]
     return text.rpartition("<output>\n")[2].partition("\n</output>")[0]
 
 

@@ -65,7 +65,11 @@ def test_every_parameter_has_a_plain_type_and_no_default_wait_is_long(host):
         ("spawn", {"command": "ls", "args": "-l"}, ['"args"']),
         ("spawn", {"command": "ls", "rows": 0}, ['"rows"']),
         ("watch", {"id": "pty_00000000", "pattern": "("}, ["pattern"]),
-        ("run", {}, ['"pty_run"']),
+        ("exec", {}, ['"pty_exec"']),
+        ("run", {"command": "ls"}, ['"command"', "script"]),
+        ("run", {"script": ""}, ['"script"']),
+        ("wait", {}, ["id or ids"]),
+        ("wait", {"ids": ["pty_00000000"] * 65}, ['"ids"', "64"]),
     ],
 )
 def test_case_36_a_bad_argument_is_refused_by_name(agent, tool, arguments, words):

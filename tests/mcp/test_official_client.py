@@ -51,7 +51,7 @@ def connect(server, tmp_path):
 async def test_an_agents_work(connect, api, tmp_path):
     async with connect() as agent:
         tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
-        names = ("spawn", "write", "read", "list", "kill", "wait", "watch", "screen")
+        names = ("run", "spawn", "write", "read", "list", "kill", "wait", "watch", "screen")
         assert tools.keys() == {f"pty_{name}" for name in names}
         assert "sleep" in tools["pty_wait"].description
         pattern = tools["pty_spawn"].input_schema["properties"]["pattern"]

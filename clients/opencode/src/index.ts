@@ -4,10 +4,11 @@ import type { Hooks, PluginModule, ToolDefinition } from "@opencode-ai/plugin";
 import { Backend, type Tool } from "./backend.ts";
 import { Host } from "./host.ts";
 import { parseOptions, type Command } from "./options.ts";
+import { permissionFor, type Permissions } from "./permissions.ts";
 import { Waker } from "./waker.ts";
 
 const WAKING =
-  "When a session ends or a watch matches while you are idle, you get a message about it. So you " +
+  "When a command ends or a watch matches while you are idle, you get a message about it. So you " +
   "can end your turn instead of waiting for a long job, unless you are a subagent.";
 
 const SESSIONS_LOST =
@@ -26,9 +27,14 @@ async function start(host: Host, command: Command, directory: string): Promise<H
   });
   const waker = new Waker(host, backend);
   const { tools, instructions } = await backend.start();
+  let config: Permissions = {};
 
   return {
-    tool: Object.fromEntries(tools.map((tool) => [tool.name, define(tool, backend)])),
+    tool: Object.fromEntries(tools.map((tool) => [tool.name, define(tool, backend, () => config)])),
+
+    async config(loaded) {
+      config = loaded;
+    },
 
     // From `args` alone, OpenCode would make a schema in which every parameter is required.
     async "tool.definition"({ toolID }, output) {
@@ -70,14 +76,16 @@ async function start(host: Host, command: Command, directory: string): Promise<H
   };
 }
 
-function define({ name, description, inputSchema }: Tool, backend: Backend): ToolDefinition {
+function define(tool: Tool, backend: Backend, config: () => Permissions): ToolDefinition {
+  const { name, description, inputSchema } = tool;
   return {
     description,
     // OpenCode accepts JSON schemas in place of Zod's, and then leaves the checking to the tool.
     args: (inputSchema.properties ?? {}) as ToolDefinition["args"],
     async execute(args, context) {
       // OpenCode asks this same question before it calls a tool of an MCP server.
-      await context.ask({ permission: name, patterns: ["*"], always: ["*"], metadata: {} });
+      const permission = permissionFor(name, context.agent, config());
+      await context.ask({ permission, patterns: ["*"], always: ["*"], metadata: {} });
       return backend.callTool(context.sessionID, name, args, context.abort);
     },
   };

@@ -33,6 +33,8 @@ class Backend:
     local: LocalServer | None
     # Variables that every command gets.
     env: Mapping[str, str] = field(default_factory=dict)
+    # The sandbox profile that commands get unless an approver allows another. Empty if none is set.
+    sandbox: str = ""
 
     def client_for(self, owner: str) -> AsyncClient:
         client = _FollowingClient(

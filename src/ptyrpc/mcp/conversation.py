@@ -1,17 +1,18 @@
 """One agent's conversation: its owner, its inbox, and the background work that brings it news."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 from ptyrpc.addresses import unix_path
 from ptyrpc.client import PtyrpcError, Status, UnavailableError
 from ptyrpc.mcp import news_text
 from ptyrpc.mcp.backend import Backend
 from ptyrpc.mcp.inbox import Inbox, News
-from ptyrpc.mcp.replies import Reply, ToolError
-from ptyrpc.tasks import BackgroundTasks
+from ptyrpc.mcp.replies import OpenCall, Reply, ToolError
+from ptyrpc.mcp.shells import Shells
+from ptyrpc.tasks import BackgroundTasks, Notifier
 
 # A TCP client may only be out of reach for a while, so its lease is longer.
 _UNIX_LEASE_SECONDS, _TCP_LEASE_SECONDS = 15.0, 600.0
@@ -20,28 +21,40 @@ _CLOSING_RETRY_SECONDS = 3.0
 _WATCHES = 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class Detached:
     """A call that is held for approval, and that goes on after its tool call has returned."""
 
     task: asyncio.Task[Reply]
     # Tells the agent that the call is held.
     notice: str
+    # Notified when the call has ended, or has been held a second time.
+    changed: Notifier = field(default_factory=Notifier)
 
 
 class Conversation:
     def __init__(
-        self, backend: Backend, owner: str, temporary: bool, on_news: Callable[[], None]
+        self,
+        backend: Backend,
+        owner: str,
+        temporary: bool,
+        on_news: Callable[[], None],
+        workdir: str = "",
     ) -> None:
-        """The sessions of a `temporary` owner end when the conversation does, or this process."""
+        """The sessions of a `temporary` owner end when the conversation does, or this process.
+
+        `workdir` is where its shell was when the conversation was suspended, if it was.
+        """
         self.backend = backend
         self.client = backend.client_for(owner)
-        self.inbox = Inbox(on_news, self._on_exit_told)
+        self.inbox = Inbox(self._announce_news, self._on_exit_told)
+        self._tasks = BackgroundTasks()
+        self.shells = Shells(self.client, self.inbox, self._tasks, workdir)
         # By session id.
         self.detached: dict[str, Detached] = {}
-        self.open_calls = 0
+        self._open_calls: set[OpenCall] = set()
+        self._on_news = on_news
         self._temporary = temporary
-        self._tasks = BackgroundTasks()
         self._watches: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._unacknowledged: set[str] = set()
         self._tasks.start(self._receive_notices())
@@ -51,12 +64,23 @@ class Conversation:
         """The session id and the pattern of each watch that has yet to match."""
         return list(self._watches)
 
+    @contextmanager
+    def opening(self, call: OpenCall) -> Iterator[None]:
+        """Count a call as open. Deliver its result straight after the block, with no await."""
+        self._open_calls.add(call)
+        try:
+            yield
+        finally:
+            self._open_calls.remove(call)
+            asyncio.get_running_loop().call_soon(self._announce_news)
+
     def pending_news(self, beside: Reply | None = None) -> list[News]:
-        # A detached call's own outcome may be about to tell of its session's end.
+        # The result of an open or detached call may be about to tell of the same end.
+        awaited = set(self.detached).union(*(call.session_ids for call in self._open_calls))
         return [
             news
             for news in self.inbox.pending(beside)
-            if not (news.is_exit and news.session_id in self.detached)
+            if not (news.is_end and news.session_id in awaited)
         ]
 
     def watch(self, session_id: str, pattern: str, position: int) -> None:
@@ -83,40 +107,67 @@ class Conversation:
 
         def on_done(task: asyncio.Task[Reply]) -> None:
             del self.detached[session_id]
-            if not task.cancelled():
+            if task.cancelled():
+                call.notice = f"{session_id}: the held call was withdrawn."
+            else:
                 outcome = news_text.outcome(session_id, task.result())
                 self.inbox.add(News(session_id, outcome, "outcome"))
+            call.changed.notify()
 
         self.detached[session_id] = call
         call.task.add_done_callback(on_done)
         return True
 
+    def follow_hold(self, session_id: str, next_notice: Callable[[], Awaitable[str]]) -> None:
+        """Make news if a detached call is held again, which is when `next_notice` returns."""
+        call = self.detached[session_id]
+
+        async def tell() -> None:
+            call.notice = await next_notice()
+            news = News(session_id, news_text.held_again(call.notice), "outcome")
+            self.inbox.add(news)
+            call.task.add_done_callback(lambda _: self.inbox.withdraw(news))
+            call.changed.notify()
+
+        telling = self._tasks.start(tell())
+        call.task.add_done_callback(lambda _: telling.cancel())
+
     async def is_idle(self) -> bool:
-        """Whether it has nothing running and nothing to tell, so that `suspend` loses nothing."""
-        if self.open_calls or self.detached:
-            return False
+        """Whether `suspend` would lose nothing but the variables of the conversation's shell."""
         try:
             running = await self.client.list(
                 statuses=[Status.STATUS_RUNNING, Status.STATUS_KILLING]
             )
         except PtyrpcError:
             return False
-        return not (running or self.inbox.pending())
+        dispensable = self.shells.own_id if self.shells.is_own_dispensable else None
+        needed = [session for session in running if session.id != dispensable]
+        return not (needed or self._open_calls or self.detached or self.inbox.pending())
 
     async def suspend(self) -> None:
-        """Stop the background work and disconnect. The owner stays open."""
+        """Stop the background work, end the shell and disconnect. The owner stays open."""
+        # No later conversation would use the shell, so it would count against the quota for ever.
+        ends_shell = self.shells.is_own_dispensable
         await self._stop_tasks()
+        if ends_shell:
+            with suppress(PtyrpcError, TimeoutError):
+                await asyncio.wait_for(self.client.kill(self.shells.own_id), _CLOSING_RETRY_SECONDS)
         await self.client.close()
 
     async def close(self, end_sessions: bool = False) -> None:
         """Disconnect. If the owner is temporary or `end_sessions` is set, end its sessions."""
+        if not (self._temporary or end_sessions):
+            return await self.suspend()
         await self._stop_tasks()
         try:
-            if self._temporary or end_sessions:
-                features = (await self.client.server_info()).features
-                await self.client.close_owner(keep_output="keep_output" in features)
+            features = (await self.client.server_info()).features
+            await self.client.close_owner(keep_output="keep_output" in features)
         finally:
             await self.client.close()
+
+    def _announce_news(self) -> None:
+        if self.pending_news():
+            self._on_news()
 
     async def _stop_tasks(self) -> None:
         self.client.retry_for = _CLOSING_RETRY_SECONDS

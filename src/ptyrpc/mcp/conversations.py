@@ -34,7 +34,8 @@ class Conversations:
         self._default = Conversation(backend, owner, temporary, on_news=lambda: None)
         # The least recently used comes first.
         self._named: dict[str, Conversation] = {}
-        self._used_names: set[str] = set()
+        # Each name that has made a call, with its shell's directory when it was last suspended.
+        self._used_names: dict[str, str] = {}
         self._with_news: set[str] = set()
         self._news_came = asyncio.Event()
 
@@ -70,16 +71,18 @@ class Conversations:
         """End a conversation's sessions."""
         if conversation := self.find(name):
             del self._named[name]
-            self._used_names.discard(name)
+            del self._used_names[name]
             await conversation.close(end_sessions=True)
 
     async def close_all(self) -> None:
         await asyncio.gather(*map(self._close_or_warn, self.all()))
 
     def _open(self, name: str) -> Conversation:
-        self._used_names.add(name)
+        workdir = self._used_names.setdefault(name, "")
         on_news = partial(self._on_news, name)
-        return Conversation(self._backend, f"{self._owner}.{name}", self._temporary, on_news)
+        return Conversation(
+            self._backend, f"{self._owner}.{name}", self._temporary, on_news, workdir
+        )
 
     def _surplus(self) -> list[str]:
         return list(self._named)[:-_KEPT_CONNECTED]
@@ -91,7 +94,9 @@ class Conversations:
     async def _suspend_if_idle(self, name: str) -> None:
         # A call that begins during the check takes its conversation out of the surplus.
         if name in self._named and await self._named[name].is_idle() and name in self._surplus():
-            await self._named.pop(name).suspend()
+            conversation = self._named.pop(name)
+            self._used_names[name] = conversation.shells.workdir
+            await conversation.suspend()
 
     async def _close_or_warn(self, conversation: Conversation) -> None:
         try:

@@ -1,7 +1,7 @@
 """What one agent has been told, and the news that it has yet to be told.
 
-News is anything that happens between tool calls: a session's end, a watch's match, or the outcome
-of a call that was held for approval.
+News is anything that happens between tool calls: the end of a session or of a shell's command, a
+watch's match, or the outcome of a call that was held for approval.
 
 A host throws away the result of a call that it has cancelled, and its cancellation can cross that
 result on the way. So a delivery is provisional for a moment. If it is cancelled in that time, its
@@ -9,6 +9,7 @@ output counts as unseen and its news is pending again. Otherwise it is settled f
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -26,12 +27,18 @@ _PROVISIONAL_SECONDS = 1.0
 class News:
     session_id: str
     reply: Reply
-    kind: Literal["exit", "match", "outcome"]
+    kind: Literal["exit", "command", "match", "outcome"]
 
     @property
-    def is_exit(self) -> bool:
-        """Whether it is an exit notice, which is not needed if anything else tells of that exit."""
-        return self.kind == "exit"
+    def is_end(self) -> bool:
+        """Whether it is the notice of an end, which is dropped if anything else tells of that."""
+        return self.kind in ("exit", "command")
+
+    def is_known(self, seen: Seen) -> bool:
+        """Whether it is the notice of an end that `seen` includes."""
+        if self.kind == "command":
+            return self.reply.shows[self.session_id].commands <= seen.commands
+        return self.kind == "exit" and seen.exit
 
 
 @dataclass(frozen=True)
@@ -50,26 +57,27 @@ class Inbox:
         self._provisional: dict[Hashable, _Delivery] = {}
 
     def seen(self, session_id: str) -> Seen:
-        shown = (reply.shows.get(session_id, Seen()) for reply in self._provisional_replies())
-        return reduce(or_, shown, self._settled.get(session_id, Seen()))
+        return self._seen_after(self._provisional_replies(), session_id)
 
     def add(self, news: News) -> None:
-        """Keep news for later. A repeated exit notice is ignored."""
-        if news.is_exit and (
-            self._settled.get(news.session_id, Seen()).exit
-            or any(old.is_exit and old.session_id == news.session_id for old in self._news)
-        ):
+        """Keep news for later. A repeated notice of an end is ignored."""
+        notices = (old.reply for old in self._news if old.is_end)
+        if news.is_known(self._seen_after(notices, news.session_id)):
             return
         self._news.append(news)
         del self._news[: -limits.KEPT_PER_PRINCIPAL]
         self._on_news()
 
+    def withdraw(self, news: News) -> None:
+        """Drop news that is out of date, if it has not been delivered."""
+        self._news = [each for each in self._news if each is not news]
+
     def pending(self, beside: Reply | None = None) -> list[News]:
         """Return the undelivered news, oldest first, without what `beside` already tells."""
         told = [*self._provisional_replies(), *filter(None, [beside])]
         waiting = [news for news in self._news if news.reply not in told]
-        ended = set(_exits_in([*told, *(news.reply for news in waiting if not news.is_exit)]))
-        return [news for news in waiting if not (news.is_exit and news.session_id in ended)]
+        others = _shown_by([*told, *(news.reply for news in waiting if not news.is_end)])
+        return [news for news in waiting if not news.is_known(others[news.session_id])]
 
     def deliver(self, request_id: Hashable, replies: list[Reply]) -> None:
         """Record that `replies` are being sent to the host, as the answer to its request."""
@@ -101,18 +109,25 @@ class Inbox:
                     self._on_exit_told(session_id)
         while len(self._settled) > limits.KEPT_PER_PRINCIPAL:
             del self._settled[next(iter(self._settled))]
-        ended = set(_exits_in(delivery.replies))
+        shown_now = _shown_by(delivery.replies)
         self._news = [
             news
             for news in self._news
-            if not (news.reply in delivery.replies or (news.is_exit and news.session_id in ended))
+            if not (news.reply in delivery.replies or news.is_known(shown_now[news.session_id]))
         ]
+
+    def _seen_after(self, replies: Iterable[Reply], session_id: str) -> Seen:
+        shown = (reply.shows[session_id] for reply in replies if session_id in reply.shows)
+        return reduce(or_, shown, self._settled.get(session_id, Seen()))
 
     def _provisional_replies(self) -> Iterator[Reply]:
         for delivery in self._provisional.values():
             yield from delivery.replies
 
 
-def _exits_in(replies: Iterable[Reply]) -> Iterator[str]:
+def _shown_by(replies: Iterable[Reply]) -> defaultdict[str, Seen]:
+    shown: defaultdict[str, Seen] = defaultdict(Seen)
     for reply in replies:
-        yield from (session_id for session_id, shown in reply.shows.items() if shown.exit)
+        for session_id, seen in reply.shows.items():
+            shown[session_id] |= seen
+    return shown

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ptyrpc.client import ExitEvent, PtyrpcError, Session
-from ptyrpc.client.descriptions import counted, escape_controls
+from ptyrpc.client import ExitEvent, PtyrpcError, Reason, Session, WaitResult
+from ptyrpc.client.descriptions import counted, escape_controls, text_of
 from ptyrpc.limits import KIB
 from ptyrpc.mcp import result_text
 from ptyrpc.mcp.replies import Reply, Seen, exits_of
-from ptyrpc.text import quoted, tail_bytes
+from ptyrpc.text import quoted, tail_bytes, visible
 from ptyrpc.v1.pty_service_pb2 import MatchEvent
 
 _NOTICE_TAIL_BYTES, _NOTICE_TAIL_LINES = KIB, 10
@@ -17,16 +17,37 @@ _WHOLE_IN_BACKLOG = 10
 
 def exit_notice(end: ExitEvent) -> Reply:
     """Tell of a session's end, with its last lines of output."""
-    tail = "\n".join(filter(None, [end.tail.rstrip(), end.stderr_tail.rstrip()]))
-    tail = tail_bytes(
-        escape_controls("\n".join(tail.split("\n")[-_NOTICE_TAIL_LINES:])), _NOTICE_TAIL_BYTES
-    )
+    session = end.session
+    output = escape_controls("\n".join(filter(None, [end.tail.rstrip(), end.stderr_tail.rstrip()])))
+    ended = WaitResult(reason=Reason.REASON_EXIT, session=session, text=output)
     text = result_text.joined(
-        f"Exit notice: {result_text.summary(end.session)}",
-        result_text.fenced(tail),
-        result_text.exit_advice(end.session),
+        f"Exit notice: {result_text.summary(session)}",
+        result_text.fenced(_last_lines(output)),
+        result_text.exit_advice(session),
+        result_text.sandbox_note(ended, Seen()),
     )
-    return Reply(text, exits_of([end.session]))
+    return Reply(text, exits_of([session]))
+
+
+def command_notice(result: WaitResult, seen: Seen) -> Reply:
+    """Tell of the end of a shell's command, with its last lines of output."""
+    session, command = result.session, result.command
+    output = text_of(result).rstrip()
+    is_whole = (tail := _last_lines(output)) == output and not result.omitted_lines
+    moved = command.workdir != (seen.workdir or session.workdir)
+    text = result_text.joined(
+        f"Command notice: {session.id} ({result_text.one_line(command.script)}): exit code "
+        f"{command.exit_code}" + (f", in {visible(command.workdir)}" if moved else ""),
+        result_text.fenced(tail),
+        "" if is_whole else "pty_wait has the output that you have not seen.",
+        result_text.sandbox_note(result, seen),
+    )
+    position = result.position if is_whole else 0
+    return Reply(text, {session.id: Seen(position, commands=frozenset([command.number]))})
+
+
+def _last_lines(output: str) -> str:
+    return tail_bytes("\n".join(output.split("\n")[-_NOTICE_TAIL_LINES:]), _NOTICE_TAIL_BYTES)
 
 
 def match(session_id: str, pattern: str, found: MatchEvent) -> Reply:
@@ -51,6 +72,11 @@ def outcome(session_id: str, result: Reply) -> Reply:
     verdict = "has failed" if result.is_error else "was approved"
     heading = f"Approval notice: your held call on {session_id} {verdict}"
     return replace(result, text=f"{heading}\n{result.text}")
+
+
+def held_again(notice: str) -> Reply:
+    """Tell that the shell of a held `pty_run` has been approved, and that its script is held."""
+    return Reply(f"Approval notice: your shell was approved, and now the script is held\n{notice}")
 
 
 def backlog(pieces: Sequence[Reply]) -> str:

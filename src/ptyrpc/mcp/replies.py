@@ -1,13 +1,33 @@
 """A message for an agent, together with what the agent knows once that message has reached it."""
 
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from time import monotonic
 
 from ptyrpc.client import Session
+from ptyrpc.limits import LISTED_COMMANDS
 
 
 class ToolError(Exception):
     """A tool call failed. The message is for the agent."""
+
+
+@dataclass(eq=False)
+class OpenCall:
+    """A tool call that is in progress."""
+
+    request_id: str = field(default_factory=lambda: secrets.token_hex(16))
+    began: float = field(default_factory=monotonic)
+    # The sessions whose end, or whose command's end, the call's result may be about to tell.
+    session_ids: set[str] = field(default_factory=set)
+    # The id under which it goes on in the background, once it has been held for approval.
+    held_id: str = ""
+
+    @property
+    def shell_request_id(self) -> str:
+        """The request id of the Spawn that `pty_run` makes first, if it has no shell yet."""
+        return f"{self.request_id}-shell"
 
 
 @dataclass(frozen=True)
@@ -18,10 +38,19 @@ class Seen:
     position: int = 0
     exit: bool = False
     hints: frozenset[str] = frozenset()
+    # For a shell: the numbers of the latest commands whose ends it knows of, and the directory.
+    commands: frozenset[int] = frozenset()
+    workdir: str = ""
 
     def __or__(self, other: "Seen") -> "Seen":
-        position = max(self.position, other.position)
-        return Seen(position, self.exit or other.exit, self.hints | other.hints)
+        commands = self.commands | other.commands
+        return Seen(
+            position=max(self.position, other.position),
+            exit=self.exit or other.exit,
+            hints=self.hints | other.hints,
+            commands=commands - {min(commands)} if len(commands) > LISTED_COMMANDS else commands,
+            workdir=other.workdir or self.workdir,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +61,14 @@ class Reply:
     # What the text shows, by session id.
     shows: Mapping[str, Seen] = field(default_factory=dict)
     is_error: bool = False
+
+    def __add__(self, other: "Reply") -> "Reply":
+        """Return this reply with the other's text on a line below it."""
+        shows = {
+            key: self.shows.get(key, Seen()) | other.shows.get(key, Seen())
+            for key in {*self.shows, *other.shows}
+        }
+        return Reply(f"{self.text}\n{other.text}", shows, self.is_error)
 
 
 def exits_of(sessions: Iterable[Session]) -> dict[str, Seen]:

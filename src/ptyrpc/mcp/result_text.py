@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ptyrpc.client import Cause, ErrorReason, PtyrpcError, Reason, Session, WaitResult
+from ptyrpc.client import Cause, ErrorReason, HeldCall, PtyrpcError, Reason, Session, WaitResult
 from ptyrpc.client.descriptions import (
     counted,
     escape_controls,
+    explain_sandbox,
+    has_failed,
     leftovers_of,
+    ports_of,
+    refusal_of,
     runtime_of,
     state_of,
     stopped_of,
@@ -16,7 +20,7 @@ from ptyrpc.client.descriptions import (
 from ptyrpc.client.long_lines import Excerpt
 from ptyrpc.mcp import arguments
 from ptyrpc.mcp.replies import Reply, Seen, exits_of
-from ptyrpc.text import head_bytes, visible
+from ptyrpc.text import head_bytes, quoted, visible
 from ptyrpc.v1.pty_service_pb2 import GetScreenResponse, ReadResponse
 
 _LISTED_SESSIONS = 50
@@ -31,6 +35,7 @@ _WAIT_HINTS = {
     Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: you will be told when it ends. "
     "Do not sleep or poll.",
 }
+_HOW_TO_ASK = 'repeat the call with a wider sandbox, or "none", which the user may have to approve'
 _PASSWORD_HINT = "Ask the user; never guess a password."
 _FULL_SCREEN_HINT = "This is its whole screen. Press keys with pty_write."
 _OMITTED_HINT = "pty_read with that offset has the omitted lines."
@@ -39,6 +44,7 @@ _ERROR_ADVICE: dict[str, str] = {
     ErrorReason.OWNER_QUOTA: "pty_list shows your sessions, and pty_kill ends one.",
     ErrorReason.SESSION_NOT_FOUND: "pty_list shows your sessions.",
     ErrorReason.NOT_RUNNING: "pty_read still has its output.",
+    ErrorReason.NOT_A_SHELL: "Give pty_run no id, or type with pty_write.",
     ErrorReason.BLOCKED: "Do not try to get around this; tell the user.",
 }
 
@@ -46,7 +52,27 @@ _ERROR_ADVICE: dict[str, str] = {
 def wait_result(result: WaitResult, seen: Seen) -> Reply:
     """Describe why a wait ended and the output that it saw. Hints in `seen` are left out."""
     session, ended = result.session, result.session.HasField("exit")
+    is_done = result.reason == Reason.REASON_COMMAND_DONE
+    hints = [hint for hint in _hints(result, seen) if hint and hint not in seen.hints]
+    output = fenced(text_of(result)) or ("" if is_done else "(no new output)")
+    text = joined(_heading(result, seen), output, " ".join(hints), sandbox_note(result, seen))
+    if session.sandbox and has_failed(result):
+        hints.append(_HOW_TO_ASK)
+    shown = Seen(result.position, ended, frozenset(hints))
+    if is_done:
+        shown |= Seen(commands=frozenset([result.command.number]), workdir=result.command.workdir)
+    return Reply(text, {session.id: shown})
+
+
+def _heading(result: WaitResult, seen: Seen) -> str:
+    session, command, ended = result.session, result.command, result.session.HasField("exit")
     heading = f"{session.id}: {wait_reason_of(result)}"
+    if result.reason == Reason.REASON_COMMAND_DONE:
+        heading = f"{session.id}: exit code {command.exit_code}"
+        if command.workdir != (seen.workdir or session.workdir):
+            heading += f", now in {visible(command.workdir)}"
+    elif _is_at_prompt(result):
+        heading = f"{session.id}: at its prompt"
     if result.alternate and not ended:
         heading += ", in a full-screen program"
     if result.reason == Reason.REASON_MATCH:
@@ -55,9 +81,12 @@ def wait_result(result: WaitResult, seen: Seen) -> Reply:
         heading += f"\nStopped: {visible(', '.join(result.stopped))}"
     if ended and result.reason != Reason.REASON_EXIT:
         heading += f"\nSince then: {state_of(session)}"
-    hints = [hint for hint in _hints(result, seen) if hint and hint not in seen.hints]
-    text = joined(heading, fenced(text_of(result)) or "(no new output)", " ".join(hints))
-    return Reply(text, {session.id: Seen(result.position, ended, frozenset(hints))})
+    return heading
+
+
+def _is_at_prompt(result: WaitResult) -> bool:
+    wants_input = result.reason == Reason.REASON_INPUT_WANTED
+    return wants_input and result.session.shell and not result.HasField("command")
 
 
 def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
@@ -66,15 +95,33 @@ def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
         yield "" if seen.exit else exit_advice(session)
         if result.position < session.total_bytes:
             yield "pty_wait has the rest of its output."
+    elif _is_at_prompt(result):
+        yield "pty_run with this id runs a command in it."
     elif result.secret:
         yield _PASSWORD_HINT
     elif result.alternate:
         yield _FULL_SCREEN_HINT
     else:
         yield _WAIT_HINTS.get(result.reason, "")
+    if result.ports and result.reason != Reason.REASON_LISTENING:
+        yield f"It listens on {ports_of(result.ports)}."
     yield note(stopped_of(result))
     if result.omitted_lines and not result.alternate:
         yield _OMITTED_HINT
+
+
+def sandbox_note(result: WaitResult, seen: Seen) -> str:
+    """Say what a sandbox has refused. After a failure, also say how to ask for more."""
+    session = result.session
+    if not (session.sandbox and has_failed(result)):
+        refused = [c for c in session.refused_connections if c.destination in result.denials]
+        return note("; ".join(map(refusal_of, refused)))
+    since = result.command if result.reason == Reason.REASON_COMMAND_DONE else None
+    lines = explain_sandbox(session, result.text, _HOW_TO_ASK, since)
+    # One line means that nothing points to the sandbox, as when a test fails.
+    if len(lines) == 1 and _HOW_TO_ASK in seen.hints:
+        return f"(in the sandbox {quoted(session.sandbox)})"
+    return note("; ".join(lines))
 
 
 def page(
@@ -129,10 +176,14 @@ def listing(sessions: Sequence[Session], seen: Callable[[str], Seen]) -> Reply:
 
 def summary(session: Session) -> str:
     """Describe a session in one line."""
-    title = visible(session.title)
-    title = title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}..."
-    lines = counted(session.total_lines, "line")
+    title, lines = one_line(session.title), counted(session.total_lines, "line")
     return f"{session.id} ({title}): {state_of(session)}, {runtime_of(session)}, {lines}"
+
+
+def one_line(title: str) -> str:
+    """Shorten a title or a script, and escape its newlines."""
+    title = visible(title)
+    return title if len(title) <= _TITLE_CHARACTERS else f"{title[:_TITLE_CHARACTERS]}..."
 
 
 def untold_leftovers(session: Session, seen: Seen) -> str:
@@ -143,6 +194,8 @@ def untold_leftovers(session: Session, seen: Seen) -> str:
 def exit_advice(session: Session) -> str:
     if session.exit.cause == Cause.CAUSE_KILL:
         advice = "pty_read still has its output."
+    elif session.shell:
+        advice = "The shell itself has ended. pty_run with no id still works."
     elif session.exit.cause != Cause.CAUSE_FINISHED:
         advice = f"It did not finish. To see how far it got, {_SEARCH}."
     elif session.exit.code:
@@ -157,6 +210,24 @@ def held(session_id: str, description: str) -> str:
         f"{session_id}: held for approval\n{note(description)}\nAsk the user to answer it. Do not "
         "approve it yourself, and do not repeat the call: it goes on once it is approved, and you "
         "will be told. pty_wait with this id waits for that, and pty_kill withdraws it."
+    )
+
+
+def held_connection(call: HeldCall, description: str) -> Reply:
+    """Tell of a sandboxed command that cannot connect until an approver has answered."""
+    text = (
+        f"{call.session_id}: a connection out of the sandbox is held for approval\n"
+        f"{note(description)}\nAsk the user to answer it, and do not approve it yourself. The "
+        "command runs on, and pty_wait waits for it."
+    )
+    return Reply(text, {call.session_id: Seen(hints=frozenset([call.ask_id]))})
+
+
+def busy(session_id: str, script: str) -> str:
+    return (
+        f"Nothing was run, because {session_id} is busy with {quoted(script)} "
+        '(SHELL_BUSY). Wait with pty_wait, interrupt it with pty_write and keys=["C-c"], or use '
+        "pty_spawn."
     )
 
 

@@ -1,18 +1,18 @@
 """Running one tool call for a host: with progress, with word of an approval, and safe to cancel."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any
 
 from ptyrpc.client import HeldCall, PtyrpcError
 from ptyrpc.client.held import describe_held, until_held
 from ptyrpc.mcp import arguments, result_text
+from ptyrpc.mcp.context import ToolContext, connections_of
 from ptyrpc.mcp.conversation import Conversation, Detached
-from ptyrpc.mcp.replies import Reply, ToolError
-from ptyrpc.mcp.tools import TOOLS, Tools
+from ptyrpc.mcp.replies import OpenCall, Reply, ToolError
+from ptyrpc.mcp.tools import TOOLS
 from ptyrpc.text import quoted, visible
 
 # Sends the host a progress notification: the seconds so far, and a message.
@@ -21,14 +21,15 @@ Progress = Callable[[float, str], Awaitable[None]]
 _PROGRESS_SECONDS = 3.0
 # Few hosts show progress messages, so a call that stays held this long returns and says why.
 _APPROVAL_SECONDS = 5.0
+# However short its own wait, a call waits this long for its turn in a shell.
+_LEAST_TURN_SECONDS = 5.0
 
 
 class ToolCall:
     def __init__(self, conversation: Conversation, progress: Progress) -> None:
         self._conversation = conversation
         self._progress = progress
-        self._began = monotonic()
-        self._request_id = secrets.token_hex(16)
+        self._call = OpenCall()
 
     async def run(self, name: str, given: dict[str, Any]) -> Reply:
         """Return the tool's result, or its error as a result."""
@@ -43,55 +44,117 @@ class ToolCall:
         # CancelledError, which the MCP library would take for a failure of the whole server.
         work = asyncio.create_task(self._attempt(name, parsed))
         held = asyncio.create_task(self._until_held_for_long(parsed))
-        tasks = {work, held, asyncio.create_task(self._keep_alive())}
-        self._conversation.open_calls += 1
-        try:
-            await asyncio.wait([work, held], return_when=asyncio.FIRST_COMPLETED)
-            if not work.done() and (call := held.result()):
-                notice = result_text.held(call.session_id, self._describe(call))
-                if self._conversation.detach(call.session_id, Detached(work, notice)):
+        connection = asyncio.create_task(self._keep_alive())
+        tasks: set[asyncio.Task[Any]] = {work, held, connection}
+        with self._conversation.opening(self._call):
+            try:
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                call = held.result() if held.done() and not work.done() else None
+                if call and (notice := self._detach(work, call)):
                     tasks.remove(work)
                     return Reply(notice)
-            await asyncio.wait([work])
-            return work.result()
-        finally:
-            self._conversation.open_calls -= 1
-            for task in tasks:
-                task.cancel()
+                await asyncio.wait([work, connection], return_when=asyncio.FIRST_COMPLETED)
+                return work.result() if work.done() else connection.result()
+            finally:
+                for task in tasks:
+                    task.cancel()
 
     async def _attempt(self, name: str, parsed: arguments.Arguments) -> Reply:
         conversation = self._conversation
         try:
-            await conversation.backend.revive()
-            info = await conversation.client.server_info()
-            return await TOOLS[name].run(Tools(conversation, info, self._request_id), parsed)
+            # The turn is taken before anything else is awaited, so that calls keep their order.
+            async with self._turn(parsed):
+                await conversation.backend.revive()
+                info = await conversation.client.server_info()
+                return await TOOLS[name].run(ToolContext(conversation, self._call, info), parsed)
         except PtyrpcError as error:
             return Reply(result_text.refusal(error), is_error=True)
         except (ToolError, ConnectionError) as error:
             return Reply(visible(str(error)), is_error=True)
 
+    def _turn(self, parsed: arguments.Arguments) -> AbstractAsyncContextManager[None]:
+        if not isinstance(parsed, arguments.Run):
+            return nullcontext()
+        seconds = max(parsed.wait_seconds, _LEAST_TURN_SECONDS)
+        return self._conversation.shells.turn(parsed.id, self._call, seconds)
+
+    def _detach(self, work: asyncio.Task[Reply], held: HeldCall) -> str:
+        """Let a held call go on in the background. Return its notice, or "" if it cannot."""
+        conversation, notice = self._conversation, self._notice(held)
+        if not conversation.detach(held.session_id, Detached(work, notice)):
+            return ""
+        self._call.held_id = held.session_id
+
+        async def notice_of_script() -> str:
+            return self._notice(await until_held(conversation.client, self._call.request_id))
+
+        if held.request_id == self._call.shell_request_id:
+            conversation.follow_hold(held.session_id, notice_of_script)
+        return notice
+
     async def _until_held_for_long(self, parsed: arguments.Arguments) -> HeldCall | None:
         """Return the held call once an approver has had time to answer, or None if it cannot be."""
         if parsed.read_only:
             return None
-        client = self._conversation.client
-        # Kill has no request id, and the session of a Spawn has no id yet.
-        request_id = "" if isinstance(parsed, arguments.Kill) else self._request_id
-        session_id = getattr(parsed, "id", "")
-        await self._say(self._describe(await until_held(client, request_id, session_id)))
+        await self._say(self._describe(await self._until_held(parsed)))
         await asyncio.sleep(_APPROVAL_SECONDS)
-        return await until_held(client, request_id, session_id)
+        return await self._until_held(parsed)
 
-    async def _keep_alive(self) -> None:
-        """Keep the host from giving up on a long call, and restart a server that dies in it."""
+    async def _until_held(self, parsed: arguments.Arguments) -> HeldCall:
+        # Kill has no request id, and the session of a Spawn has no id yet.
+        request_ids = ["" if isinstance(parsed, arguments.Kill) else self._call.request_id]
+        if isinstance(parsed, arguments.Run) and not parsed.id:
+            request_ids.append(self._call.shell_request_id)
+        client, session_id = self._conversation.client, getattr(parsed, "id", "")
+        tasks = [asyncio.create_task(until_held(client, each, session_id)) for each in request_ids]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _keep_alive(self) -> Reply:
+        """Keep the host from giving up on a long call, and restart a server that dies in it.
+
+        Return only if the call's command stays unable to connect until an approver has answered.
+        """
+        earlier = None
         while True:
             await asyncio.sleep(_PROGRESS_SECONDS)
-            await self._say("Still waiting.")
+            held = await self._untold_connection()
+            if held and held == earlier:
+                return result_text.held_connection(held, self._describe(held))
+            await self._say(self._describe(held) if held else "Still waiting.")
+            earlier = held
             with suppress(ConnectionError):
                 await self._conversation.backend.revive()
+
+    async def _untold_connection(self) -> HeldCall | None:
+        conversation, call = self._conversation, self._call
+        if not call.session_ids:
+            return None
+        try:
+            async with asyncio.timeout(_PROGRESS_SECONDS / 3):
+                held_calls = (await conversation.client.server_info()).held_calls
+        except (PtyrpcError, TimeoutError):
+            return None
+        if any(held.request_id == call.request_id for held in held_calls):
+            return None  # The call itself has yet to be approved, and must not be given up.
+        return next(
+            (
+                held
+                for held in connections_of(held_calls, call.session_ids)
+                if held.ask_id not in conversation.inbox.seen(held.session_id).hints
+            ),
+            None,
+        )
+
+    def _notice(self, call: HeldCall) -> str:
+        return result_text.held(call.session_id, self._describe(call))
 
     def _describe(self, call: HeldCall) -> str:
         return describe_held(call, self._conversation.client)
 
     async def _say(self, message: str) -> None:
-        await self._progress(monotonic() - self._began, message)
+        await self._progress(monotonic() - self._call.began, message)

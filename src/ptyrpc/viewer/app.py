@@ -14,9 +14,9 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import DataTable, Footer, Input, Static
 
-from ptyrpc.client import Ask, AsyncClient, Decision, Mode, NotFoundError, PtyrpcError, Session
+from ptyrpc.client import Ask, AsyncClient, Mode, PtyrpcError, Session
 from ptyrpc.client.descriptions import counted
-from ptyrpc.client.questions import questions_of
+from ptyrpc.client.questions import answer_question, questions_of
 from ptyrpc.text import quoted, visible
 from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
 from ptyrpc.viewer.output_pane import OutputPane
@@ -141,15 +141,10 @@ class Viewer(App[None]):
         if not self._questions:
             self.notify("No ask is pending.")
             return
-        first, *rest = asks = self._questions[0]
-        if answer := await self.push_screen_wait(AnswerAsk(asks)):
-            decision, message = answer
+        question = self._questions[0]
+        if answer := await self.push_screen_wait(AnswerAsk(question)):
             try:
-                await self._client.answer_ask(first.id, decision, message=message)
-                # One rejection refuses the whole call.
-                for ask in rest if decision != Decision.DECISION_REJECT else ():
-                    with suppress(NotFoundError):  # Another approver may have answered it.
-                        await self._client.answer_ask(ask.id, decision)
+                await answer_question(self._client, question, answer[0], message=answer[1])
             except PtyrpcError as error:
                 self._show_error(error)
             self._stale.set()

@@ -33,7 +33,10 @@ CONFIG = {
             "models": {"usual": {}, "other": {"variants": {"deep": {"reasoningEffort": "high"}}}},
         }
     },
-    "agent": {"careful": {"permission": {"pty_spawn": "ask", "pty_kill": "deny"}}},
+    "agent": {
+        "careful": {"permission": {"pty_spawn": "ask", "pty_kill": "deny"}},
+        "runner": {"permission": {"pty_spawn": "ask", "pty_run": "allow"}},
+    },
 }
 
 

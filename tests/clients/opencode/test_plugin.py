@@ -65,6 +65,32 @@ def test_an_idle_agent_is_woken_once_by_a_failure_and_searches_the_output(projec
     assert (woken["agent"], woken["model"]) == ("plan", model | {"variant": "deep"})
 
 
+def test_a_command_that_outlasts_its_wait_wakes_the_agent_once(project):
+    chat, other = project.chat(), project.chat()
+    os.mkfifo(gate := project.directory / "run-gate")
+    assert "exit code 0, now in /usr" in chat.call("pty_run", script="cd /usr")
+    assert str(project.directory) in other.call("pty_run", script="pwd")
+    other.end_turn()
+    script = f"read go < {gate}; echo built in $PWD; false"
+    assert "still running" in chat.call("pty_run", script=script, wait_seconds=0)
+    chat.end_turn()
+    gate.write_text("\n")
+    news = chat.hear()
+    assert ("exit code 1" in news, "built in /usr" in news) == (True, True)
+    assert "notice" not in chat.call("pty_run", script="true")
+    chat.end_turn()
+    await_news_so_far(project)
+    assert (len(chat.user_messages()), len(other.user_messages())) == (2, 1)
+
+
+def test_the_sandbox_option_confines_commands(opencode):
+    chat = opencode.project("confined", [str(opencode.plugin), {"sandbox": "read-only"}]).chat()
+    assert 'sandbox "read-only"' in chat.call("pty_run", script="touch made")
+    chat.end_turn()
+    assert not (chat.project.directory / "made").exists()
+    chat.project.request("POST", "/instance/dispose")
+
+
 def test_a_watch_wakes_at_its_first_match(project):
     chat = project.chat()
     job = chat.start_job("echo port $((40 + 2)); read x; echo port 43; read x")
@@ -190,11 +216,22 @@ def test_news_does_not_discard_messages_that_the_user_has_undone(project):
 def test_opencodes_permissions_apply(project):
     chat = project.chat(agent="careful")
     assert set(TOOLS) - set(chat.asked.tools) == {"pty_kill"}
-    chat.asked.call("pty_spawn", {"command": "touch", "args": ["made"], "description": "a test"})
-    [ask] = eventually(lambda: project.request("GET", "/permission"))
-    assert ask["permission"] == "pty_spawn"
-    project.request("POST", f"/permission/{ask['id']}/reply", {"reply": "reject", "message": "No."})
-    assert "rejected" in chat.hear()
+    # The config does not name pty_run, so the setting for pty_spawn covers it.
+    calls = {
+        "pty_spawn": {"command": "touch", "args": ["made"]},
+        "pty_run": {"script": "touch made"},
+    }
+    for tool, arguments in calls.items():
+        chat.asked.call(tool, arguments)
+        [ask] = eventually(lambda: project.request("GET", "/permission"))
+        assert ask["permission"] == "pty_spawn"
+        rejection = {"reply": "reject", "message": "No."}
+        project.request("POST", f"/permission/{ask['id']}/reply", rejection)
+        assert "rejected" in chat.hear()
+    chat.end_turn()
+
+    chat = project.chat(agent="runner")
+    assert "exit code 0" in chat.call("pty_run", script="true")
     chat.end_turn()
     assert not (project.directory / "made").exists()
 

@@ -23,6 +23,11 @@ T = TypeVar("T")
 @opt.env
 @opt.inherit_env
 @opt.clean_env
+@click.option(
+    "--sandbox",
+    metavar="PROFILE",
+    help="Confine the agent's commands. Any other profile then needs approval.",
+)
 @opt.address
 @click.option(
     "--owner",
@@ -36,12 +41,15 @@ def mcp(
     env: tuple[str, ...],
     inherit_env: bool,
     clean_env: bool,
+    sandbox: str | None,
     address: str | None,
     owner: str | None,
     node: str | None,
 ) -> None:
     """Serve the Model Context Protocol on stdio, so that an agent can use sessions as tools."""
     require_extra("mcp", command="mcp", extra="mcp")
+    if sandbox == "":  # An unset variable in a host's config must not turn the sandbox off.
+        raise CommandError("--sandbox needs a profile's name, such as workspace", 2)
     variables, inherit = opt.env_from(env), opt.inherit_from(inherit_env, clean_env)
 
     async def serve(client: "AsyncClient") -> None:
@@ -54,7 +62,10 @@ def mcp(
         if workdir and unix_path(client.address) and not Path(workdir).is_dir():
             raise CommandError(f"--workdir: {workdir} is not a directory", 2)
         local = None if address else LocalServer(_for_mcp(find), _for_mcp(ensure))
-        backend = Backend(Caller(client.address, inherit, workdir), node, local, variables)
+        if sandbox:
+            await client.require_features("sandbox")
+        caller = Caller(client.address, inherit, workdir)
+        backend = Backend(caller, node, local, variables, sandbox or "")
         await serve_stdio(backend, client.owner, temporary=not owner, warn=print_diagnostic)
 
     Target(address, owner or f"mcp-{secrets.token_hex(6)}", node).run(serve)

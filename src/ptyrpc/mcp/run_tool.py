@@ -1,0 +1,142 @@
+"""What `pty_run` does."""
+
+from dataclasses import replace
+from time import monotonic
+
+from ptyrpc.client import ErrorReason, NotFoundError, PtyrpcError, Reason, Until, WaitResult
+from ptyrpc.client.descriptions import text_of
+from ptyrpc.limits import DESCRIPTION_CHARACTERS
+from ptyrpc.mcp import arguments, result_text
+from ptyrpc.mcp.context import EARLIER_TEXT_BYTES, ToolContext
+from ptyrpc.mcp.replies import Reply, ToolError
+from ptyrpc.text import quoted, visible
+
+# A call that has spent its time in the queue still gives a quick command this long to end.
+_LEAST_SECONDS = 1.0
+_DESCRIPTION = "The shell in which an agent runs its commands"
+
+
+async def run(context: ToolContext, call: arguments.Run) -> Reply:
+    """Run a script. The call has its shell's turn."""
+    own_id = context.shells.own_id
+    if (call.id or own_id) in context.conversation.detached:
+        raise ToolError(
+            f"Nothing was run, because an earlier call on {call.id or own_id} was held for "
+            "approval. pty_wait waits for it."
+        )
+    earlier = await (_unseen(context, call.id) if call.id else _unseen_of_own_shell(context))
+    profile = (
+        (earlier.session.sandbox or "none") if earlier else context.conversation.backend.sandbox
+    )
+    if call.sandbox not in ("", profile):
+        if call.id:
+            raise ToolError(
+                f"A shell's sandbox cannot change. To use {quoted(call.sandbox)}, give no id."
+            )
+        return await _run_alone(context, call)
+    if earlier:
+        context.require_confined(earlier.session)
+        return _after(earlier, await _run_in(context, call, earlier.session.id, earlier.position))
+
+    # A directory that cannot be used fails one call, and the next one starts in the project.
+    workdir, context.shells.workdir = context.shells.workdir, ""
+    started = await context.spawn(
+        shell=True,
+        title="shell",
+        description=_DESCRIPTION,
+        workdir=workdir,
+        request_id=context.call.shell_request_id,
+    )
+    session = started.session
+    context.shells.adopt(session.id)
+    context.shells.workdir = workdir
+    reply = await _run_in(context, call, session.id, 0)
+    if own_id or workdir:
+        lost = "Your last shell has ended, and its variables and jobs with it."
+        reply += Reply(f"{lost} This is a new one, started in {visible(session.workdir)}.")
+    return context.with_spawn_notes(reply, started)
+
+
+async def _unseen_of_own_shell(context: ToolContext) -> WaitResult | None:
+    """Return the unseen output of the conversation's shell, or None if a new one is needed."""
+    shells = context.shells
+    if not shells.own_id:
+        return None
+    if context.seen(shells.own_id).exit:
+        # An agent that knows of the end expects a fresh start. Any other relies on the directory.
+        shells.workdir = ""
+        return None
+    try:
+        earlier = await _unseen(context, shells.own_id)
+    except NotFoundError:
+        return None
+    return None if earlier.session.HasField("exit") else earlier
+
+
+async def _unseen(context: ToolContext, session_id: str) -> WaitResult:
+    """Return what a shell has printed since the agent's last result or notice."""
+    position = context.seen(session_id).position
+    earlier = await context.so_far(session_id, position, EARLIER_TEXT_BYTES, command_done=True)
+    if earlier.reason != Reason.REASON_COMMAND_DONE:
+        return earlier
+    # That command's notice has the end of its output, or will have.
+    context.shells.note_end(earlier)
+    return await context.so_far(session_id, earlier.position, EARLIER_TEXT_BYTES)
+
+
+async def _run_in(
+    context: ToolContext, call: arguments.Run, session_id: str, position: int
+) -> Reply:
+    context.call.session_ids.add(session_id)
+    try:
+        with context.shells.sending(session_id, position, call.script) as sending:
+            sending.result = await context.client.run(
+                session_id,
+                call.script,
+                wait=_until(context, call),
+                request_id=context.call.request_id,
+            )
+    except PtyrpcError as error:
+        if error.reason != ErrorReason.SHELL_BUSY:
+            return Reply(result_text.refusal(error), is_error=True)
+        running = await context.so_far(session_id, position, 1, command_done=True)
+        return Reply(result_text.busy(session_id, running.command.script), is_error=True)
+    return await context.report(sending.result)
+
+
+async def _run_alone(context: ToolContext, call: arguments.Run) -> Reply:
+    """Run a script under another profile, in a shell that ends with it.
+
+    A shell that stayed would let one approval cover every later command.
+    """
+    started = await context.spawn(
+        "bash",
+        *("-c", call.script),
+        description=call.script[:DESCRIPTION_CHARACTERS],
+        workdir=context.shells.workdir,
+        sandbox=call.sandbox,
+        request_id=context.call.request_id,
+    )
+    context.call.session_ids.add(started.session.id)
+    result = await context.wait({started.session.id: 0}, _until(context, call))
+    return context.with_spawn_notes(await context.report(result), started)
+
+
+def _until(context: ToolContext, call: arguments.Run) -> Until:
+    left = call.wait_seconds - (monotonic() - context.call.began)
+    return context.until(
+        call.pattern,
+        call.listening,
+        call.input_wanted,
+        timeout=max(left, min(call.wait_seconds, _LEAST_SECONDS)),
+        max_text_bytes=call.max_text_bytes,
+    )
+
+
+def _after(earlier: WaitResult, reply: Reply) -> Reply:
+    """Put what background jobs have printed between two commands before a command's result."""
+    # An unfinished last row is the prompt.
+    unseen = result_text.fenced(text_of(earlier).rpartition("\n")[0])
+    if reply.is_error or earlier.alternate or not unseen:
+        return reply
+    return replace(reply, text=f"Before your command:\n{unseen}\n{reply.text}")
