@@ -7,7 +7,7 @@ import pwd
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ptyrpc.errors import Reason, Refusal
@@ -46,8 +46,8 @@ def fill_in(profile: Profile, project: str, principal: str, server: ServerPaths)
     """
     write = [_expand(path, project) for path in profile.write]
     _refuse_links_out(write, project)
-    protect = [place for path in profile.protect for place in _places(path, project)]
-    hide = [place for path in profile.hide for place in _places(path, project)]
+    protect = list(_all_places(profile.protect, project))
+    hide = list(_all_places(profile.hide, project))
     # One project's caches are hidden from every other sandbox.
     hide.append(caches := _caches_directory())
     directories, env, read = [caches], {}, [project]
@@ -95,6 +95,12 @@ def _expand(path: str, project: str) -> str:
     if path.startswith(PROJECT):
         return os.path.normpath(project.rstrip("/") + path.removeprefix(PROJECT) or "/")
     return os.path.normpath(os.path.expanduser(path))
+
+
+@lru_cache(maxsize=64)
+def _all_places(paths: tuple[str, ...], project: str) -> tuple[str, ...]:
+    """This reads no file, so its result cannot go out of date."""
+    return tuple(place for path in paths for place in _places(path, project))
 
 
 def _places(path: str, project: str) -> list[str]:
