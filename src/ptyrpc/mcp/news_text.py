@@ -39,7 +39,7 @@ def command_notice(result: WaitResult, seen: Seen) -> Reply:
         f"Command notice: {session.id} ({result_text.one_line(command.script)}): exit code "
         f"{command.exit_code}" + (f", in {visible(command.workdir)}" if moved else ""),
         result_text.fenced(tail),
-        "" if is_whole else "pty_wait has the output that you have not seen.",
+        "" if is_whole else "These are its last lines. pty_read has the rest.",
         result_text.sandbox_note(result, seen),
     )
     position = result.position if is_whole else 0

@@ -63,14 +63,17 @@ class Shells:
         """Make a new shell the conversation's own."""
         self.own_id, self._may_have_jobs = session_id, False
 
-    def is_busy(self, session_id: str) -> bool:
-        """Whether a command that the agent started in this shell is still running."""
-        return session_id in self._followers
+    def has_untold_command(self, session_id: str) -> bool:
+        """Whether the agent has yet to be told of the end of a command that it started there."""
+        return session_id in self._followers or any(
+            (news.session_id, news.kind) == (session_id, "command")
+            for news in self._inbox.pending()
+        )
 
     @property
     def is_own_dispensable(self) -> bool:
         """Whether the conversation has a shell of its own, in which nothing can be running."""
-        return bool(self.own_id) and not (self._may_have_jobs or self.is_busy(self.own_id))
+        return bool(self.own_id) and not (self._may_have_jobs or self.own_id in self._followers)
 
     @asynccontextmanager
     async def turn(self, session_id: str, call: OpenCall, seconds: float) -> AsyncIterator[None]:

@@ -63,7 +63,9 @@ async def _wait_on_sessions(context: ToolContext, call: arguments.Wait, ids: lis
     has_other_aim = bool(call.pattern or call.listening)
     groups: dict[bool, dict[str, int]] = {}
     for session in sessions:
-        command_done = session.shell and (not has_other_aim or _has_command(context, session))
+        command_done = session.shell and (
+            not has_other_aim or context.shells.has_untold_command(session.id)
+        )
         groups.setdefault(command_done, {})[session.id] = context.seen(session.id).position
     result = await _first(context, groups, until)
     if result.reason == Reason.REASON_COMMAND_DONE:
@@ -97,13 +99,5 @@ def _is_spent(context: ToolContext, call: arguments.Wait, session: Session) -> b
     seen = context.seen(session.id)
     if session.HasField("exit"):
         return seen.exit
-    is_at_prompt = bool(seen.commands) and not _has_command(context, session)
+    is_at_prompt = bool(seen.commands) and not context.shells.has_untold_command(session.id)
     return is_at_prompt and not (call.pattern or call.listening)
-
-
-def _has_command(context: ToolContext, session: Session) -> bool:
-    """Whether the agent has yet to be told of the end of a command that it started in a shell."""
-    return context.shells.is_busy(session.id) or any(
-        (news.session_id, news.kind) == (session.id, "command")
-        for news in context.conversation.inbox.pending()
-    )
