@@ -22,31 +22,24 @@ for before in (6000, 10, 1990, 3000):
 
 def test_case_32_a_held_call_says_how_to_approve_it(make_cli, serve):
     server = serve(ASK_ABOUT_EVERYTHING)
-    cli, approver = make_cli(PTYRPC_ADDRESS=server.address), server.api()
+    cli = make_cli(PTYRPC_ADDRESS=server.address)
 
     def approved(*args, actions):
         process = cli.start(args[0], "--json", *args[1:], cwd=server.project)
-        told = set()
-        for _ in actions:
-            line = process.stderr.readline().decode()
-            [ask] = asks(approver)
-            action, command = re.search(r"waiting for approval \((\w+)\).*`(.*)`", line).groups()
-            assert shlex.split(command) == [
-                "ptyrpc",
-                "approve",
-                ask.id,
-                "--address",
-                server.address,
-            ]
-            told.add(action)
-            approver.AnswerAsk(id=ask.id, decision=permission_service_pb2.DECISION_ONCE)
+        line = process.stderr.readline().decode()
+        told, command = re.search(r"waiting for approval \((.*)\).*`(.*)`", line).groups()
+        assert shlex.split(command)[-2:] == ["--address", server.address]
+        cli(*shlex.split(command)[1:])
         out, err = process.communicate(timeout=90)
-        assert (told, err, process.returncode) == (actions, b"", 0)
+        assert (set(told.split(", ")), err, process.returncode) == (actions, b"", 0)
         return json.loads(out)
 
     session_id = approved("spawn", "-e", "A=1", "cat", actions={"spawn", "env"})["session"]["id"]
     approved("write", session_id, "hello", "--enter", actions={"input"})
     assert approved("kill", session_id, actions={"kill"})[0]["outcome"] == "OUTCOME_KILLED"
+    shell = approved("spawn", "--shell", actions={"spawn"})["session"]["id"]
+    assert approved("exec", shell, "echo a", actions={"spawn"})["text"] == "a\n"
+    approved("rm", "-f", shell, actions={"kill"})
 
 
 def test_held_keys_are_reported_in_a_raw_terminal(terminal, serve):

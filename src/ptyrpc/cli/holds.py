@@ -19,13 +19,13 @@ def new_request_id() -> str:
 def reporting_holds(
     client: AsyncClient, request_id: str = "", session_id: str = ""
 ) -> Iterator[None]:
-    """Report each ask that the block's call raises. The ids are those that `until_held` takes."""
+    """Report whenever the block's call is held. The ids are those that `until_held` takes."""
 
     async def report() -> None:
         reported: set[str] = set()
         while True:
             held = await until_held(client, request_id, session_id, known=reported)
-            reported.add(held.ask_id)
+            reported.add(held.call_id or held.ask_id)
             print_diagnostic(describe_held(held, client))
 
     reporting = asyncio.create_task(report())

@@ -58,8 +58,10 @@ def exec_in_shell(
     if words:
         script = words[0] if len(words) == 1 else shlex.join(words)
         warn_of_piped_input("put it in a file, and redirect from that in the script")
+    elif os.isatty(0):
+        script = ""
     else:
-        script = "" if os.isatty(0) else os.fsdecode(read_whole_stdin(limits.SCRIPT_BYTES, "script"))
+        script = os.fsdecode(read_whole_stdin(limits.SCRIPT_BYTES, "script"))
     if not script:
         raise CommandError("give a script or a command to run, or pipe a script in", 2)
     target, session = find_session(target, name, prefer_running=True)
