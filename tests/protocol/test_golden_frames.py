@@ -11,24 +11,31 @@ from ptyrpc.output.log.timeline import Size
 from ptyrpc.output.rendering.budget import RenderedText
 from ptyrpc.output.rendering.switches import Span
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.commands import CommandEnd, ShellCommand
 from ptyrpc.protocol.frames import encode_frame, report_reader, request_reader
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.state import Cause, Exit, Screen, State
+from ptyrpc.sandbox.confinement import Confinement
 
 CALL = 7
 EXTENT, LINE = Extent(1, 2, 3, True), InputLine(b"half", True)
 STATE = State(
     24, 80, 100, 99, True, Exit(143, "SIGTERM", Cause.KILL, 1234, EXTENT, ["sleep"], [101], 5)
 )
+CONFINEMENT = Confinement(write=["/w"], protect=["/w/p"], hide=["/h"], network="rules", processes=9)
 
 # What each golden frame means, by its tag.
 MEANINGS = {
     "Start": messages.Start("/d", ["sh"], {"A": "b"}, False, 24, 80, 1.5, 60.0, 1024),
+    "ExtendedStart": messages.ExtendedStart(
+        "/d", ["sh"], {"A": "b"}, False, 24, 80, 1.5, 60.0, 1024, True, True, CONFINEMENT
+    ),
     "Replay": messages.Replay("/d", 1024, EXTENT, 24, 80),
     "Render": messages.Render(
         "/d", 1024, EXTENT, [Size(0, 24, 80)], True, 1, 2, Span(1, 2, True), 100, 1.5
     ),
     "Write": messages.Write(b"ls", [b"\x1b[A"], [b"\x1bOA"], True, b"key", b"digest"),
+    "Run": messages.Run("ls", b"key", b"digest"),
     "Probe": messages.Probe(True),
     "Resize": messages.Resize(24, 80),
     "Signal": messages.Signal(2),
@@ -39,6 +46,10 @@ MEANINGS = {
     "Grew": messages.OutputGrew(EXTENT),
     "Changed": messages.StateChanged(STATE),
     "Written": messages.Written(10, 2, True, LINE),
+    "RunStarted": messages.RunStarted(10),
+    "Command": messages.CommandChanged(
+        ShellCommand(1, "ls", "/w", 10, 1234, CommandEnd(2, 20, 1235, 21)), [99]
+    ),
     "Probed": messages.Probed(True, True),
     "Shown": messages.ScreenShown(Screen(24, 80, 10, ["a"], 1, 2, True, b"\x1b[m")),
     "Rendered": messages.Rendered(RenderedText("a", 1, 2, 3), True, 4),
@@ -50,6 +61,7 @@ REQUESTS_ADDED = {
     1: {"Start", "Replay", "Write", "Probe", "Resize", "Signal", "Show", "End"},
     2: {"Rest"},
     3: {"Render"},
+    4: {"ExtendedStart", "Run"},
 }
 
 GOLDEN = {

@@ -71,6 +71,7 @@ class Report(NamedTuple):
     - `end`: a command has ended.
     - `prompt`: the prompt is about to be shown. This ends a command too, if no `end` has.
     - `unhooked-prompt`: the same, but the shell needs one more prompt to put all its hooks back.
+    - `blank-line`: a hook is about to print an empty line, which is no command's output.
     """
 
     kind: str

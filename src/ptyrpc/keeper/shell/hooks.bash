@@ -47,9 +47,10 @@ readonly __ptyrpc_start_hook='$({ __ptyrpc_report typed 0 text; } 2>/dev/null)'
 # If a typed command removes the prompt hook, the check for new mail is the last thing that bash
 # runs before its prompt. The "mailbox" is the script file, which the keeper fills when a command
 # starts and empties when the prompt hook reports. So bash expands this message only if the hook
-# is gone. The message is empty, but expanding it sends a report and puts the hook back.
-readonly __ptyrpc_mail_hook='/dev/fd/250?$({ __ptyrpc_report unhooked-prompt "$?"; } 2>/dev/null)'\
-'${__ptyrpc_prompt_hook#"${PROMPT_COMMAND[__ptyrpc_index]=$__ptyrpc_prompt_hook}"}'
+# has not run. Expanding it sends a report and assigns the hook again. The assignment is inside a
+# pattern that removes all of a number, so the message itself is empty.
+readonly __ptyrpc_mail_hook='/dev/fd/250?$({ __ptyrpc_mail "$?"; } 2>/dev/null)'\
+'${__ptyrpc_index//[0-9"${PROMPT_COMMAND[__ptyrpc_index]=$__ptyrpc_prompt_hook}"]}'
 # An assignment to PROMPT_COMMAND changes only its first element, so the hook has a late one.
 # Before bash 5.1, only the first element is run.
 readonly __ptyrpc_index=$((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 501 ? 0 : 1000))
@@ -68,7 +69,7 @@ __ptyrpc_install() {
     fi
     builtin declare -g MAILCHECK=0
     [[ $MAILPATH == "$__ptyrpc_mail_hook" ]] || builtin declare -g MAILPATH="$__ptyrpc_mail_hook"
-    builtin export -n PS0 MAILCHECK MAILPATH
+    builtin export -n PS0 MAILCHECK MAILPATH __ptyrpc_in_script
     # The text of a typed command comes from the history.
     builtin unset HISTCONTROL HISTIGNORE
     builtin shopt -s promptvars
@@ -87,6 +88,14 @@ __ptyrpc_prompt() {
     else
         __ptyrpc_history=$__ptyrpc_entered
         __ptyrpc_report prompt "$1" text
+    fi
+}
+
+__ptyrpc_mail() {
+    if [[ ${PROMPT_COMMAND[__ptyrpc_index]-} == *"$__ptyrpc_prompt_hook"* ]]; then
+        __ptyrpc_report blank-line "$1" # bash also checks for mail between the lines of a paste.
+    else
+        __ptyrpc_report unhooked-prompt "$1"
     fi
 }
 
@@ -111,6 +120,9 @@ __ptyrpc_end() {
     builtin return "$1"
 }
 
+# A theme is a sourced file, so the hooks are put back after each of those.
+trap '{ __ptyrpc_install; } 2>/dev/null' RETURN
+
 # With `set -e`, a failure ends the script and not the shell. Each function returns in turn, and
 # then the script does.
 set -E
@@ -121,6 +133,7 @@ trap '{ [[ $- == *e* && $__ptyrpc_in_script && $BASHPID == "$$" ]] && \builtin r
 readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null
 \builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null
 { __ptyrpc_end "$?" && \builtin true; } 2>/dev/null'
-readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_begin __ptyrpc_end
+readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_mail
+readonly -f __ptyrpc_begin __ptyrpc_end
 
 __ptyrpc_prompt 0

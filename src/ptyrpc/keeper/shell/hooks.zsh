@@ -8,7 +8,7 @@ HISTSIZE=500
 # The keeper ends an unfinished last line itself. Notices of finished jobs wait for a prompt.
 setopt zle interactive_comments no_prompt_sp no_prompt_cr no_notify no_check_jobs no_bg_nice
 
-zmodload -F zsh/system b:sysopen b:sysread && zmodload zsh/sched || exit
+zmodload -F zsh/system b:sysopen b:sysread p:sysparams && zmodload zsh/sched || exit
 # Open descriptors 3 to 5 again, so that they are closed on exec.
 sysopen -r -o cloexec -u __ptyrpc_script_fd /dev/fd/3 || exit
 sysopen -w -o cloexec -u __ptyrpc_report_fd /dev/fd/4 || exit
@@ -22,6 +22,8 @@ typeset -g __ptyrpc_in_script= __ptyrpc_failure= __ptyrpc_due=
 # Send the report $1 with the exit status $2 and the command's text $3, and wait for the answer.
 __ptyrpc_report() {
     builtin emulate -LR zsh
+    # After Ctrl-Z, a copy of the shell runs the rest of the script. That copy must not report.
+    [[ $sysparams[pid] == $$ ]] || builtin return 0
     builtin local answer token=$((++__ptyrpc_reports))
     builtin print -rNu $__ptyrpc_report_fd -- '' "d$PWD" ${3:+"s$3"} "!$1 $2 $token" || {
         builtin print 'ptyrpc: the shell cannot go on without its own descriptors' >/dev/tty
@@ -83,6 +85,7 @@ __ptyrpc_prompt() {
     __ptyrpc_due=
     # zsh also runs scheduled commands while a command such as `vared` uses the line editor.
     [[ $zsh_eval_context[1] == sched ]] || builtin return $1
+    __ptyrpc_in_script=
     __ptyrpc_install
     __ptyrpc_report prompt $1 "$__ptyrpc_entered"
     __ptyrpc_entered=
@@ -93,7 +96,7 @@ __ptyrpc_begin() {
     builtin local kind=${options[xtrace]/on/traced-script} piece
     builtin emulate -LR zsh
     __ptyrpc_report ${kind/off/script} 0
-    __ptyrpc_status=$1 __ptyrpc_script= __ptyrpc_in_script=1
+    __ptyrpc_status=$1 __ptyrpc_script= __ptyrpc_failure= __ptyrpc_in_script=1
     while builtin sysread -s 65536 piece; do
         __ptyrpc_script+=$piece
     done </dev/fd/$__ptyrpc_script_fd
@@ -129,7 +132,6 @@ readonly __ptyrpc='{
     {
         __ptyrpc_end ${__ptyrpc_failure:-$?}
         [[ -z $__ptyrpc_failure ]] || \builtin setopt err_exit
-        __ptyrpc_failure=
     } 2>/dev/null
 }'
 

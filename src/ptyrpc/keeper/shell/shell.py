@@ -28,7 +28,7 @@ from ptyrpc.protocol.commands import CommandJournal, ShellCommand
 # These keys empty the line, in a shell that has been told to ignore Ctrl-C.
 _CLEAR_LINE = b"\x05\x15"
 _INTERRUPT_SECONDS = 1.0
-_DISK_RETRY_SECONDS = 0.1
+_DISK_RETRY_SECONDS = _BLANK_LINE_SECONDS = 0.1
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 
 
@@ -64,7 +64,7 @@ class Shell:
         self._reports: deque[Report] = deque()
         self._pending: _PendingRun | None = None
         self._workdir = ""
-        self._is_typed = False
+        self._is_typed = self._blank_line_is_due = False
         # Whether the last report was a prompt. If so, these say who had the terminal, how long the
         # output was, and how many times input had been sent. That is None if some was still unread.
         self._at_prompt = False
@@ -188,6 +188,8 @@ class Shell:
         if is_script and pending and pending.triggered:
             trigger, script = self._channel.dialect.trigger, pending.request.script
             self._recorder.release(lambda echo: _with_script(echo, trigger, script))
+        elif self._blank_line_is_due:
+            self._drop_blank_line()
         else:
             self._recorder.release()
         if self._recorder.stalled and not is_script:
@@ -198,6 +200,10 @@ class Shell:
             self._on_script(traced=report.kind == "traced-script")
         elif report.kind == "typed":
             self._on_typed(report.text)
+        elif report.kind == "blank-line":
+            self._blank_line_is_due = True
+            self._recorder.hold()
+            self._loop.after(_BLANK_LINE_SECONDS, self._drop_blank_line)
         elif report.kind == "end":
             self._end(report.status)
         elif report.kind == "prompt":
@@ -209,6 +215,11 @@ class Shell:
                 self._terminal.send(b"\n")
         self._advance()
         return True
+
+    def _drop_blank_line(self) -> None:
+        self._loop.cancel(self._drop_blank_line)
+        self._blank_line_is_due = False
+        self._recorder.release(lambda output: output.removeprefix(b"\r\n"))
 
     def _on_script(self, *, traced: bool) -> None:
         pending = self._pending
