@@ -1,10 +1,13 @@
-"""Calls the server through an SDK in another language, so that all of them meet the same tests.
+"""Calls the server through an SDK in any language, so that all of them meet the same tests.
 
 A driver (see drivers/) takes the client's options as a JSON argument, and lines of JSON:
 `{call, method, request}` begins a call, and `{call, action}` aborts it, or tells its loop to
 `continue` or `break`. It answers `{call, message | error | done}`; messages are base64 protobuf.
 After each event of a stream the driver stays in the loop's body until it is told what to do.
 The line `{call, features}` makes the SDK require those features of the server.
+
+Two more methods have no gRPC method of their own, and answer `{call, value}`: `Feed` takes a
+WriteRequest, and `RunToEnd` takes a SpawnRequest with `input` and `maxOutputBytes` beside it.
 """
 
 import base64
@@ -14,11 +17,13 @@ import os
 import subprocess
 from collections import defaultdict, deque
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import grpc
 import pytest
 from google.protobuf.message_factory import GetMessageClass
 
+from ptyrpc.v1.session_pb2 import Session
 from tests.harness import METHODS, ROOT
 
 DRIVERS = ROOT / "tests/clients/drivers"
@@ -58,17 +63,42 @@ def fails(code, reason=""):
     assert (caught.value.code, caught.value.reason) == (code, reason), caught.value
 
 
+class Completed(NamedTuple):
+    exit_code: int
+    stdout: bytes
+    stderr: bytes
+    dropped_bytes: int
+    timed_out: bool
+    session: Session
+
+    @classmethod
+    def from_json(cls, values):
+        code, stdout, stderr, dropped, timed_out, session = values
+        stdout, stderr, session = (base64.b64decode(x or "") for x in (stdout, stderr, session))
+        return cls(code, stdout, stderr, dropped, timed_out, Session.FromString(session))
+
+
+# Each method that only the SDKs have, with the gRPC method whose request it takes.
+_SDK_METHODS = {"RunToEnd": "Spawn", "Feed": "Write"}
+
+
+def _descriptor(method):
+    return METHODS[_SDK_METHODS.get(method, method)]
+
+
 class Call:
     """A call in progress. Iterate over it if it is a stream, and otherwise call `result()`."""
 
     def __init__(self, driver, number, method):
         self._driver, self._number, self._in_body = driver, number, False
-        self._type = GetMessageClass(METHODS[method].output_type)
+        self._method, self._type = method, GetMessageClass(_descriptor(method).output_type)
 
     def result(self):
         reply = self._driver.receive(self._number)
         if "error" in reply:
             raise SdkError(**reply["error"])
+        if "value" in reply:
+            return reply["value"] if self._method == "Feed" else Completed.from_json(reply["value"])
         return (
             None if "done" in reply else self._type.FromString(base64.b64decode(reply["message"]))
         )
@@ -111,14 +141,19 @@ class Driver:
         self._numbers, self._replies = itertools.count(), defaultdict(deque)
 
     def __getattr__(self, method):
-        if METHODS[method].server_streaming:
+        if _descriptor(method).server_streaming:
             return lambda **fields: self.begin(method, **fields)
         return lambda **fields: self.begin(method, **fields).result()
 
     def begin(self, method, **fields):
-        request = GetMessageClass(METHODS[method].input_type)(**fields).SerializeToString()
+        extras = {}
+        if "input" in fields:
+            extras["input"] = base64.b64encode(fields.pop("input")).decode()
+        if "max_output_bytes" in fields:
+            extras["maxOutputBytes"] = fields.pop("max_output_bytes")
+        request = GetMessageClass(_descriptor(method).input_type)(**fields).SerializeToString()
         number = next(self._numbers)
-        self.send(call=number, method=method, request=base64.b64encode(request).decode())
+        self.send(call=number, method=method, request=base64.b64encode(request).decode(), **extras)
         return Call(self, number, method)
 
     def sh(self, script, **fields):

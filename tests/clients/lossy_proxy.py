@@ -1,5 +1,6 @@
-"""A gRPC proxy that routes by node as a mesh does, records calls, and can drop replies."""
+"""A gRPC proxy that routes by node as a mesh does, records calls, and can drop or delay replies."""
 
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -25,12 +26,24 @@ class LossyProxy(grpc.GenericRpcHandler):
         self.replies_to_lose = Counter()
         self._channels = {node: server.channel() for node, server in servers.items()}
         self._turn = 0
+        self._replacements = {}
+        self._gates = {}
         self._server = grpc.server(ThreadPoolExecutor(8), [self])
         self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
 
     def close(self):
+        for gate in self._gates.values():
+            gate.set()
         self._server.stop(None).wait()
+
+    def replace_at(self, method, server):
+        """Fail the next call of `method` before it arrives, and send later calls to `server`."""
+        self._replacements[method] = server
+
+    def hold_replies(self, method):
+        """Keep back the replies to `method` until the event that this returns is set."""
+        return self._gates.setdefault(method, threading.Event())
 
     def count(self, method):
         return sum(call.method == method for call in self.calls)
@@ -52,10 +65,15 @@ class LossyProxy(grpc.GenericRpcHandler):
 
     def _unary(self, method, upstream, request, context):
         self.requests.append(request)
+        if server := self._replacements.pop(method, None):
+            self._channels = dict.fromkeys(self._channels, server.channel())
+            context.abort(grpc.StatusCode.UNAVAILABLE, "the server is being replaced")
         try:
             reply = upstream(request, metadata=context.invocation_metadata())
         except grpc.RpcError as error:
             _pass_on(error, context)
+        if method in self._gates:
+            self._gates[method].wait()
         if self.replies_to_lose[method] > 0:
             self.replies_to_lose[method] -= 1
             context.abort(grpc.StatusCode.UNAVAILABLE, "the reply was lost")

@@ -1,5 +1,7 @@
 """The Go client, used from a module outside the checkout as its README says."""
 
+import re
+import shlex
 import shutil
 
 import pytest
@@ -47,3 +49,18 @@ def example(programs):
 
 class TestGo(Suite):
     pass
+
+
+def test_the_readmes_steps_in_the_order_written(tmp_path, server, api):
+    need("go")
+    checkout = ROOT / "clients/go"
+    start = (checkout / "README.md").read_text().partition("\n## ")[0]
+    shutil.copy(checkout / "go.sum", tmp_path)  # With this, Go need not ask a checksum database.
+    variables = {"PTYRPC_ADDRESS": server.address, "PTYRPC_OWNER": api.owner}
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", start, re.DOTALL):
+        if language == "go":
+            (tmp_path / "main.go").write_text(block)
+        else:
+            commands = block.replace("/path/to/ptyrpc", shlex.quote(str(ROOT)))
+            printed = run("sh", "-ec", commands, cwd=tmp_path, **variables)
+    assert printed == "a\nb\nexit code 0\n"

@@ -56,7 +56,13 @@ def test_delegation(example, api):
 
 def test_the_manuals_snippets(example, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    expected = [["42"], ["1", "2", "3", "exit", "code", "0"], ["Linux"]]
+    expected = [
+        ["42"],
+        ["1", "2", "3", "exit", "code", "0"],
+        ["0", "a", "b"],
+        ["1", "/tmp"],
+        ["Linux"],
+    ]
     for snippet, words in zip(snippets, expected, strict=True):
         (tmp_path / "snippet.py").write_text(snippet)
         assert example(tmp_path / "snippet.py").split() == words

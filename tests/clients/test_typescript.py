@@ -1,6 +1,7 @@
 """The TypeScript client, installed from its `npm pack` tarball outside the checkout."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -11,6 +12,8 @@ from tests.clients.sdk_suite import Suite
 from tests.harness import ROOT, need
 
 PACKAGE = ROOT / "clients/typescript"
+TSC = [PACKAGE / "node_modules/.bin/tsc", "--strict", "--skipLibCheck"]
+TSC += ["--module", "nodenext", "--types", "node"]
 
 # The first test may have to download the packages. One worker runs all the tests, so that the
 # other workers do not stand idle while it builds.
@@ -43,8 +46,7 @@ def driver(project):
 def example(project):
     """Compiled against the tarball's declarations, as a user's code would be."""
     shutil.copy(PACKAGE / "examples/prompt.ts", project)
-    options = "--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node"
-    run(PACKAGE / "node_modules/.bin/tsc", *options, "prompt.ts", cwd=project)
+    run(*TSC, "prompt.ts", cwd=project)
     return [need("node"), project / "prompt.js"]
 
 
@@ -76,6 +78,10 @@ def test_mistakes_of_plain_javascript_are_named(script, api):
           client.write("pty_00000000", { keys: "Enter" }),
           client.watch("pty_00000000", { literals: "ready" }).next(),
           client.get({ id: "pty_00000000" }),
+          client.runToEnd("cat", [], { input: 42 }),
+          client.runToEnd("cat", [], { maxOutputBytes: -1 }),
+          client.run("pty_00000000", ["ls"]),
+          client.waitAny("pty_00000000"),
         ]);
         console.log(JSON.stringify(results.map((result) => String(result.reason))));
     """)
@@ -87,8 +93,62 @@ def test_mistakes_of_plain_javascript_are_named(script, api):
         "TypeError: keys must be an array of strings",
         "TypeError: literals must be an array of strings",
         "TypeError: id must be a string, such as session.id",
+        "TypeError: input must be a string or a Uint8Array",
+        "RangeError: maxOutputBytes must be 0 or more, not -1",
+        "TypeError: script must be a string",
+        "TypeError: targets must be an array",
     ]
     assert api.ids() == []
+
+
+def test_each_unknown_option_is_warned_of_once(script):
+    warnings = script("""
+        import { Client } from "ptyrpc";
+        const warnings = [];
+        process.on("warning", ({ code, message }) => warnings.push(`${code} ${message}`));
+        const client = new Client({ adress: "x", tls: { certificate: "x" } });
+        const wait = { input_wanted: true, timeoutMs: 1 };
+        const options = { cwd: "/", timeout: 5, pattern: "x", size: { cols: 9 }, wait };
+        await client.spawn("true", [], { ...options, unset: undefined });
+        const { id } = (await client.spawn("cat", [], options)).session;
+        await client.write(id, Buffer.from("bytes are not options"));
+        await client.write(id, { data: "x", text: "x" });
+        await client.get(id, { constructor: 1 });
+        await client.runToEnd("cat", [], { stdin: "text" });
+        await client.permissions.listAsks({ all: true });
+        console.log(JSON.stringify(warnings));
+    """)
+    assert [warning.removeprefix("PTYRPC_UNKNOWN_OPTION ptyrpc: ") for warning in warnings] == [
+        'Client has no option "adress"',
+        'Client has no option "tls.certificate"',
+        'spawn has no option "cwd"; did you mean "workdir"?',
+        'spawn has no option "timeout"; did you mean "timeoutMs"?',
+        'spawn has no option "pattern"; did you mean "wait.pattern"?',
+        'spawn has no option "size.cols"; did you mean "size.columns"?',
+        'spawn has no option "wait.input_wanted"; did you mean "wait.inputWanted"?',
+        'write has no option "data"',
+        'get has no option "constructor"',
+        'runToEnd has no option "stdin"; did you mean "input"?',
+        'listAsks has no option "all"',
+    ]
+
+
+def test_the_readmes_snippets(project, server, api):
+    """Each is compiled against the tarball's declarations, and run."""
+    readme = (PACKAGE / "README.md").read_text()
+    *snippets, _bare_stubs = re.findall(r"```ts\n(.*?)```", readme, re.DOTALL)
+    files = [project / f"snippet{number}.ts" for number in range(len(snippets))]
+    for file, snippet in zip(files, snippets, strict=True):
+        file.write_text(snippet)
+    run(*TSC, *files, cwd=project)
+    variables = {"PTYRPC_ADDRESS": server.address, "PTYRPC_OWNER": api.owner}
+    printed = [run(need("node"), file.with_suffix(".js"), **variables).split() for file in files]
+    assert printed == [["42"], ["0", "a", "b"], ["1", "/tmp"]]
+
+
+def test_commonjs_can_require_the_package(project):
+    code = 'console.log(require("ptyrpc").Client.name)'
+    assert run(need("node"), "--input-type=commonjs", "--eval", code, cwd=project) == "Client\n"
 
 
 def test_a_client_that_is_never_closed_lets_its_process_end(script):

@@ -12,7 +12,7 @@ const MAX_WARNINGS = 100;
 const ALIASES = new Map([
   ["cwd", "workdir"],
   ["rows", "size"],
-  ["cols", "size"],
+  ["cols", "columns"],
   ["columns", "size"],
   ["stdin", "input"],
   ["maxBuffer", "maxOutputBytes"],

@@ -28,6 +28,29 @@ def _unary(
     return method
 
 
+def _cancelled_once(
+    call: Callable[Concatenate[BaseClient, P], steps.Steps[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    """Do what `_unary` does, for a call that has to clean up after it has been cancelled.
+
+    The steps run in a task of their own, which gets only the first cancellation. A caller may be
+    cancelled again while they clean up: anyio, for one, does that at every `await`.
+    """
+
+    @wraps(call, assigned=("__name__", "__doc__"))
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        task = asyncio.create_task(self._run(call(self, *args, **kwargs)))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.cancel()
+            self._finish_before_close(task)
+            await asyncio.wait([task])
+            raise
+
+    return method
+
+
 def _streaming(
     call: Callable[Concatenate[BaseClient, P], steps.Items[T]],
 ) -> Callable[Concatenate["AsyncClient", P], AsyncGenerator[T, None]]:
@@ -53,7 +76,7 @@ class AsyncClient(BaseClient):
     _channel: grpc.aio.Channel | None = None
 
     spawn = _unary(calls.spawn)
-    run_to_end = _unary(completion.run_to_end)
+    run_to_end = _cancelled_once(completion.run_to_end)
     write = _unary(calls.write)
     feed = _unary(feeding.feed)
     read = _unary(calls.read)
@@ -87,7 +110,7 @@ class AsyncClient(BaseClient):
         Sessions keep running, apart from those of `run_to_end`.
         """
         try:
-            await asyncio.gather(*self._background_tasks)
+            await asyncio.gather(*self._background_tasks, return_exceptions=True)
             await self._run(completion.remove_temporary_sessions(self))
             await self._run(steps.flush_acknowledgements(self))
         finally:
@@ -102,8 +125,12 @@ class AsyncClient(BaseClient):
         await self.close()
 
     @cached_property
-    def _background_tasks(self) -> set[asyncio.Task[None]]:
+    def _background_tasks(self) -> set[asyncio.Task[Any]]:
         return set()
+
+    def _finish_before_close(self, task: asyncio.Task[Any]) -> None:
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)
 
     async def _run(self, call: steps.Steps[T]) -> T:
         runner = _AsyncStepRunner(self, call)
@@ -172,8 +199,7 @@ class _AsyncStepRunner:
                     return await asyncio.sleep(seconds)
                 case steps.Background(background, awaited):
                     task = asyncio.create_task(_AsyncStepRunner(client, background).advance())
-                    client._background_tasks.add(task)
-                    task.add_done_callback(client._background_tasks.discard)
+                    client._finish_before_close(task)
                     return await asyncio.shield(task) if awaited else None
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,6 +24,9 @@ type order struct {
 	Call           int
 	Method, Action string
 	Request        []byte
+	// These two are for RunToEnd.
+	Input          []byte
+	MaxOutputBytes int
 	// Features, if it is given in place of Method, asks for a call of RequireFeatures.
 	Features []string
 }
@@ -67,7 +71,8 @@ func main() {
 }
 
 func (c call) run(ctx context.Context, client *ptyrpc.Client, o order) {
-	kind, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName("ptyrpc.v1." + o.Method + "Request"))
+	name := cmp.Or(map[string]string{"RunToEnd": "Spawn", "Feed": "Write"}[o.Method], o.Method)
+	kind, err := protoregistry.GlobalTypes.FindMessageByName(protoreflect.FullName("ptyrpc.v1." + name + "Request"))
 	must(err)
 	request := kind.New().Interface()
 	must(proto.Unmarshal(o.Request, request))
@@ -79,12 +84,33 @@ func (c call) run(ctx context.Context, client *ptyrpc.Client, o order) {
 			}
 		}
 		c.reply("done", true)
-	} else {
+	} else if name == o.Method {
 		c.send(unary(ctx, client, request))
+	} else if value, err := sdkOnly(ctx, client, request, o); err != nil {
+		c.send(nil, err)
+	} else {
+		c.reply("value", value)
 	}
 	if !proto.Equal(request, original) {
 		log.Fatal("the client changed its caller's request")
 	}
+}
+
+// sdkOnly calls Feed or RunToEnd.
+func sdkOnly(ctx context.Context, client *ptyrpc.Client, request proto.Message, o order) (any, error) {
+	if r, ok := request.(*pb.WriteRequest); ok {
+		return client.Feed(ctx, r.Id, r.RawBytes, r.CloseStdin)
+	}
+	var options *ptyrpc.RunToEndOptions
+	if o.Input != nil || o.MaxOutputBytes != 0 {
+		options = &ptyrpc.RunToEndOptions{Input: o.Input, MaxOutputBytes: o.MaxOutputBytes}
+	}
+	done, err := client.RunToEnd(ctx, request.(*pb.SpawnRequest), options)
+	if err != nil {
+		return nil, err
+	}
+	session, err := proto.Marshal(done.Session)
+	return []any{done.ExitCode, done.Stdout, done.Stderr, done.DroppedBytes, done.TimedOut, session}, err
 }
 
 func unary(ctx context.Context, client *ptyrpc.Client, request proto.Message) (proto.Message, error) {
@@ -98,6 +124,17 @@ func unary(ctx context.Context, client *ptyrpc.Client, request proto.Message) (p
 	case *pb.WaitRequest:
 		result, err := client.Wait(ctx, r)
 		return &pb.WaitResponse{Result: result}, err
+	case *pb.WaitAnyRequest:
+		result, err := client.WaitAny(ctx, r)
+		return &pb.WaitAnyResponse{Result: result}, err
+	case *pb.RunRequest:
+		result, err := client.Run(ctx, r)
+		return &pb.RunResponse{Result: result}, err
+	case *pb.ListCommandsRequest:
+		commands, err := client.ListCommands(ctx, r.Id)
+		return &pb.ListCommandsResponse{Commands: commands}, err
+	case *pb.ReloadRequest:
+		return client.Reload(ctx)
 	case *pb.AcknowledgeRequest:
 		return nil, client.Acknowledge(ctx, r.Ids...)
 	case *pb.ListRequest:

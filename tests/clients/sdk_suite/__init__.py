@@ -1,12 +1,16 @@
-"""What the TypeScript and Go clients both promise. Each language's test file subclasses `Suite`."""
+"""What the SDKs promise. Each language's test file subclasses one of the two suites."""
 
 import pytest
 
-_MODULES = "added_fields", "calls", "notices", "outages", "proxies", "routing", "settings"
-pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in _MODULES))
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{name}" for name in ("added_fields", "added_methods", "calls", "completion")),
+    *(f"{__name__}.{name}" for name in ("notices", "outages", "proxies", "routing", "settings")),
+)
 
 from tests.clients.sdk_suite.added_fields import AddedFields  # noqa: E402
+from tests.clients.sdk_suite.added_methods import AddedMethods  # noqa: E402
 from tests.clients.sdk_suite.calls import Calls  # noqa: E402
+from tests.clients.sdk_suite.completion import Completion  # noqa: E402
 from tests.clients.sdk_suite.notices import Notices  # noqa: E402
 from tests.clients.sdk_suite.outages import Outages  # noqa: E402
 from tests.clients.sdk_suite.proxies import Proxies  # noqa: E402
@@ -14,5 +18,9 @@ from tests.clients.sdk_suite.routing import Routing  # noqa: E402
 from tests.clients.sdk_suite.settings import Settings  # noqa: E402
 
 
-class Suite(AddedFields, Calls, Notices, Outages, Proxies, Routing, Settings):
-    """It needs two fixtures, `driver` and `example`: the commands that run those programs."""
+class Additions(AddedFields, AddedMethods, Completion):
+    """All that came after the first release. It needs the fixture `driver`, a driver's command."""
+
+
+class Suite(Additions, Calls, Notices, Outages, Proxies, Routing, Settings):
+    """For TypeScript and Go. It also needs the fixture `example`, the example's command."""

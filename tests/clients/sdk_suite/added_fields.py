@@ -33,6 +33,17 @@ def uses_of_features(sdk, session_id):
         ("rendered", lambda: sdk.Spawn(command="true", wait=rendered)),
         ("lease", lambda: next(sdk.Watch(notices=True, lease=seconds(5)))),
         ("keep_output", lambda: sdk.CloseOwner(keep_output=True)),
+        ("stdin", lambda: sdk.Spawn(command="cat", mode=session_pb2.MODE_PIPES, stdin=True)),
+        ("stdin", lambda: sdk.RunToEnd(command="cat", input=b"text")),
+        ("shell", lambda: sdk.Spawn(command="bash", shell=True)),
+        ("listening", lambda: sdk.Spawn(command="true", wait={"listening": True})),
+        ("sandbox", lambda: sdk.Spawn(command="true", sandbox="workspace")),
+        ("sandbox", lambda: sdk.Spawn(command="true", default_sandbox="workspace")),
+        ("sandbox", lambda: sdk.RunToEnd(command="true", sandbox="workspace")),
+        ("stdin", lambda: sdk.Write(id=session_id, close_stdin=True)),
+        ("stdin", lambda: sdk.Feed(id=session_id, close_stdin=True)),
+        ("shell", lambda: sdk.Wait(id=session_id, wait={"command_done": True})),
+        ("listening", lambda: sdk.Wait(id=session_id, wait={"listening": True})),
         ("rendered", lambda: sdk.Write(id=session_id, text="\n", wait=rendered)),
         ("rendered", lambda: sdk.Wait(id=session_id, wait=rendered)),
         ("column", lambda: sdk.Read(id=session_id, column=1)),
@@ -55,6 +66,41 @@ class AddedFields(Fixtures):
             assert caught.value.metadata == {"feature": feature}
         assert {call.method for call in proxy.calls} == {"GetServerInfo"}
 
+    def test_a_method_that_the_server_lacks_is_named_as_a_feature(self, released_server, connect):
+        sdk, session_id = connect(released_server.address), "pty_00000000.old"
+        for feature, call in [
+            ("shell", sdk.begin("Run", id=session_id, script="true")),
+            ("shell", sdk.begin("ListCommands", id=session_id)),
+            ("wait_any", sdk.begin("WaitAny", targets=[{"id": session_id}])),
+            ("reload", sdk.begin("Reload")),
+        ]:
+            with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD") as caught:
+                call.result()
+            assert caught.value.metadata == {"feature": feature}
+        assert sdk.RunToEnd(command="echo", args=["old"])[:2] == (0, b"old\n")
+
+    def test_a_retry_sends_no_sandbox_to_an_older_server_that_has_taken_over(
+        self, server, released_server, proxy_to, connect
+    ):
+        proxy = proxy_to({"": server})
+        proxy.replace_at("Spawn", released_server)
+        with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD"):
+            connect(proxy.address, owner="retried").Spawn(command="true", sandbox="read-only")
+        assert [call.method for call in proxy.calls] == ["GetServerInfo", "Spawn", "GetServerInfo"]
+        assert released_server.api("retried").ids() == []
+
+    def test_a_command_that_a_proxy_sent_to_an_older_server_is_killed(
+        self, server, released_server, proxy_to, connect
+    ):
+        # The server that answers the check has no node name, so the Spawn cannot be routed to it.
+        sdk = connect(proxy_to({"": server, "old": released_server}).address, owner="astray")
+        with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD") as caught:
+            sdk.Spawn(command="cat", sandbox="read-only")
+        assert 'without the sandbox "read-only", so it has been killed' in str(caught.value)
+        [session] = released_server.api("astray").List().sessions
+        assert caught.value.metadata == {"feature": "sandbox", "id": session.id}
+        assert session.status == session_pb2.STATUS_KILLED
+
     def test_a_feature_is_checked_on_the_sessions_node(
         self, serve, released_server, proxy_to, connect
     ):
@@ -62,7 +108,7 @@ class AddedFields(Fixtures):
         sdk = connect(proxy.address)
         ours = sdk.Spawn(command="echo", args=["hi"], wait={}, inherited_env={"A": "1"}).session.id
         assert [call.method for call in proxy.calls] == ["GetServerInfo", "Spawn"]
-        for _, call in uses_of_features(sdk, "pty_00000000.old")[-3:]:
+        for _, call in uses_of_features(sdk, "pty_00000000.old")[-7:]:
             with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD"):
                 call()
             assert proxy.calls[-1] == ("GetServerInfo", "default", "old")
