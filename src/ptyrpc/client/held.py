@@ -25,8 +25,9 @@ async def until_held(
 ) -> HeldCall:
     """Return once a call of this client's owner is held. Run it in a task beside that call.
 
-    Give the call's `request_id` if it has one, and its `session_id` unless it is a Spawn. One call
-    can raise several asks in turn, so the ask ids in `known` are passed over. This never raises a
+    Give the call's `request_id` if it has one, and its `session_id` unless it is a Spawn. Asks that
+    were raised together come back as one, whose `action` lists all of theirs. A call can also be
+    held again, so those whose `approval_id` is in `known` are passed over. This never raises a
     `PtyrpcError`, and it goes on until it is cancelled if the call is never held.
     """
     began, pause = time.time() - _HEAD_START_SECONDS, _FIRST_PAUSE_SECONDS
@@ -43,8 +44,15 @@ async def until_held(
                 ]
             else:
                 calls = await _likely_held(client, info, session_id, began)
-            if held := next((call for call in calls if call.ask_id not in known), None):
+            if held := next((call for call in calls if approval_id(call) not in known), None):
+                together = (call for call in calls if approval_id(call) == approval_id(held))
+                held.action = ", ".join(dict.fromkeys(call.action for call in together))
                 return held
+
+
+def approval_id(held: HeldCall) -> str:
+    """Return the id with which `ptyrpc approve` answers all that a call waits for."""
+    return held.call_id or held.ask_id
 
 
 async def _likely_held(
@@ -76,7 +84,6 @@ def describe_held(held: HeldCall, client: AsyncClient) -> str:
         node = ["--node", client.node] if client.node else []
         command = command_for(client.address, "approve", *node)
         return f"this call may be waiting for approval; an approver can answer it with `{command}`"
-    command = command_for(client.address, "approve", held.ask_id)
-    return (
-        f"this call is waiting for approval ({visible(held.action)}); to allow it, run `{command}`"
-    )
+    command = command_for(client.address, "approve", approval_id(held))
+    what = "a connection from the sandbox" if held.action == "network" else "this call"
+    return f"{what} is waiting for approval ({visible(held.action)}); to allow it, run `{command}`"
