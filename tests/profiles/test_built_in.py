@@ -41,9 +41,9 @@ def test_start_up_files_are_protected_in_a_project_that_holds_them(workspace_ser
 def test_files_that_run_commands_outside_are_protected(agent, project):
     repository(project)
     files = [".mcp.json", "opencode.json", ".claude/settings.json", ".vscode/tasks.json", ".envrc"]
-    files += ["tools/my hooks/pre-push", "tools/linked-hook", "tools/included"]
+    files += ["tools/my #hooks/pre-push", "tools/linked-hook", "tools/included"]
     write_files(project, dict.fromkeys(files, ""))
-    git(project, "config", "core.hooksPath", "tools/my hooks")
+    git(project, "config", "core.hooksPath", "tools/my #hooks")
     git(project, "config", "include.path", "../tools/included")
     (project / ".git/hooks/pre-commit").symlink_to("../../tools/linked-hook")
     files += [".git/config", ".git/hooks/post-merge", ".vscode/new.json"]
@@ -91,9 +91,16 @@ def test_a_damaged_repository_neither_hangs_nor_fails_a_spawn(agent, project):
     assert writable(agent, [".git/config", "file"]) == ["file"]
 
 
-def test_a_repository_with_too_many_parts_is_refused(agent, project):
-    for number in range(GIT_ENTRIES + 1):
-        (project / f".git/modules/{number}").mkdir(parents=True)
+@pytest.mark.parametrize("parts", ["submodules", "long includes"])
+def test_a_repository_with_too_many_parts_is_refused(agent, project, parts):
+    if parts == "submodules":
+        for number in range(GIT_ENTRIES + 1):
+            (project / f".git/modules/{number}").mkdir(parents=True)
+    else:
+        includes = "".join(f"path = {number}\n" for number in range(100))
+        write_files(project, {".git/config": f"[include]\n{includes}", ".git/long": "#" * 250_000})
+        for number in range(100):
+            (project / f".git/{number}").symlink_to("long")
     with refused("SANDBOX_UNAVAILABLE", "`protect`", GIT_ENTRIES):
         agent.spawn("true")
 

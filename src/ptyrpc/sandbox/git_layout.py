@@ -6,7 +6,6 @@ directory outside the project is believed only if that directory points back at 
 
 import os
 import re
-import shlex
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +19,16 @@ GIT_ENTRIES = 1000
 # The entries of a git directory that hold commands, or that say where git looks for them.
 _CONTROL_FILES = ("config", "config.worktree", "hooks", "commondir", "gitdir")
 _CONFIG_BYTES = 256 * KIB
-_SETTING = re.compile(r"^[ \t]*(?:\[.*\][ \t]*)?(hookspath|path|worktree)[ \t]*=(.*)", re.I | re.M)
+# A long config counts as several entries, and a deeper path is ignored. Both keep a repository that
+# a command has made up from holding up the server.
+_BYTES_PER_ENTRY = 16 * KIB
+_DEEPEST_PATH = 64
+# A key, perhaps after its section's name, and its value up to any comment.
+_SETTING = re.compile(
+    r"^[ \t]*+(?:\[[^\]\n]*+\][ \t]*+)?(hookspath|path|worktree)[ \t]*+="
+    r'((?:"[^"\n]*+"|[^"#;\n])*+)',
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class TooManyEntriesError(Exception):
@@ -100,12 +108,14 @@ class _Finder:
             if (config := pending.pop()) in self._configs:
                 continue
             self._configs.add(config)
-            for key, value in _settings(config):
+            text = _read(config)
+            self._count(len(text) // _BYTES_PER_ENTRY)
+            for key, value in _settings(text):
                 self._count()
-                if key == "path":
+                if key == "path" and value:
                     pending.append(included := _join(os.path.dirname(config), value))
                     self.layout.protect.append(included)
-                elif key == "hookspath" and worktree:
+                elif key == "hookspath" and value and worktree:
                     self.layout.protect.append(hooks := _join(worktree, value))
                     self._add_hook_targets(hooks)
 
@@ -127,48 +137,53 @@ class _Finder:
                     found.append(entry)
         return found
 
-    def _count(self) -> None:
-        self._entries += 1
+    def _count(self, entries: int = 1) -> None:
+        self._entries += entries
         if self._entries > GIT_ENTRIES:
             raise TooManyEntriesError
 
 
 def _target_of(dot_git: str) -> str:
     """Return the git directory that a `.git` file names."""
-    named = _read(dot_git).removeprefix("gitdir: ").rstrip("\r\n")
+    named = _read_path(dot_git).removeprefix("gitdir: ")
     return os.path.realpath(os.path.join(os.path.dirname(dot_git), named))
 
 
 def _worktree_of(git_dir: str) -> str | None:
     """Return the directory of the linked worktree that has this git directory."""
-    named = _read(f"{git_dir}/gitdir").rstrip("\r\n")
+    named = _read_path(f"{git_dir}/gitdir")
     return os.path.realpath(os.path.join(git_dir, os.path.dirname(named))) if named else None
 
 
 def _configured_worktree(git_dir: str) -> str | None:
     """Return `core.worktree`, which git sets in each submodule's config."""
-    named = dict(_settings(f"{git_dir}/config")).get("worktree")
+    named = dict(_settings(_read(f"{git_dir}/config"))).get("worktree")
     return os.path.realpath(os.path.join(git_dir, named)) if named else None
 
 
 def _settings(config: str) -> Iterator[tuple[str, str]]:
     """Yield the settings that name paths. Running git for them would double a spawn's cost."""
-    for match in _SETTING.finditer(_read(config)):
-        words = shlex.shlex(match[2][: 4 * KIB], posix=True)
-        words.whitespace_split, words.commenters, words.quotes = True, "#;", '"'
-        with suppress(ValueError):
-            if value := " ".join(words):
-                yield match[1].lower(), value
+    for match in _SETTING.finditer(config):
+        value = match[2].strip().replace('"', "").replace("\\\\", "\\")
+        yield match[1].lower(), value if _is_path(value) else ""
+
+
+def _read_path(file: str) -> str:
+    return text if _is_path(text := _read(file, 4 * KIB).rstrip("\r\n")) else ""
+
+
+def _is_path(text: str) -> bool:
+    return len(text) < 4 * KIB and text.count("/") <= _DEEPEST_PATH
 
 
 def _join(directory: str, path: str) -> str:
     return os.path.normpath(os.path.join(directory, os.path.expanduser(path)))
 
 
-def _read(path: str) -> str:
+def _read(path: str, most: int = _CONFIG_BYTES) -> str:
     """Return the start of a regular file, or else "". Reading a FIFO would block the server."""
     with suppress(OSError):
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-                return os.fsdecode(file.read(_CONFIG_BYTES) or b"").partition("\0")[0]
+                return os.fsdecode(file.read(most) or b"").partition("\0")[0]
     return ""
