@@ -17,9 +17,13 @@ log = logging.getLogger("ptyrpc.calls")
 
 
 def cap_and_tag(spawn: SpawnDraft) -> None:
-    """Limit every command to ten minutes, and put its owner's name in its environment."""
+    """Limit every command to ten minutes, tell it its owner's name, and obey a priority label."""
     spawn.timeout = min(spawn.timeout or LONGEST_SECONDS, LONGEST_SECONDS)
     spawn.env["AGENT_OWNER"] = spawn.owner
+    if spawn.labels.get("priority") == "low":
+        # If these words were put in front of `argv`, rules would see `nice` and not the real
+        # command, and a rule that denies `rm *` would no longer match.
+        spawn.wrapper = ["nice", "-n", "5"]
 
 
 async def review(check: Evaluation) -> None:

@@ -45,6 +45,14 @@ def test_the_worked_examples(serve):
     )
 
 
+def test_the_examples_wrapper_runs_but_rules_see_the_real_command(serve):
+    api = serve(permissions("allow spawn *", "deny spawn rm *") + EXAMPLES).api()
+    low = {"priority": "low"}
+    assert api.finish(api.spawn("nice", labels=low)).text == f"{min(os.nice(0) + 5, 19)}\n"
+    with refused("BLOCKED", "rm x"):
+        api.spawn("rm", "x", labels=low)
+
+
 def test_what_before_spawn_makes_is_what_is_validated_and_checked(hooked):
     source = "def hook(spawn): spawn.argv = [spawn.labels['as'].replace('0', chr(0))]"
     api = hooked("before_spawn", source, permissions("allow spawn *", "deny spawn rm *")).api()

@@ -1,6 +1,7 @@
 """`ptyrpc approve` and `ptyrpc approvals`."""
 
 import json
+import re
 
 import pytest
 
@@ -77,3 +78,38 @@ def test_answering_by_id_then_listing_and_revoking(strict, approver):
     assert approver("approvals", "revoke", approval_id)[0] == f"{approval_id}: revoked\n"
     assert json.loads(approver("approvals", "list", "--json")[0]) == []
     assert "no such approval" in approver.fails("approvals", "revoke", approval_id)
+
+
+def hold_with_env(api, word):
+    """Begin a Spawn that raises two asks, and return its future and those asks."""
+    held = api.Spawn.future(command="echo", args=[word], env={"A": word}, description="a test")
+    return held, eventually(lambda: api.ListAsks().asks)
+
+
+def test_a_calls_asks_are_one_question(strict, approver):
+    api = strict.api()
+    held, _ = hold_with_env(api, "one")
+    out = approver("approve", stdin=b"always echo *\n")[0]
+    assert "\n  env: A=one\n  spawn: echo one\n" in out
+    assert out.count("[o]nce") == 1
+    assert held.result().session.args == ["one"]
+    (stored,) = api.ListApprovals().approvals
+    assert (stored.action, stored.resources) == ("spawn", ["echo *"])
+
+
+def test_a_calls_id_answers_all_its_asks_and_an_asks_id_only_one(strict, approver):
+    api = strict.api()
+    held, (env, spawn) = hold_with_env(api, "two")
+    assert approver("approve", "--list")[0].startswith(f"{env.call_id} from local")
+    assert f"ptyrpc approve {env.call_id}" in approver("approve", env.id)[1]
+    assert [ask.id for ask in api.ListAsks().asks] == [spawn.id]
+    approver("approve", env.call_id)
+    held.result()
+    assert "no pending ask" in approver.fails("approve", env.call_id)
+
+    # This follows the hint that a held command prints.
+    command = approver.start("run", "--env", "A=1", "echo", "three")
+    hint = command.stderr.readline().decode()
+    stored = approver.json("approve", re.findall(r"call_\w+", hint)[0], "--always")["approvals"]
+    assert {approval["action"] for approval in stored} >= {"env", "spawn"}
+    assert command.wait(60) == 0

@@ -12,7 +12,7 @@ from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.scripts.checking import ScriptChecks, checks_for
 from ptyrpc.access.scripts.parsing import ScriptParser, is_short
-from ptyrpc.access.scripts.parts import ScriptParts
+from ptyrpc.errors import Reason, Refusal
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
@@ -21,6 +21,7 @@ from ptyrpc.server.requests.shell import Run
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.requests.write import Write
 from ptyrpc.server.session_checks import CheckMaker, project_of
+from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
 
@@ -94,28 +95,24 @@ class PermissionInterceptor(Interceptor):
             await self._guard.authorize([check])
 
     async def authorize_run(self, request: Run, call: Call) -> None:
-        session, script = request.session, request.script
+        session = request.session
         make_check = await self._check_maker(call, session.record)
-        if is_short(script):
-            wanted = self._script_checks(call, script, await self._parser.parse(script))
-        elif self._guard.may_ask:
-            parts = await self._parser.parse(script)
-            wanted = await asyncio.to_thread(self._script_checks, call, script, parts)
-        else:
-            # Nothing can refuse it, so it is audited as a whole, which saves starting a parser.
-            wanted = ScriptChecks({"script": [script]}, [], "")
+        wanted = await self._script_checks(request.script, call)
         checks = [make_check(action, texts) for action, texts in wanted.resources.items()]
         typed = [make_check("input", wanted.typed)] if wanted.typed else []
-        for check in (*checks, *typed):
-            check.workdir = session.shell_workdir
-            check.note = wanted.why_whole if check.action == "script" else ""
 
         def while_asking() -> AbstractContextManager[None]:
-            # The end of a session withdraws only the asks that it has at that moment.
-            session.require_running()
+            _require_idle(session)
             return nullcontext()
 
-        await self._guard.authorize(checks, while_asking, deny_only=typed)
+        # Another Run may change the directory while this one is held. What was allowed in one
+        # directory is not allowed in another, so the script is then checked again.
+        workdir = None
+        while workdir != (workdir := session.shell_workdir):
+            for check in checks:
+                check.workdir = workdir
+                check.note = wanted.why_whole if check.action == "script" else ""
+            await self._guard.authorize(checks, while_asking, deny_only=typed)
 
     async def authorize_kill(self, request: SessionRequest, call: Call) -> None:
         record = request.session.record
@@ -131,10 +128,27 @@ class PermissionInterceptor(Interceptor):
             project = await project_of(self._projects, record, call.principal)
         return CheckMaker(record, call.scope, project, call.request_id)
 
-    def _script_checks(self, call: Call, script: str, parts: ScriptParts) -> ScriptChecks:
-        return checks_for(script, parts, self._guard.policy.rules_for(call.principal.name))
+    async def _script_checks(self, script: str, call: Call) -> ScriptChecks:
+        rules = self._guard.policy.rules_for(call.principal.name)
+        if is_short(script):
+            return checks_for(script, await self._parser.parse(script), rules)
+        if not self._guard.may_ask:
+            # Nothing can refuse it, so it is audited as a whole, which saves starting a parser.
+            return ScriptChecks({"script": [script]}, [], "")
+        return await asyncio.to_thread(checks_for, script, await self._parser.parse(script), rules)
 
     def _audit_input(self, request: Write, check: Check, by: str) -> None:
         # If the write failed, nobody knows whether the input was a password, so it is hidden.
         check.secret |= request.written is None or request.written.secret
         self._audit.check(check, "allow", by)
+
+
+def _require_idle(session: Session) -> None:
+    """Refuse a Run that could not start anyway, so that nobody is asked about it."""
+    session.require_running()
+    if (latest := session.commands.latest) and not latest.end:
+        raise Refusal(
+            Reason.SHELL_BUSY,
+            f"the shell is busy: command {latest.number} is still running; wait for it with "
+            "command_done, answer or interrupt it with Write, or use another shell",
+        )
