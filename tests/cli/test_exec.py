@@ -71,6 +71,16 @@ def test_an_interrupt_goes_to_the_command_and_the_shell_lives_on(cli, shell):
     assert cli("exec", shell, "--rendered", r"printf 'old\rnew\n'")[0] == "new\n"
 
 
+def test_a_reader_that_leaves_interrupts_the_command(cli, shell):
+    cli("exec", shell, "true")
+    assert "command 1 exited 0" in cli("wait", shell, "--command-done")[1]
+    process = cli.start("exec", shell, "while :; do echo y; sleep .01; done")
+    assert process.stdout.readline() == b"y\n"
+    process.stdout.close()
+    assert process.wait(60) == 128 + signal.SIGPIPE
+    assert "command 2 exited 130" in cli("wait", shell, "--command-done", status=130)[1]
+
+
 def test_a_wait_for_a_port(cli, shell):
     code = "import socket; server = socket.create_server(('127.0.0.1', 0)); input()"
     err = cli("exec", "--listening", shell, sys.executable, "-c", code)[1]

@@ -45,6 +45,13 @@ def test_a_refused_write_is_explained(user, ruled_server):
     assert (ruled_server.project / "file").exists()
 
 
+def test_a_hidden_file_is_explained(user, ruled_server):
+    (key := ruled_server.home / ".ssh/key").parent.mkdir()
+    key.write_text("made up")
+    err = user("run", "--sandbox", "workspace", "cat", str(key), status=1)[1]
+    assert f'may be the cause of "cat: {key}: ' in err
+
+
 def test_only_a_confined_failure_mentions_the_sandbox(user):
     assert "no sign of a refusal" in user.fails("run", "--sandbox", "read-only", "false")
     assert user("run", "-c", "echo Permission denied; false", status=1)[1] == ""

@@ -7,6 +7,7 @@ from ptyrpc.access.principals import hash_token
 from ptyrpc.linux.other_process import ProcessHandle
 from tests.cli.conftest import ASK_ALWAYS
 from tests.harness import eventually, is_alive
+from tests.mesh.envoy import NODES, Mesh
 
 
 def test_status_reload_and_drain_on_a_default_local_server(fresh, machine):
@@ -81,3 +82,14 @@ def test_nodes_are_named(make_cli, serve):
     assert 'for node "west"' in cli.fails("get", "pty_00000000.west")
     server.stop(signal.SIGTERM)
     assert 'node "east"' in cli.fails("ls", "--node", "east")
+
+
+def test_behind_a_proxy_an_id_reaches_its_node_or_names_it(make_cli, tmp_path):
+    first, second, absent = NODES
+    with Mesh(tmp_path) as mesh:
+        mesh.start(first, second)
+        cli = make_cli(PTYRPC_ADDRESS=mesh.address)
+        ids = [mesh.api(node, node).spawn("cat") for node in (first, second)]
+        out, err = cli("kill", *ids, f"pty_00000000.{absent}", status=1)
+        assert out.splitlines() == [f"{session_id}: killed" for session_id in ids]
+        assert f'node "{absent}"' in err

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from ptyrpc import limits
 from ptyrpc.client import Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
 from ptyrpc.text import quoted, visible
 from ptyrpc.v1.session_pb2 import RefusedConnection
@@ -24,11 +25,16 @@ _CAUSES = {
     Cause.CAUSE_LOST: "lost",
 }
 # The kernel does not report what it refuses to a sandbox, so the only trace is the command's own
-# message. This pattern is for Python and for RE2, and is matched without regard to case.
-REFUSAL_PATTERN = (
-    r"read-only file system|permission denied|operation not permitted|network is unreachable"
-    r"|could not resolve|failure in name resolution|\b(EROFS|EACCES|EPERM|ENETUNREACH|EAI_AGAIN)\b"
+# message. These patterns are for Python and for RE2, and are matched without regard to case.
+_REFUSED = (
+    r"read-only file system|permission denied|operation not permitted|resource busy"
+    r"|network is unreachable|could not resolve|failure in name resolution"
+    r"|\b(EROFS|EACCES|EPERM|EBUSY|ENETUNREACH|EAI_AGAIN)\b"
 )
+# What a sandbox hides seems not to exist. That is mostly in /tmp, in /run and in dot files.
+_OFTEN_HIDDEN = r"(/tmp/|/run/|/\.\w)"
+_HIDDEN = rf"{_OFTEN_HIDDEN}.*no such file|no such file.*{_OFTEN_HIDDEN}"
+REFUSAL_PATTERN = f"{_REFUSED}|{_HIDDEN}"
 _BUILT_IN_PROFILES = {
     "read-only": "can write only to its temporary directory, and has no network",
     "workspace": (
@@ -125,7 +131,7 @@ def explain_sandbox(
     """
     if not session.sandbox:
         return []
-    limits = _BUILT_IN_PROFILES.get(session.sandbox)
+    bounds = _BUILT_IN_PROFILES.get(session.sandbox)
     profile = f"the command ran in the sandbox {quoted(session.sandbox)}"
     began = since.start_time.ToNanoseconds() if since else 0
     refusals = [
@@ -133,12 +139,16 @@ def explain_sandbox(
         for refused in session.refused_connections
         if refused.time.ToNanoseconds() >= began
     ]
-    if suspect := [line for line in output.split("\n") if re.search(REFUSAL_PATTERN, line, re.I)]:
-        refusals.append(f"the sandbox may be the cause of {quoted(suspect[0].strip())}")
+    for line in (line[: limits.LINE_CHARACTERS].strip() for line in output.split("\n")):
+        if re.search(REFUSAL_PATTERN, line, re.IGNORECASE):
+            hidden = not re.search(_REFUSED, line, re.IGNORECASE)
+            why = ", since it hides some files and has its own /tmp" * hidden
+            refusals.append(f"the sandbox may be the cause of {quoted(line)}{why}")
+            break
     if not refusals:
         return [f"{profile}, with no sign of a refusal; to ask for more, {how_to_ask}"]
     return [
-        f"{profile}, where it {limits}" if limits else profile,
+        f"{profile}, where it {bounds}" if bounds else profile,
         *refusals,
         f"to ask for more, {how_to_ask}",
     ]

@@ -1,6 +1,7 @@
 """`ptyrpc logs` prints a session's output as clean text, and can follow it."""
 
 import sys
+from functools import cached_property
 
 import click
 
@@ -87,10 +88,14 @@ class _LinePrinter:
         print(text.removeprefix(self._started), end="\n" if finished else "")
         self._started = "" if finished else text
 
+    @cached_property
+    def _reads_columns(self) -> bool:
+        return "column" in self._client.server_info().features
+
     def _whole(self, line: Line) -> str:
         """Return a line's text, with the parts that a page leaves out of a long line."""
         text, cut = line.text, line.truncated
-        while cut and len(text) < _LONGEST_LINE_CHARACTERS:
+        while cut and len(text) < _LONGEST_LINE_CHARACTERS and self._reads_columns:
             rest = self._client.read(
                 self._session_id, offset=line.number - 1, limit=1, column=len(text)
             ).lines

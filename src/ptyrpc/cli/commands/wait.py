@@ -15,17 +15,22 @@ from ptyrpc.cli.holds import reporting_sandbox_holds
 from ptyrpc.cli.results import report_wait
 from ptyrpc.cli.session_names import SessionFinder
 from ptyrpc.cli.waiting_options import waiting
-from ptyrpc.client import PtyrpcError, Reason, Session, Until, WaitResult
+from ptyrpc.client import AsyncClient, PtyrpcError, Reason, Session, Until, WaitResult
 
 
 @click.command()
 @opt.session("names", many=True)
-@opt.position
+@click.option(
+    "--position",
+    type=int,
+    metavar="BYTE",
+    help="Where in the output to start. Default: 0, or for --command-done the latest command.",
+)
 @waiting("--timeout")
 @opt.as_json
 @opt.target
 def wait(
-    names: tuple[str, ...], position: int, until: Until | None, as_json: bool, target: Target
+    names: tuple[str, ...], position: int | None, until: Until | None, as_json: bool, target: Target
 ) -> int:
     """Wait for a line, a prompt, a port, silence or the end, and print the output up to there.
 
@@ -52,7 +57,7 @@ def wait(
 
 
 async def _first(
-    groups: dict[Target, dict[str, Session]], until: Until | None, position: int
+    groups: dict[Target, dict[str, Session]], until: Until | None, position: int | None
 ) -> WaitResult:
     waits = [
         asyncio.create_task(_wait(target, sessions, until, position))
@@ -68,13 +73,25 @@ async def _first(
 
 
 async def _wait(
-    target: Target, sessions: dict[str, Session], until: Until | None, position: int
+    target: Target, sessions: dict[str, Session], until: Until | None, position: int | None
 ) -> WaitResult:
     try:
         async with target.async_client() as client:
+            starts = {key: await _start(client, key, until, position) for key in sessions}
             with reporting_sandbox_holds(client, *sessions.values()):
-                if len(sessions) > 1:
-                    return await client.wait_any(list(sessions), until)
-                return await client.wait(next(iter(sessions)), until, position=position)
+                if len(starts) > 1:
+                    return await client.wait_any(starts, until)
+                [(session_id, start)] = starts.items()
+                return await client.wait(session_id, until, position=start)
     except PtyrpcError as error:
         raise target.naming_node(error) from None
+
+
+async def _start(
+    client: AsyncClient, session_id: str, until: Until | None, position: int | None
+) -> int:
+    """Return where a wait starts. From 0, `--command-done` would find the shell's first command."""
+    if position is None and until and until.command_done:
+        commands = await client.list_commands(session_id)
+        return commands[-1].start_position if commands else 0
+    return position or 0

@@ -88,6 +88,11 @@ class _ShellCommand:
             if streams:
                 await self._forward_output(waiting)
             await waiting
+        except BrokenPipeError:
+            # A pipeline expects its writer to stop. SIGPIPE could end the shell itself.
+            if self.result.reason == Reason.REASON_WAIT_EXPIRED:
+                await self._interrupt()
+            raise
         finally:
             waiting.cancel()
         return self.result.session
