@@ -16,12 +16,14 @@ THEMES = {
         "PROMPT_COMMAND='echo theme'; PS1='[\\u]$(false) '; PS0='start\\n'",
         "PROMPT_COMMAND=(true false); PS0=; unset MAILCHECK; HISTCONTROL=ignoreboth",
         "unset PROMPT_COMMAND PS0 PS1 PS2",
+        "set +o history; HISTSIZE=0",
         "trap : DEBUG RETURN; PROMPT_COMMAND=(); PS0=; set -o vi; unalias -a",
     ],
     "zsh": [
         "precmd() { echo theme; }; preexec() { echo start; }; PROMPT='%F{red}%~%f> '; RPROMPT=x",
         "precmd_functions=(false); preexec_functions=(); zshaddhistory_functions=()",
         "unset precmd_functions preexec_functions; setopt prompt_sp prompt_cr prompt_subst",
+        "unfunction -m '*'",
         "setopt ksh_arrays sh_word_split no_unset warn_create_global; bindkey -v",
     ],
 }
@@ -72,6 +74,12 @@ def test_strict_options_stay_in_force_and_end_only_the_script(shell):
     assert shell.outcome("false && true") == ("", 1)
     assert shell.type("echo typed\n").command.exit_code == 0
     assert shell.outcome("[[ $- == *e* && $- == *u* ]] && echo strict") == ("strict\n", 0)
+
+
+@pytest.mark.parametrize("guard", ["set -u\necho $missing", "# comment\n: ${missing:?}"])
+def test_an_unset_variable_ends_the_whole_script(shell, guard):
+    text, code = shell.outcome(f"{guard}\necho after")
+    assert ("missing" in text, "after" in text, code) == (True, False, 1)
 
 
 def test_a_trace_shows_only_the_script(shell):

@@ -4,7 +4,7 @@ The shell inherits three descriptors, and its hooks then mark them to be closed 
 
 3. The script file, which is in memory. It holds the hooks at first, and then each script.
 4. A pipe for reports. A report is a series of fields that each end with NUL: `dDIRECTORY`, perhaps
-   `sTEXT` with a typed command, and last `!KIND STATUS TOKEN`.
+   `sTEXT`, such as a typed command, and last `!KIND STATUS TOKEN`.
 5. A pipe for answers. The shell waits until it reads its token there, on a line of its own. It
    prints nothing meanwhile, so the keeper can find the report's exact position in the output.
 """
@@ -41,6 +41,8 @@ class Dialect(NamedTuple):
     trigger: bytes
     # What the shell puts before the text of a typed command.
     text_prefix: re.Pattern[bytes]
+    # Whether an unset variable ends only its line of a script.
+    resumes_after_errors: bool = False
 
 
 _DIALECTS = {
@@ -51,6 +53,7 @@ _DIALECTS = {
         b"",
         rb'\builtin eval "$__ptyrpc"&&:',
         re.compile(rb"\A *\d+[ *] "),
+        resumes_after_errors=True,
     ),
     "zsh": Dialect(
         Path(__file__).with_name("hooks.zsh").read_bytes(),
@@ -67,7 +70,7 @@ class Report(NamedTuple):
     """`kind` is one of these:
 
     - `typed`: a line that was typed is about to run.
-    - `script`: the script file is about to be read. `traced-script` says that `set -x` was on.
+    - `script`: the script file is about to be read. The text is the shell's options, as in `$-`.
     - `end`: a command has ended.
     - `prompt`: the prompt is about to be shown. This ends a command too, if no `end` has.
     - `unhooked-prompt`: the same, but the shell needs one more prompt to put all its hooks back.

@@ -19,17 +19,19 @@ unset __ptyrpc_slot
 
 __ptyrpc_reports=0 __ptyrpc_history=0 __ptyrpc_in_script=
 
-# Send the report $1 with the exit status $2, and wait for the keeper's answer. With a third
-# argument, the latest history entry goes along as the command's text.
+# Send the report $1 with the exit status $2, and wait for the keeper's answer. The text $3 goes
+# along, where `history` stands for the latest entry of the history.
 __ptyrpc_report() {
     builtin local - TMOUT=0 __ptyrpc_answer
     builtin set +aeu
     builtin local __ptyrpc_token="$BASHPID.$((++__ptyrpc_reports))"
     {
         builtin printf '\0d%s\0' "$PWD"
-        if [[ $3 ]]; then
+        if [[ $3 == history ]]; then
             builtin printf s
             HISTTIMEFORMAT= builtin history 1
+        else
+            builtin printf s%s "$3"
         fi
         builtin printf '\0!%s %s %s\0' "$1" "$2" "$__ptyrpc_token"
     } >&251 || {
@@ -43,7 +45,7 @@ __ptyrpc_report() {
 }
 
 readonly __ptyrpc_prompt_hook='{ __ptyrpc_prompt "$?"; } 2>/dev/null'
-readonly __ptyrpc_start_hook='$({ __ptyrpc_report typed 0 text; } 2>/dev/null)'
+readonly __ptyrpc_start_hook='$({ __ptyrpc_report typed 0 history; } 2>/dev/null)'
 # If a typed command removes the prompt hook, the check for new mail is the last thing that bash
 # runs before its prompt. The "mailbox" is the script file, which the keeper fills when a command
 # starts and empties when the prompt hook reports. So bash expands this message only if the hook
@@ -70,12 +72,14 @@ __ptyrpc_install() {
     builtin declare -g MAILCHECK=0
     [[ $MAILPATH == "$__ptyrpc_mail_hook" ]] || builtin declare -g MAILPATH="$__ptyrpc_mail_hook"
     builtin export -n PS0 MAILCHECK MAILPATH __ptyrpc_in_script
-    # The text of a typed command comes from the history.
-    builtin unset HISTCONTROL HISTIGNORE
     builtin shopt -s promptvars
 }
 
 __ptyrpc_prompt() {
+    # The text of a typed command comes from the history.
+    [[ -o history ]] || builtin set -o history
+    [[ ${HISTSIZE-} != 0 ]] || builtin declare -g HISTSIZE=1
+    builtin unset HISTCONTROL HISTIGNORE || builtin true
     builtin local -
     builtin set +aeu
     __ptyrpc_in_script=
@@ -87,7 +91,7 @@ __ptyrpc_prompt() {
         __ptyrpc_report prompt "$1"
     else
         __ptyrpc_history=$__ptyrpc_entered
-        __ptyrpc_report prompt "$1" text
+        __ptyrpc_report prompt "$1" history
     fi
 }
 
@@ -104,12 +108,8 @@ __ptyrpc_begin() {
     builtin history -d -1 || builtin true
     # Notices of finished jobs would otherwise appear in the middle of this script's output.
     builtin jobs -n >/dev/tty || builtin true
-    if [[ $- == *x* ]]; then
-        builtin set +x
-        __ptyrpc_report traced-script 0
-    else
-        __ptyrpc_report script 0
-    fi
+    __ptyrpc_report script 0 "$-"
+    builtin set +x
     builtin return "$1"
 }
 
@@ -130,9 +130,9 @@ trap '{ [[ $- == *e* && $__ptyrpc_in_script && $BASHPID == "$$" ]] && \builtin r
 
 # The keeper types `eval "$__ptyrpc"` to run a script. `&& :` keeps a failure from ending the shell
 # under `set -e`, and `builtin` keeps that exemption from reaching into the script.
-readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null
-\builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null
-{ __ptyrpc_end "$?" && \builtin true; } 2>/dev/null'
+readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null; '\
+'\builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null; '\
+'{ __ptyrpc_end "$?" && \builtin true; } &>/dev/null'
 readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_mail
 readonly -f __ptyrpc_begin __ptyrpc_end
 

@@ -4,6 +4,7 @@
 
 unset HISTFILE PS1
 PS1='%1~%# '
+typeset -g +x PS1
 HISTSIZE=500
 # The keeper ends an unfinished last line itself. Notices of finished jobs wait for a prompt.
 setopt zle interactive_comments no_prompt_sp no_prompt_cr no_notify no_check_jobs no_bg_nice
@@ -47,7 +48,7 @@ __ptyrpc_install() {
 # runs after those hooks and just before it shows the prompt.
 __ptyrpc_schedule() {
     builtin emulate -LR zsh
-    [[ $__ptyrpc_due ]] || builtin sched +0 '{ __ptyrpc_prompt $? && \builtin true } 2>/dev/null'
+    [[ $__ptyrpc_due ]] || builtin sched +0 $__ptyrpc_prompt_hook
     __ptyrpc_due=1
 }
 
@@ -85,7 +86,7 @@ __ptyrpc_prompt() {
     __ptyrpc_due=
     # zsh also runs scheduled commands while a command such as `vared` uses the line editor.
     [[ $zsh_eval_context[1] == sched ]] || builtin return $1
-    __ptyrpc_in_script=
+    builtin typeset -g +x __ptyrpc_status __ptyrpc_in_script=
     __ptyrpc_install
     __ptyrpc_report prompt $1 "$__ptyrpc_entered"
     __ptyrpc_entered=
@@ -93,9 +94,9 @@ __ptyrpc_prompt() {
 }
 
 __ptyrpc_begin() {
-    builtin local kind=${options[xtrace]/on/traced-script} piece
+    builtin local flags="$-" piece
     builtin emulate -LR zsh
-    __ptyrpc_report ${kind/off/script} 0
+    __ptyrpc_report script 0 $flags
     __ptyrpc_status=$1 __ptyrpc_script= __ptyrpc_failure= __ptyrpc_in_script=1
     while builtin sysread -s 65536 piece; do
         __ptyrpc_script+=$piece
@@ -108,9 +109,16 @@ __ptyrpc_last_status() {
 
 __ptyrpc_end() {
     builtin emulate -LR zsh
-    __ptyrpc_script= __ptyrpc_in_script=
+    builtin typeset -g +x __ptyrpc_status __ptyrpc_script= __ptyrpc_in_script=
     __ptyrpc_report end $1
 }
+
+# zsh has no read-only functions. If a command removes these, they are defined again from a copy.
+readonly __ptyrpc_functions="$(functions -m '__ptyrpc_*')"
+readonly __ptyrpc_restore='__ptyrpc_status=$?
+\builtin typeset +f __ptyrpc_report __ptyrpc_last_status || \builtin eval "$__ptyrpc_functions"'
+readonly __ptyrpc_prompt_hook="{ $__ptyrpc_restore"'
+__ptyrpc_prompt $__ptyrpc_status && \builtin true } &>/dev/null'
 
 # With `set -e`, a failure ends the script and not the shell. A trap function that fails interrupts
 # the script, and the option stays off until then.
@@ -126,13 +134,14 @@ TRAPZERR() {
 
 # The keeper types `eval "$__ptyrpc"` to run a script.
 readonly __ptyrpc='{
-    { __ptyrpc_begin $?; \builtin unsetopt xtrace; __ptyrpc_last_status && \builtin true } 2>/dev/null
+    { __ptyrpc_begin $?; \builtin unsetopt xtrace; __ptyrpc_last_status && \builtin true } &>/dev/null
     \builtin eval "$__ptyrpc_script"
 } always {
     {
-        __ptyrpc_end ${__ptyrpc_failure:-$?}
+        '$__ptyrpc_restore'
+        __ptyrpc_end ${__ptyrpc_failure:-$__ptyrpc_status}
         [[ -z $__ptyrpc_failure ]] || \builtin setopt err_exit
-    } 2>/dev/null
+    } &>/dev/null
 }'
 
 __ptyrpc_install

@@ -5,7 +5,6 @@ the script from the side channel. In the log, the trigger's echo is then replace
 """
 
 import os
-import re
 import signal
 import time
 from collections import deque
@@ -17,6 +16,7 @@ from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply
 from ptyrpc.keeper.shell.channel import Channel, Report
+from ptyrpc.keeper.shell.script_text import for_shell, for_terminal
 from ptyrpc.keeper.terminal.terminal import Terminal
 from ptyrpc.limits import SCRIPT_BYTES, SHELL_READY_SECONDS
 from ptyrpc.linux.listening import sockets_below
@@ -29,7 +29,6 @@ from ptyrpc.protocol.commands import CommandJournal, ShellCommand
 _CLEAR_LINE = b"\x05\x15"
 _INTERRUPT_SECONDS = 1.0
 _DISK_RETRY_SECONDS = _BLANK_LINE_SECONDS = 0.1
-_UNUSUAL = re.compile(r"[^\t\n -~]")
 
 
 @dataclass
@@ -173,21 +172,23 @@ class Shell:
                 self._loop.after(_DISK_RETRY_SECONDS, self._handle_reports)
                 return
             report = self._reports[0]
-            if report.kind == "typed" and report.text.encode().endswith(
-                self._channel.dialect.trigger
-            ):
+            if report.kind == "typed" and self._is_trigger(report.text):
                 self._at_prompt = False
             elif not self._handle(report):
                 continue
             self._channel.answer(self._reports.popleft())
 
+    def _is_trigger(self, text: str) -> bool:
+        is_expected = bool(self._pending and self._pending.triggered)
+        return is_expected or text.encode().endswith(self._channel.dialect.trigger)
+
     def _handle(self, report: Report) -> bool:
         """Act on a report. Return False if a full disk has prevented that."""
         pending = self._pending
-        is_script = report.kind in ("script", "traced-script")
+        is_script = report.kind == "script"
         if is_script and pending and pending.triggered:
             trigger, script = self._channel.dialect.trigger, pending.request.script
-            self._recorder.release(lambda echo: _with_script(echo, trigger, script))
+            self._recorder.release(lambda echo: for_terminal(echo, trigger, script))
         elif self._blank_line_is_due:
             self._drop_blank_line()
         else:
@@ -197,7 +198,7 @@ class Shell:
         was_at_prompt, self._at_prompt = self._at_prompt, False
         self._workdir = report.workdir
         if is_script:
-            self._on_script(traced=report.kind == "traced-script")
+            self._on_script(options=report.text)
         elif report.kind == "typed":
             self._on_typed(report.text)
         elif report.kind == "blank-line":
@@ -221,16 +222,15 @@ class Shell:
         self._blank_line_is_due = False
         self._recorder.release(lambda output: output.removeprefix(b"\r\n"))
 
-    def _on_script(self, *, traced: bool) -> None:
+    def _on_script(self, options: str) -> None:
         pending = self._pending
         if not (pending and pending.triggered):
             self._channel.set_script(b"\n")  # Its Run has been refused, so it must not run now.
             return
         self._pending = None
         request = pending.request
-        # The shell has turned tracing off, so that its own commands stay out of the output.
-        prefix = rb"\builtin set -x; " if traced else b""
-        self._channel.set_script(prefix + request.script.encode())
+        resumes = self._channel.dialect.resumes_after_errors
+        self._channel.set_script(for_shell(request.script, options, resumes_after_errors=resumes))
         position = self._log.extent.total_bytes + self._recorder.held_bytes
         started = messages.RunStarted(position)
         if request.request_key:
@@ -287,17 +287,3 @@ class Shell:
 
 def _busy(why: str) -> messages.Failed:
     return messages.Failed(Reason.SHELL_BUSY, f"the shell is busy: {why}")
-
-
-def _with_script(echo: bytes, trigger: bytes, script: str) -> bytes:
-    """Return the output since the trigger was typed, with the script where the trigger was."""
-    text = _UNUSUAL.sub(_as_text, script.removesuffix("\n")).replace("\n", "\r\n").encode()
-    before, found, after = echo.rpartition(trigger)
-    # zsh draws the first character alone, and then goes back over it.
-    before = before.removesuffix(trigger[:1] + b"\b")
-    # The echo may be missing, or broken up by the edge of the screen or by colours.
-    return before + text + after if found and b"\n" in after else echo + text + b"\r\n"
-
-
-def _as_text(character: re.Match[str]) -> str:
-    return character[0] if character[0].isprintable() else ascii(character[0])[1:-1]
