@@ -18,8 +18,8 @@ def confined(server, api, make_host):
     return Agent(make_host(*options, cwd=server.project))
 
 
-def test_a_failure_is_explained_and_leaving_needs_an_ask_each_time(confined, server, api, tmp_path):
-    outside = tmp_path / "outside"
+def test_a_failure_is_explained_and_leaving_needs_an_ask_each_time(confined, server, api):
+    outside = server.root / "outside"
     assert "sandbox" not in confined.run("touch inside && rm inside")
     for text in (confined.run(f"touch {outside}"), confined.spawn("touch", str(outside))[1]):
         assert all(words in text for words in ('"workspace"', "cause of", '"none"')), text
