@@ -59,9 +59,9 @@ export class TemporarySessions {
     const request = spawnRequest(command, args, {
       ...options,
       ...Object.fromEntries(SPAWN_ONLY.map((name) => [name, undefined])),
-      mode: options.mode || Mode.PIPES,
       stdin: input.length > 0,
     });
+    if (request.mode === Mode.UNSPECIFIED) request.mode = Mode.PIPES;
     if (request.stdin && request.mode !== Mode.PIPES) {
       throw invalidField("input", "needs Mode.PIPES, because a terminal would alter it");
     }
