@@ -6,7 +6,9 @@ rules allow every builtin and every assignment, which is the hardest case for th
 
 import shlex
 import subprocess
+from collections import Counter
 
+import grpc
 import pytest
 
 from ptyrpc.access.rules import Rule, decide
@@ -14,8 +16,9 @@ from ptyrpc.access.scripts import shell_names
 from ptyrpc.access.scripts.checking import checks_for
 from ptyrpc.access.scripts.syntax import find_parts
 from ptyrpc.access.scripts.words import word_from
+from tests.access.configs import permissions
 from tests.access.script_generator import VARIABLES, scripts
-from tests.harness import need
+from tests.harness import error_info, need
 
 RULES = [
     Rule("env", "*", "allow"),
@@ -35,29 +38,41 @@ def passes(script):
     )
 
 
+class Recorder:
+    """A directory of programs that record their arguments, and the script that ran them."""
+
+    def __init__(self, directory):
+        directory.mkdir()
+        self.directory, self._log = directory, directory.with_suffix(".log")
+        self._log.touch()
+        for name in ("ok", "bad", "tool"):
+            # One write holds the whole record, because the programs of a pipeline run at once.
+            record = f'IFS="\x02"; set -- "$NUMBER" {name} "$@"; printf "%s\\0" "$*"'
+            (directory / name).write_text(f"#!/bin/sh\n{record} >>{self._log}\n")
+            (directory / name).chmod(0o755)
+        (directory / "push").touch()
+        self.env = {"PATH": str(directory), "HOME": str(directory), "NUMBER": "", **VARIABLES}
+
+    def calls(self, scripts):
+        """Return (script, argv) for each program that has run. NUMBER was the script's index."""
+        records = (record.split("\x02") for record in self._log.read_text().split("\0")[:-1])
+        return [(scripts[int(number)], argv) for number, *argv in records]
+
+
 def calls_made(shell, directory, scripts):
-    """Run each script in a subshell, and return (script, argv) for each recorded program."""
-    directory.mkdir()
-    log, driver = directory.parent / f"{directory.name}.log", directory.parent / "driver"
-    log.touch()
-    for name in ("ok", "bad", "tool"):
-        # One write holds the whole record, because the programs of a pipeline run at once.
-        record = f'IFS="\x02"; set -- "$NUMBER" {name} "$@"; printf "%s\\0" "$*"'
-        (directory / name).write_text(f"#!/bin/sh\n{record} >>{log}\n")
-        (directory / name).chmod(0o755)
-    (directory / "push").touch()
+    """Run each script in a subshell of one shell that has no terminal, which is quick."""
+    recorder, driver = Recorder(directory), directory.with_suffix(".sh")
     runs = (f"(NUMBER={n}; eval {shlex.quote(script)}; wait)" for n, script in enumerate(scripts))
     driver.write_text("\n".join(runs))
     subprocess.run(
         [need(shell), driver],
         cwd=directory,
-        env={"PATH": directory, "HOME": directory, "LANG": "C.UTF-8", "NUMBER": "", **VARIABLES},
+        env={"LANG": "C.UTF-8", **recorder.env},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         timeout=300,
     )
-    records = (record.split("\x02") for record in log.read_text().split("\0")[:-1])
-    return [(scripts[int(number)], argv) for number, *argv in records]
+    return recorder.calls(scripts)
 
 
 def is_forbidden(argv):
@@ -90,6 +105,26 @@ def test_no_script_that_passes_runs_what_the_rules_did_not_see(shell, passing, t
     assert len(calls) > 300
     assert [call for call in calls if is_forbidden(call[1])] == []
     assert [call for call in calls if not was_foreseen(*call)] == []
+
+
+@pytest.mark.parametrize("shell", INTERACTIVE)
+def test_the_same_holds_for_run_in_a_real_session(shell, serve, tmp_path):
+    rules = [f"{rule.effect} {rule.action} {rule.resource}" for rule in RULES]
+    config = permissions(*rules, "allow external_directory *", more="ask_timeout = 0.001")
+    api, recorder = serve(config).api(), Recorder(tmp_path / "bin")
+    session = api.spawn(need(shell), shell=True, workdir=str(tmp_path / "bin"), env=recorder.env)
+    generated, outcomes = list(scripts(seed=2, count=300)), Counter()
+    for number, script in enumerate(generated):
+        try:
+            # The subshell keeps one script from ending the shell, or changing it for the next.
+            api.Run(id=session, script=f"(NUMBER={number}\n{script}\nwait) </dev/null")
+            outcomes["ran"] += 1
+        except grpc.RpcError as error:
+            outcomes[error_info(error).reason] += 1
+    assert outcomes.keys() == {"ran", "BLOCKED", "ASK_TIMEOUT"}
+    calls = recorder.calls(generated)
+    assert len(calls) > 20
+    assert [call for call in calls if is_forbidden(call[1]) or not was_foreseen(*call)] == []
 
 
 @pytest.mark.parametrize("shell", INTERACTIVE)
