@@ -10,8 +10,9 @@ from contextlib import closing
 import anyio
 import pytest
 
-from ptyrpc.client import AsyncClient, Client, InvalidArgumentError
+from ptyrpc.client import AsyncClient, Client, InvalidArgumentError, PtyrpcError
 from tests.clients.lossy_proxy import LossyProxy
+from tests.clients.sdk_suite.fixtures import await_streams
 from tests.harness import eventually
 
 # The client is never closed, so it is the call itself that has to remove the session.
@@ -69,6 +70,15 @@ def test_a_cancel_scope_that_cancels_again_and_again_leaves_no_session(proxy, ap
             await asyncio.to_thread(eventually, lambda: not api.ids())
 
     asyncio.run(main())
+
+
+def test_closing_fails_a_call_in_another_thread(server, api):
+    with ThreadPoolExecutor(1) as threads, Client(server.address, owner=api.owner) as client:
+        call = threads.submit(client.run_to_end, "sleep", "99")
+        await_streams(api, 1)
+    with pytest.raises(PtyrpcError, match="the client has been closed"):
+        call.result()
+    assert api.ids() == []
 
 
 def test_closing_removes_a_session_that_an_outage_left(proxy, server, api):

@@ -71,7 +71,7 @@ class BaseClient:
         # The server never uses TLS on a Unix socket.
         self._credentials = None if unix_path(self.address) else credentials
         self._auto_acknowledge = auto_acknowledge
-        self._closed = False
+        self._closing = self._closed = False
         self._lock = threading.Lock()
         # The keys are the ids of sessions whose exit the application has been given. Each value
         # says whether that exit notice has been acknowledged to the server.

@@ -9,7 +9,7 @@ from time import monotonic
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
 from ptyrpc.client.calls import get, send_spawn
-from ptyrpc.client.errors import NotFoundError, PtyrpcError, UnavailableError
+from ptyrpc.client.errors import NotFoundError, PtyrpcError, UnavailableError, closed
 from ptyrpc.client.feeding import feed_bytes
 from ptyrpc.client.requests import Span, duration, input_bytes, invalid, size, spawn_request
 from ptyrpc.client.settings import File
@@ -93,7 +93,10 @@ def run_to_end(
         collector = _OutputCollector(client, session_id, max_output_bytes)
         # The server keeps only so much output, so it is collected while the input is being fed.
         yield from feed_bytes(client, session_id, content, request.stdin, collector.catch_up)
-        return (yield from collector.finish())
+        completed = yield from collector.finish()
+        if client._closing and completed.session.exit.cause == Cause.CAUSE_KILL:
+            raise closed()
+        return completed
     except GeneratorExit:
         replies.clear()  # Nothing runs this generator's steps any more.
         raise
@@ -108,6 +111,8 @@ def _start(
     """Spawn a temporary session, and return its id. Even a late reply is added to `replies`."""
     client._temporary_spawns.add(request.request_id)
     try:
+        if client._closing:
+            raise closed()
         replies.append((yield from send_spawn(client, request, late_replies=replies)))
         return replies[0].session.id
     finally:
@@ -162,6 +167,7 @@ class _OutputCollector:
 
 def remove_temporary_sessions(client: BaseClient) -> Steps[None]:
     """Kill and remove the sessions of `run_to_end` that remain when a client is closed."""
+    client._closing = True
     give_up_at = monotonic() + LATE_REPLY_SECONDS
     while client._temporary_spawns and monotonic() < give_up_at:
         yield Pause(0.01)

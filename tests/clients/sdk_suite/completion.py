@@ -10,8 +10,8 @@ from tests.clients.driving import fails
 from tests.clients.sdk_suite.fixtures import Fixtures, await_streams
 from tests.harness import Server, eventually, is_alive, seconds
 
-# This is several times what a Write takes, and what a session holds of unread input.
-NOISE = random.Random(1).randbytes(1_500_000)
+# This is many times what a Write takes, and twice what a session holds of unread input.
+NOISE = random.Random(1).randbytes(700_000)
 SMALL_AND_STRICT = """
 [limits]
 output_bytes = "1MiB"
