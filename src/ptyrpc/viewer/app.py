@@ -38,7 +38,7 @@ class Viewer(App[None]):
     AUTO_FOCUS = "#sessions"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "attach", "Attach (Ctrl-] returns)", priority=True),
-        ("l", "toggle_lines", "Lines/screen"),
+        ("l", "toggle_lines", "Lines"),
         # A priority binding moves the focus before the next key is routed. Otherwise a "k" in a
         # pasted search pattern could trigger Kill.
         Binding("slash", "search", "Search", priority=True),
