@@ -4,7 +4,7 @@ import pytest
 
 from ptyrpc.limits import PENDING_ASKS
 from tests.access.configs import ONCE, REJECT, asks, permissions, spawning
-from tests.harness import Server, refused
+from tests.harness import Server, eventually, refused
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +77,11 @@ def test_the_limit_counts_calls(strict):
     for call in calls:
         with refused("DECLINED"):
             call.result()
+
+
+def test_leaving_the_default_sandbox_is_asked_about_even_with_no_rules(api):
+    call = spawning(api, "true", default_sandbox="read-only", sandbox="none")
+    (ask,) = eventually(lambda: [ask for ask in api.ListAsks().asks if ask.owner == api.owner])
+    assert (ask.action, ask.resources, ask.command) == ("sandbox", ["none"], "true")
+    api.AnswerAsk(id=ask.id, decision=ONCE)
+    assert call.result().session.sandbox == ""

@@ -17,6 +17,8 @@ def test_held_calls_are_the_owners_own_and_go_when_answered(serve):
         HeldCall(ask_id=first.id, action="env", session_id=first.session_id, request_id="first"),
         HeldCall(ask_id=second.id, action="input", session_id=cat),
     ]
+    for call in held:
+        call.call_id = call.ask_id  # Each of these calls has raised only one ask.
     info = api.GetServerInfo()
     assert (info.held_calls, "secret" in str(info)) == (held, False)
     for other in (server.api("other", "a"), server.api("task", "b"), judge):

@@ -8,7 +8,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, get_args
 
 import re2
@@ -26,7 +26,8 @@ _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _LITERAL_START = re.compile(r"[^*?]+")
 _FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
-_CONTROL_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F)}
+# Decoding turns each byte that is not UTF-8 into a surrogate, whose low byte is that byte.
+_ESCAPES = {c: f"\\x{c & 0xFF:02x}" for c in (*range(0x20), 0x7F, *range(0xDC80, 0xDD00))}
 # This matches up to the last Ctrl-C or Ctrl-U, which make a shell discard the line so far.
 _LINE_RESET = re.compile(r".*\\x(?:03|15)", re.DOTALL)
 
@@ -40,8 +41,12 @@ class Rule:
     # Where the rule is in the config, such as `permissions.rules[2]`.
     source: str = field(default="", compare=False)
 
+    @cached_property
+    def actions(self) -> frozenset[Action]:
+        return frozenset(action for action in ACTIONS if matches(self.action, action))
+
     def applies(self, action: Action, resource: str, command: str) -> bool:
-        if not matches(self.action, action):
+        if action not in self.actions:
             return False
         if self.command is not None and not (
             action == "input" and self._matches(self.command, "spawn", command)
@@ -85,7 +90,7 @@ def stricter_rule_possible(
     as_written = _STRICTNESS[decide(rules, action, resource, "").effect]
     unknown_rest = known_start + (" " if action == "spawn" else "")
     for rule in reversed(rules or ()):
-        if rule.command is not None or not matches(rule.action, action):
+        if rule.command is not None or action not in rule.actions:
             continue
         pattern = rule.resource
         if _STRICTNESS[rule.effect] > as_written:
@@ -141,8 +146,8 @@ def matches(pattern: str, text: str) -> bool:
 
 def input_resource(line: bytes) -> str:
     """Return a typed line as rules see it, with control bytes and invalid UTF-8 as `\\xNN`."""
-    text = line.decode(errors="backslashreplace")
-    return text if text.isprintable() else text.translate(_CONTROL_ESCAPES)
+    text = line.decode(errors="surrogateescape")
+    return text if text.isprintable() else text.translate(_ESCAPES)
 
 
 def _may_match(pattern: str, start: str) -> bool:

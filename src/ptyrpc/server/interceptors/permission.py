@@ -13,6 +13,7 @@ from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.scripts.checking import ScriptChecks, checks_for
 from ptyrpc.access.scripts.parsing import ScriptParser, is_short
 from ptyrpc.errors import Reason, Refusal
+from ptyrpc.limits import AUDITED_STDIN_CHARACTERS
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
@@ -24,6 +25,9 @@ from ptyrpc.server.session_checks import CheckMaker, project_of
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
+
+# A character takes at most four bytes.
+_AUDITED_STDIN_BYTES = 4 * (AUDITED_STDIN_CHARACTERS + 1)
 
 
 class PermissionInterceptor(Interceptor):
@@ -75,7 +79,12 @@ class PermissionInterceptor(Interceptor):
         call.until_acted.callback(session.write_lock.release)
         make_check = await self._check_maker(call, session.record)
         session.require_running()
-        lines = resources.of_input(session.line, request.input.typed())
+        line, typed = session.line, request.input.typed()
+        if session.record.pipes and not self._guard.may_ask:
+            # Only the audit log will see this, and it keeps just the start of a write to a pipe.
+            line = line._replace(text=line.text[:_AUDITED_STDIN_BYTES])
+            typed = typed[:_AUDITED_STDIN_BYTES]
+        lines = resources.of_input(line, typed)
         if not lines:
             return
         check = make_check("input", lines)
