@@ -56,7 +56,6 @@ OTHERS = [
     "printf '" + "".join(f"\\{byte:03o}" for byte in range(256)) + "'",
     "seq 500 | gzip -nf",
     "printf '\\033]133;D;0\\a\\033]133;A\\a\\033[?2004h$ '; false",
-    "printf '\\033[6n\\033[c'",
     "printf '\\033]0;never ended'",
     "printf '\\033c'",
     "echo out; echo err >&2; echo out",

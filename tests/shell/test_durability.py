@@ -4,7 +4,8 @@ import os
 import signal
 
 from ptyrpc.v1 import wait_pb2
-from tests.harness import eventually, parent_of, refused
+from tests.durability.disks import LimitedDisk
+from tests.harness import eventually, parent_of, refused, seconds
 from tests.shell.support import Shell, done
 
 
@@ -76,6 +77,25 @@ def test_a_run_that_was_still_waiting_for_the_prompt_at_a_crash_runs_once(serve)
     os.kill(pid, signal.SIGCONT)
     assert done(retry.result().result).command.number == 2
     assert (server.project / "tally").read_text() == "x\n"
+
+
+def test_on_a_full_disk_a_command_ends_once_its_output_is_stored():
+    disk = LimitedDisk("")
+    try:
+        shell = Shell(disk.server.start().api())
+        shell.run("true")
+        with disk.kept_full(), refused("HOST_EXHAUSTED"):
+            shell.start("touch made #" + "x" * 20_000)
+        shell = Shell(shell.api)
+        shell.run("true")
+        with disk.kept_full():
+            held = shell.start("seq 2000; (exit 3)", idle=seconds(0.3))
+            assert held.reason == wait_pb2.REASON_IDLE
+        ended = shell.finish(held.command.start_position)
+        assert ended.text.split() == [str(number) for number in range(1, 2001)]
+        assert shell.outcome("echo $?; ls") == ("3\n", 0)
+    finally:
+        disk.server.close()
 
 
 def test_a_lost_session_with_a_damaged_journal_lists_what_is_left(serve):

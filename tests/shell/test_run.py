@@ -105,6 +105,24 @@ def test_ctrl_c_ends_the_script(shell, script):
     assert shell.outcome("echo a") == ("a\n", 0)
 
 
+def test_ctrl_c_at_any_moment_of_a_run_leaves_the_shell_usable(shell):
+    shell.run("true")
+    for number in range(40):
+        racing = shell.api.Run.future(id=shell.id, script="/bin/true")
+        time.sleep(number / 4000)  # This spreads the key over the steps of starting a script.
+        shell.api.Write(id=shell.id, keys=["C-c"])
+        done(racing.result().result)
+        assert shell.outcome(f"echo {number}") == (f"{number}\n", 0)
+    assert len(shell.commands()) == 81
+
+
+def test_a_shell_in_a_sandbox(api, program, tmp_path):
+    shell = Shell(api, program, sandbox="read-only", workdir=str(tmp_path))
+    assert shell.run("touch made").command.exit_code == 1
+    assert shell.outcome("cat <<E\na\nE\nls /proc/self/fd | wc -l") == ("a\n4\n", 0)
+    assert shell.type("(exit 3)\n").command.exit_code == 3
+
+
 def test_ctrl_z_stops_a_job_and_fg_resumes_it(shell):
     shell.reading("cat")
     stopped = shell.type(keys=["C-z"])
@@ -153,6 +171,12 @@ def test_input_that_a_command_left_unread_is_discarded(shell):
     shell.reading("read line")
     shell.type("answer\ntouch made ")
     assert shell.outcome("ls") == ("", 0)
+
+
+def test_the_terminals_replies_to_queries_do_not_reach_the_next_command(shell):
+    for _ in range(5):
+        shell.run("seq 3000; printf '\\033[6n\\033[c'")
+        assert shell.outcome("echo a") == ("a\n", 0)
 
 
 def test_a_half_typed_line_is_discarded_where_ctrl_c_is_ignored(shell):

@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ptyrpc.errors import exhausted
 from ptyrpc.keeper.spawn.command import Command, CommandStarter
 from ptyrpc.limits import SCRIPT_BYTES, WORKDIR_BYTES
 from ptyrpc.protocol.messages import Start
@@ -94,7 +95,8 @@ class Channel:
         os.set_blocking(self._answers, False)
         self._unfinished = self._workdir = self._text = b""
         self._stamp = 0
-        self.set_script(self.dialect.hooks)
+        if not self.set_script(self.dialect.hooks):
+            raise exhausted("memory")
 
     def start_shell(self, starter: CommandStarter, start: Start, workdir: int) -> Command:
         argv, env = start.argv + self.dialect.arguments, start.env | self.dialect.env
@@ -104,13 +106,19 @@ class Channel:
         os.close(self._shells_answers)
         return command
 
-    def set_script(self, script: bytes) -> None:
-        """Fill the script file. To bash, one that is not empty also looks like new mail."""
+    def set_script(self, script: bytes) -> bool:
+        """Fill the script file. If there is no room, leave it empty and return False.
+
+        To bash, a file that is not empty also looks like new mail.
+        """
         os.ftruncate(self._script, 0)
-        if script:
-            os.pwrite(self._script, script, 0)
-            self._stamp = max(self._stamp + 1, int(time.time()) + _DAY)
-            os.utime(self._script, (0, self._stamp))
+        with suppress(OSError):
+            if os.pwrite(self._script, script, 0) == len(script):
+                self._stamp = max(self._stamp + 1, int(time.time()) + _DAY)
+                os.utime(self._script, (0, self._stamp))
+                return True
+        os.ftruncate(self._script, 0)
+        return False
 
     def has_report(self) -> bool:
         return bool(select.select([self.reports], [], [], 0)[0])

@@ -125,8 +125,11 @@ trap '{ __ptyrpc_install; } 2>/dev/null' RETURN
 
 # With `set -e`, a failure ends the script and not the shell. Each function returns in turn, and
 # then the script does.
+__ptyrpc_may_go_on() {
+    [[ $- != *e* || -z ${__ptyrpc_in_script-} || $BASHPID != "$$" ]] || builtin return "$1"
+}
 set -E
-trap '{ [[ $- == *e* && $__ptyrpc_in_script && $BASHPID == "$$" ]] && \builtin return; } 2>/dev/null' ERR
+trap '{ __ptyrpc_may_go_on "$?" || \builtin return "$?"; } 2>/dev/null' ERR
 
 # The keeper types `eval "$__ptyrpc"` to run a script. `&& :` keeps a failure from ending the shell
 # under `set -e`, and `builtin` keeps that exemption from reaching into the script.
@@ -134,6 +137,6 @@ readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null; '\
 '\builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null; '\
 '{ __ptyrpc_end "$?" && \builtin true; } &>/dev/null'
 readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_mail
-readonly -f __ptyrpc_begin __ptyrpc_end
+readonly -f __ptyrpc_begin __ptyrpc_end __ptyrpc_may_go_on
 
 __ptyrpc_prompt 0

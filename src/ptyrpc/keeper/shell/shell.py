@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ptyrpc.errors import Reason
+from ptyrpc.errors import Reason, exhausted
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply
@@ -28,6 +28,8 @@ from ptyrpc.protocol.commands import CommandJournal, ShellCommand
 # These keys empty the line, in a shell that has been told to ignore Ctrl-C.
 _CLEAR_LINE = b"\x05\x15"
 _INTERRUPT_SECONDS = 1.0
+# A Run that follows a Write at once gives that input, such as Ctrl-C, time to end its command.
+_INPUT_GRACE_SECONDS = 0.1
 _DISK_RETRY_SECONDS = _BLANK_LINE_SECONDS = 0.1
 
 
@@ -63,6 +65,7 @@ class Shell:
         self._reports: deque[Report] = deque()
         self._pending: _PendingRun | None = None
         self._workdir = ""
+        self._input_at = 0.0
         self._is_typed = self._blank_line_is_due = False
         # Whether the last report was a prompt. If so, these say who had the terminal, how long the
         # output was, and how many times input had been sent. That is None if some was still unread.
@@ -91,6 +94,7 @@ class Shell:
 
     def on_input(self, typed: bytes) -> None:
         """Look at input that is about to be typed. It may start a command that a wait is about."""
+        self._input_at = time.monotonic()
         if self.latest and not self._running and (b"\r" in typed or b"\n" in typed):
             self.latest = messages.CommandChanged(self.latest.command, sockets_below(os.getpid()))
             self._on_change(self.latest)
@@ -109,7 +113,8 @@ class Shell:
         if (pending := self._pending) is None:
             return
         waited = time.monotonic() - pending.began
-        if command := self._running:
+        command = self._running
+        if command and time.monotonic() > self._input_at + _INPUT_GRACE_SECONDS:
             self._refuse(
                 _busy(
                     f"command {command.number} is still running; wait for it with command_done, "
@@ -123,7 +128,9 @@ class Shell:
                 )
             )
         else:
-            if not pending.triggered:
+            # The reply to a query in the last command's output must not reach the next command.
+            owes_reply = self._terminal.screen.busy and waited < _INTERRUPT_SECONDS
+            if not (pending.triggered or command or owes_reply):
                 self._prepare(pending)
             self._loop.after(0.1 if pending.triggered else min(waited / 4, 0.05), self._advance)
 
@@ -177,6 +184,7 @@ class Shell:
             elif not self._handle(report):
                 continue
             self._channel.answer(self._reports.popleft())
+            self._advance()
 
     def _is_trigger(self, text: str) -> bool:
         is_expected = bool(self._pending and self._pending.triggered)
@@ -214,7 +222,6 @@ class Shell:
             if self._deliveries is not None:
                 self._at_prompt = False
                 self._terminal.send(b"\n")
-        self._advance()
         return True
 
     def _drop_blank_line(self) -> None:
@@ -227,10 +234,14 @@ class Shell:
         if not (pending and pending.triggered):
             self._channel.set_script(b"\n")  # Its Run has been refused, so it must not run now.
             return
-        self._pending = None
         request = pending.request
         resumes = self._channel.dialect.resumes_after_errors
-        self._channel.set_script(for_shell(request.script, options, resumes_after_errors=resumes))
+        script = for_shell(request.script, options, resumes_after_errors=resumes)
+        if not self._channel.set_script(script):
+            refusal = exhausted("memory")
+            self._refuse(messages.Failed(refusal.reason, refusal.message))
+            return
+        self._pending = None
         position = self._log.extent.total_bytes + self._recorder.held_bytes
         started = messages.RunStarted(position)
         if request.request_key:
@@ -248,7 +259,8 @@ class Shell:
 
     def _on_prompt(self, report: Report, *, ran_nothing: bool) -> None:
         pending = self._pending
-        if ran_nothing and report.text.strip() and not (pending and pending.interrupted_at):
+        is_own = self._is_trigger(report.text.strip()) or (pending and pending.interrupted_at)
+        if ran_nothing and report.text.strip() and not is_own:
             # The shell has rejected a typed line. Its complaint is somewhere after the last prompt.
             self._start(report.text, self._prompt_position, is_typed=True)
         self._end(report.status)
