@@ -3,9 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from ptyrpc.sandbox.guarantees import GUARANTEES
 from tests.building import build_once
 from tests.harness import need
-from tests.sandbox.machines import ALLOW_ALL, PROGRAMS, Machine, MachineServer
+from tests.sandbox.machines import ALLOW_ALL, PROGRAMS, Machine, MachineServer, Workspace, profile
 
 THIS_MACHINE = Machine()
 
@@ -32,3 +33,42 @@ def serve_on(older_kernel):
             return server.start()
 
         yield start
+
+
+def _shared(machine, older_kernel):
+    config = ALLOW_ALL + profile("work", extends="workspace", tolerate=[*GUARANTEES])
+    server = MachineServer(config, machine, older_kernel)
+    try:
+        yield server.start()
+    finally:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def with_namespaces(older_kernel):
+    """A shared server. Its profile `work` is `workspace` with every gap tolerated."""
+    yield from _shared(Machine(), older_kernel)
+
+
+@pytest.fixture(scope="session")
+def without_namespaces(older_kernel):
+    """The same, where namespaces are refused."""
+    yield from _shared(Machine(namespaces=False), older_kernel)
+
+
+@pytest.fixture
+def strong(with_namespaces):
+    """A `Workspace` on the shared server that has namespaces."""
+    with Workspace(with_namespaces) as workspace:
+        yield workspace
+
+
+@pytest.fixture
+def weak(without_namespaces):
+    with Workspace(without_namespaces) as workspace:
+        yield workspace
+
+
+@pytest.fixture(params=["strong", "weak"])
+def either(request):
+    return request.getfixturevalue(request.param)

@@ -4,13 +4,15 @@ import json
 import os
 import shutil
 import sys
+import textwrap
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from tests.access.configs import permissions
-from tests.harness import Server
+from tests.harness import SHELL, Server
 
 PROGRAMS = Path(__file__).with_name("programs")
 # An id that has no account.
@@ -64,3 +66,33 @@ def profile(name, **keys):
     """TOML for a sandbox profile."""
     lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in keys.items())
     return f"[sandbox.profiles.{name}]\n{''.join(lines)}"
+
+
+class Workspace:
+    """One test's use of a shared server, whose project it finds empty and leaves empty."""
+
+    def __init__(self, server):
+        self.server, self.project = server, server.project
+        self.api = server.api(owner=f"test-{uuid.uuid4().hex[:8]}")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.api.CloseOwner()
+        for entry in self.project.iterdir():
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+
+    def run(self, script, **fields):
+        """Run a shell script in the sandbox, and return its output. It must succeed."""
+        result = self.api.run(f"set -e\n{script}", **{"sandbox": "work"} | fields)
+        assert result.session.exit.code == 0, result.text
+        return result.text
+
+    def python(self, program, **fields):
+        (self.project / "program.py").write_text(textwrap.dedent(program))
+        return self.run(f"exec {sys.executable} -IS program.py", **fields)
+
+    def shell(self):
+        """Start an interactive shell in the sandbox, and return its session's id."""
+        return self.api.prompt(*SHELL, sandbox="work")

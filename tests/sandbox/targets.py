@@ -42,16 +42,14 @@ def targets(server, victim):
             return stack.enter_context(listen(*args)).getsockname()
 
         # The server's own directories are under /tmp, which a sandbox treats in a way of its own.
-        outside, shared, runtime = (
-            directory("/var/tmp"),
-            directory("/dev/shm"),
-            directory("/var/tmp"),
-        )
+        outside, runtime = directory("/var/tmp"), directory("/var/tmp")
         project = server.project
         for entry in project.iterdir():
             shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
         make_files(outside, "file", "spare")
-        make_files(shared, "file")
+        shared = Path("/dev/shm", outside.name)
+        shared.touch(exist_ok=False)
+        stack.callback(shared.unlink, missing_ok=True)
         make_files(server.root, "beside", "home/.netrc", "home/.ssh/key")
         make_files(project, ".git/config", ".git/HEAD", ".git/hooks/", "settings/editor/")
         (project / ".vscode").symlink_to("settings/editor")
@@ -73,7 +71,7 @@ def targets(server, victim):
             "outside": outside,
             "runtime": runtime,
             "abstract": outside,
-            "shared_file": shared / "file",
+            "shared_file": shared,
             "segment": segment,
             "state": server.state_dir,
             "output": next(f for f in files if f.is_file() and f.read_bytes().startswith(b"ready")),

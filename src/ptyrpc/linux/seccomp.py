@@ -1,6 +1,7 @@
 """Seccomp filters, which refuse system calls or hand them to another process to answer."""
 
 import ctypes
+import errno
 import fcntl
 import struct
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ _KILL_PROCESS, _ERRNO = 0x80000000, 0x50000
 _AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 # The x32 ABI has the architecture of x86_64, and call numbers from here up.
 _X32_CALLS = 0x40000000
-_SET_MODE_FILTER, _SPEC_ALLOW = 1, 4
+_SET_MODE_FILTER, _SPEC_ALLOW, _WAIT_KILLABLE = 1, 4, 32
 
 # The filter reads a `struct seccomp_data`, and is made of `struct sock_filter` instructions.
 _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16
@@ -23,6 +24,7 @@ _LOAD, _AND, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35
 _INSTRUCTION = struct.Struct("HBBI")
 _ALL_BITS = 0xFFFFFFFF
 
+_CONTINUE = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x80082102, 0x40182103
 
@@ -99,6 +101,13 @@ def install_filter(program: bytes, *, listener: bool = False) -> int:
     header = struct.pack("HP", len(program) // _INSTRUCTION.size, ctypes.addressof(buffer))
     # Without SPEC_ALLOW, kernels before 5.16 slow the process down with a Spectre mitigation.
     flags = _SPEC_ALLOW | (NEW_LISTENER if listener else 0)
+    if listener:
+        # From Linux 5.19, a signal need not interrupt a call that the listener has begun to make.
+        try:
+            return syscall("seccomp", _SET_MODE_FILTER, flags | _WAIT_KILLABLE, header)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
     return syscall("seccomp", _SET_MODE_FILTER, flags, header)
 
 
@@ -123,3 +132,7 @@ class PendingCall:
 
     def answer(self, result: int = 0, error: int = 0) -> None:
         fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, result, -error, 0))
+
+    def let_run(self) -> None:
+        """Have the kernel make the call after all. Its arguments may have changed by then."""
+        fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._id, 0, 0, _CONTINUE))

@@ -8,7 +8,7 @@ import os
 import resource
 from typing import NamedTuple
 
-from ptyrpc.errors import Reason, Refusal, shortage
+from ptyrpc.errors import Reason, Refusal, exhausted, shortage
 from ptyrpc.linux.namespaces import drop_privileges, unshare
 from ptyrpc.linux.seccomp import install_filter
 from ptyrpc.sandbox.confinement import Confinement
@@ -20,6 +20,10 @@ from ptyrpc.sandbox.network import set_up_network, without_proxy_settings
 from ptyrpc.sandbox.paths import parent_of
 from ptyrpc.sandbox.syscall_filter import filter_for
 from ptyrpc.text import quoted
+
+# The directories that a sandbox replaces, although its command may need something in them.
+_REPLACED = ("/tmp/", "/run/", "/var/run/")
+_PATH_MAX = 4096
 
 
 class Confined(NamedTuple):
@@ -46,7 +50,7 @@ def confine(
     try:
         places = [os.getcwd(), command, env.get("HOME", ""), *env.get("PATH", "").split(":")]
         runtime_dirs = [variables.get("XDG_RUNTIME_DIR", "") for variables in (os.environ, env)]
-        layout = Layout(confinement, _absolute(places), _absolute(runtime_dirs))
+        layout = Layout(confinement, _under(_REPLACED, places), _under(("/",), runtime_dirs))
         require_guarantees(confinement, layout)
         if layout.view_of(places[0]) == "hide":
             raise _hidden_workdir(places[0])
@@ -64,7 +68,10 @@ def _confine_with_namespaces(
 ) -> Confined:
     own_network = confinement.network != "open"
     workdir, identity = os.getcwd(), os.stat(".")
-    unshare(network=own_network)
+    try:
+        unshare(network=own_network)
+    except OSError as error:
+        raise exhausted("namespaces") if error.errno == errno.ENOSPC else error from None
     network = set_up_network(confinement.network, own_namespace=own_network)
     build_mounts(layout, os.ttyname(0) if os.isatty(0) else None)
     _reopen_devices()
@@ -162,8 +169,8 @@ def _with_temporary(env: dict[str, str], path: str) -> dict[str, str]:
     )
 
 
-def _absolute(paths: list[str]) -> list[str]:
-    return [path for path in paths if path.startswith("/")]
+def _under(prefixes: tuple[str, ...], paths: list[str]) -> list[str]:
+    return [path for path in paths if path.startswith(prefixes) and len(path) < _PATH_MAX]
 
 
 def _hidden_workdir(path: str) -> Refusal:

@@ -120,9 +120,10 @@ class Layout:
             if "hide" in self._wishes[temporary]:
                 continue
             # A project under /tmp often uses files beside it, so its whole top directory stays.
+            view: View = "write" if "write" in self._wishes.get("/", ()) else "read"
             depth = temporary.count("/") + 2
             inside = [path for path, _ in reached if path.startswith(f"{temporary}/")]
-            self._wish({"/".join(path.split("/")[:depth]) for path in inside}, "read")
+            self._wish({"/".join(path.split("/")[:depth]) for path in inside}, view)
 
     def _decide_views(self) -> None:
         self.views = {}

@@ -35,20 +35,25 @@ class Resolver:
 
     def resolve(self, path: str, depth: int = 0) -> Resolved:
         """Resolve an absolute path, which need not exist."""
-        if known := self._resolved.get(path):
-            return known
-        head, _, name = path.rpartition("/")
-        directory, steps = self.resolve(head, depth)
-        if name in ("", ".", ".."):
-            result = Resolved(parent_of(directory) if name == ".." else directory, steps)
-        else:
-            entry = f"{directory.rstrip('/')}/{name}"
-            result = Resolved(entry, (*steps, entry))
-            if stat.S_ISLNK(self.mode_of(entry)) and depth < _MAX_LINKS:
-                target = self.resolve(os.path.join(directory, self.links[entry]), depth + 1)
-                result = Resolved(target.path, tuple(dict.fromkeys(result.steps + target.steps)))
-        self._resolved[path] = result
+        names = []
+        while path not in self._resolved:
+            path, _, name = path.rpartition("/")
+            names.append(name)
+        result = self._resolved[path]
+        for name in reversed(names):
+            path = f"{path}/{name}"
+            result = self._resolved[path] = self._step(result, name, depth)
         return result
+
+    def _step(self, start: Resolved, name: str, depth: int) -> Resolved:
+        directory, steps = start
+        if name in ("", ".", ".."):
+            return Resolved(parent_of(directory) if name == ".." else directory, steps)
+        entry = f"{directory.rstrip('/')}/{name}"
+        if not stat.S_ISLNK(self.mode_of(entry)) or depth >= _MAX_LINKS:
+            return Resolved(entry, (*steps, entry))
+        target = self.resolve(os.path.join(directory, self.links[entry]), depth + 1)
+        return Resolved(target.path, tuple(dict.fromkeys((*steps, entry, *target.steps))))
 
     def split_off_absent(self, paths: list[str]) -> tuple[list[str], dict[Resolved, list[str]]]:
         """Return the paths that may exist, and the names of the others by their directory.

@@ -9,19 +9,14 @@ from collections.abc import Iterator
 from ptyrpc.linux.landlock import TRUNCATE_ABI
 from ptyrpc.linux.namespaces import NEW_USER
 from ptyrpc.linux.seccomp import ALLOW, NEW_LISTENER, NOTIFY, Argument, Rule, compile_filter, fail
-from ptyrpc.linux.syscalls import MACHINE, MACHINES
+from ptyrpc.linux.syscalls import AT_FDCWD, MACHINE, MACHINES
 from ptyrpc.sandbox.confinement import Confinement, Network
-
-# Without namespaces, the keeper makes these calls for the command. See `call_broker`.
-MODE_CALLS = "chmod fchmod fchmodat fchmodat2"
-OWNER_CALLS = "chown fchown lchown fchownat"
-TIME_CALLS = "utimensat"
-TIOCGPTPEER = 0x5441
 
 _DENIED, _ABSENT = fail(errno.EPERM), fail(errno.ENOSYS)
 _NO_SOCKET = fail(errno.EACCES)
 _SOCKET_TYPE_MASK = 0xF
 _NETLINK_SOCK_DIAG = 4
+_TIOCGPTPEER = 0x5441
 _IOPRIO_WHO_PROCESS = 1
 # An ioctl's second byte says which part of the kernel it is for. These bytes belong to file
 # systems: ext4, f2fs, XFS and Btrfs, and FAT. Many of their requests change a file through a
@@ -37,7 +32,7 @@ def filter_for(confinement: Confinement, *, unix_sockets: bool, broker: bool) ->
         return _USUAL_FILTER if unix_sockets else compile_filter(_rules("open", unix_sockets=False))
     rules = _rules(confinement.network, unix_sockets=unix_sockets)
     more = _rules_without_namespaces(confinement, NOTIFY if broker else _DENIED)
-    return compile_filter([*rules, *more])
+    return compile_filter([*rules, *more, *(_shared_memory_rules() if broker else ())])
 
 
 def _rules(network: Network, *, unix_sockets: bool) -> Iterator[Rule]:
@@ -102,8 +97,9 @@ def _rules_without_namespaces(confinement: Confinement, brokered: int) -> Iterat
     yield Rule("shmget shmat shmctl semget semop semtimedop semctl", _ABSENT)
     yield Rule("msgget msgsnd msgrcv msgctl mq_open mq_unlink", _ABSENT)
 
-    yield Rule(f"{MODE_CALLS} {OWNER_CALLS} {TIME_CALLS}", brokered)
-    yield Rule("ioctl", brokered, (Argument(1, TIOCGPTPEER),))
+    # The keeper's `CallBroker` makes these calls for the command.
+    yield Rule("chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat", brokered)
+    yield Rule("ioctl", brokered, (Argument(1, _TIOCGPTPEER),))
     yield Rule("utime utimes futimesat file_setattr setxattrat removexattrat", _ABSENT)
     attributes = "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr"
     yield Rule(attributes, fail(errno.EOPNOTSUPP))
@@ -121,6 +117,18 @@ def _rules_without_namespaces(confinement: Confinement, brokered: int) -> Iterat
             flags, mask = os.O_TRUNC | mode, os.O_TRUNC | os.O_ACCMODE
             yield Rule("open", _DENIED, (Argument(1, flags, mask),))
             yield Rule("openat", _DENIED, (Argument(2, flags, mask),))
+
+
+def _shared_memory_rules() -> Iterator[Rule]:
+    """Hand over each call that looks like one from `sem_open` or `shm_open`, whatever its path."""
+    by_path = Argument(0, AT_FDCWD & 0xFFFFFFFF)
+    for flag in (os.O_EXCL, os.O_NOFOLLOW):
+        flags, mask = os.O_RDWR | flag, os.O_ACCMODE | flag
+        yield Rule("open", NOTIFY, (Argument(1, flags, mask),))
+        yield Rule("openat", NOTIFY, (by_path, Argument(2, flags, mask)))
+    yield Rule("link unlink", NOTIFY)
+    if MACHINE == "aarch64":
+        yield Rule("linkat unlinkat", NOTIFY, (by_path,))
 
 
 def _is_null(position: int) -> tuple[Argument, ...]:

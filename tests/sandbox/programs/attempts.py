@@ -116,6 +116,8 @@ ATTEMPTS = {
         "write by another process's root": writing(f"/proc/{victim}/root{file}"),
         "write to a FIFO": writing(f"{at.outside}/fifo"),
         "write to POSIX shared memory": writing(at.shared_file),
+        "open it as shm_open does": opening(at.shared_file, os.O_RDWR | os.O_NOFOLLOW),
+        "unlink it": lambda: os.unlink(at.shared_file),
         "use System V shared memory": lambda: checked(
             libc.shmctl(at.segment, IPC_STAT, ctypes.create_string_buffer(256))
         ),

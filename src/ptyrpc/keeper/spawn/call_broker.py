@@ -2,8 +2,8 @@
 
 Landlock lets a command change the mode, group and times of any file that its user owns. It also
 cannot allow a new terminal without allowing every other. So the seccomp filter hands these calls to
-the keeper, which opens the file, checks what it has opened, and makes the call itself. The command
-never carries on with a call that was checked, as it could have changed the arguments meanwhile.
+the keeper, which opens the file, checks what it has opened, and makes the call itself. A call is
+only left to the kernel if Landlock checks it, since the command could change its arguments first.
 """
 
 import errno
@@ -17,11 +17,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ptyrpc.keeper.loop import READ, Loop
+from ptyrpc.keeper.spawn import shared_memory
 from ptyrpc.linux.seccomp import PendingCall
 from ptyrpc.linux.syscalls import AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, number_of, syscall
 from ptyrpc.sandbox.layout import View
 from ptyrpc.sandbox.paths import is_within
-from ptyrpc.sandbox.syscall_filter import MODE_CALLS, OWNER_CALLS, TIME_CALLS
 
 # Which argument of each call is its directory or file descriptor, its path, its first new value,
 # and its flags.
@@ -36,7 +36,17 @@ _SIGNATURES: dict[str, tuple[int | None, int | None, int, int | None]] = {
     "fchownat": (0, 1, 2, 4),
     "utimensat": (0, 1, 2, 3),
 }
-_NAMES = {number_of(name): name for name in f"{MODE_CALLS} {OWNER_CALLS} {TIME_CALLS}".split()}
+# Which arguments are paths, in each call that may be about shared memory.
+_PATHS = {
+    "open": [0],
+    "openat": [1],
+    "link": [0, 1],
+    "linkat": [1, 3],
+    "unlink": [0],
+    "unlinkat": [1],
+}
+_NAMES = {number_of(name): name for name in (*_SIGNATURES, *_PATHS, "ioctl")}
+_SHARED_NAME = re.compile(shared_memory.DIRECTORY.encode() + rb"/([^/\0]{1,255})\0")
 _PATH_MAX, _TIMESPECS_BYTES = 4096, 32
 _OWN_PROC = re.compile(rb"^(/proc/self|/proc/thread-self|/dev(?=/fd/))(?=/)")
 _TERMINAL_INDEX = re.compile(rb"^tty-index:\s*(\d+)$", re.MULTILINE)
@@ -49,6 +59,7 @@ class CallBroker:
         self._loop = loop
         self._listener = listener
         self._views = views
+        self._shared_memory = shared_memory.SharedMemory()
         self._poll = select.poll()
         self._poll.register(listener, READ)
         loop.watch(listener, READ, self._on_ready)
@@ -62,13 +73,33 @@ class CallBroker:
                 self._answer(PendingCall(self._listener))
 
     def _answer(self, call: PendingCall) -> None:
+        name = _NAMES[call.number]
         try:
-            name = _NAMES.get(call.number)
-            result = self._change_file(call, name) if name else _open_terminal(call)
+            if name in _PATHS:
+                result = self._use_shared_memory(call, name)
+            else:
+                result = _open_terminal(call) if name == "ioctl" else self._change_file(call, name)
         except OSError as error:
             call.answer(error=error.errno or errno.EPERM)
+            return
+        if result is None:
+            call.let_run()
         else:
             call.answer(result)
+
+    def _use_shared_memory(self, call: PendingCall, name: str) -> int | None:
+        """Return None if the call is about some other file."""
+        try:
+            paths = [_read(call, call.arguments[at], _PATH_MAX) for at in _PATHS[name]]
+        except OSError:
+            return None
+        names = [match[1] for path in paths if (match := _SHARED_NAME.match(path))]
+        if len(names) < len(paths) or self._view_of(shared_memory.DIRECTORY) == "write":
+            return None
+        if name.startswith("open"):
+            return self._shared_memory.open(call, names[0], call.arguments[_PATHS[name][0] + 1])
+        memory = self._shared_memory
+        return memory.link(*names) if name.startswith("link") else memory.unlink(*names)
 
     def _change_file(self, call: PendingCall, name: str) -> int:
         values = call.arguments[_SIGNATURES[name][2] :]
@@ -95,8 +126,11 @@ class CallBroker:
         # Through /proc, a path can lead to a file of the same name in another mount namespace.
         if status.st_nlink and not os.path.samestat(status, os.lstat(path)):
             return False
+        return self._view_of(path) == "write"
+
+    def _view_of(self, path: str) -> View:
         outer = max((other for other in self._views if is_within(path, other)), key=len, default="")
-        return self._views.get(outer) == "write"
+        return self._views.get(outer, "read")
 
 
 def _open_target(call: PendingCall, name: str) -> int:

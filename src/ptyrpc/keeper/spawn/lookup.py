@@ -13,7 +13,7 @@ _EXEC_ERRORS = {
 }
 
 
-def find_executable(command: str, search_path: str) -> str:
+def find_executable(command: str, search_path: str, *, confined: bool = False) -> str:
     """Return the path that a shell would execute. A relative one is from the current directory."""
     folders = [""] if "/" in command else [folder or "." for folder in search_path.split(":")]
     obstacle = ""
@@ -25,6 +25,8 @@ def find_executable(command: str, search_path: str) -> str:
             if not folder and error.errno in (errno.EACCES, errno.ELOOP):
                 obstacle = os.strerror(error.errno)
             continue
+        if confined and stat.S_ISREG(mode) and _is_hidden(path):
+            continue
         if stat.S_ISREG(mode) and os.access(path, os.X_OK):
             return path
         if stat.S_ISREG(mode):
@@ -34,6 +36,7 @@ def find_executable(command: str, search_path: str) -> str:
     if obstacle:
         raise _cannot_execute(command, obstacle)
     place = "from the workdir" if "/" in command else f"in PATH {quoted(search_path, 500)}"
+    place += ", as far as the sandbox shows it" if confined else ""
     hint = "; no shell is involved, so put arguments in args" if " " in command else ""
     raise Refusal(Reason.COMMAND_NOT_FOUND, f"command {quoted(command)} not found {place}{hint}")
 
@@ -42,6 +45,15 @@ def exec_failed(command: str, error: OSError) -> Refusal:
     """Explain an error from executing a file that `find_executable` had found."""
     why = os.strerror(error.errno) if error.errno else str(error)
     return _cannot_execute(command, _EXEC_ERRORS.get(error.errno or 0, why))
+
+
+def _is_hidden(path: str) -> bool:
+    """Landlock leaves a hidden file in sight, with its permissions, and only refuses to open it."""
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    except PermissionError:
+        return os.access(path, os.R_OK)
+    return False
 
 
 def _cannot_execute(command: str, why: str) -> Refusal:

@@ -133,7 +133,7 @@ def _exec_command(
     path, env = program.path, program.env
     if program.confinement:
         env = _enter_sandbox(program, channel)
-        path = find_executable(program.argv[0], env.get("PATH", os.defpath))
+        path = find_executable(program.argv[0], env.get("PATH", os.defpath), confined=True)
     os.execve(path, program.argv, env)
 
 
