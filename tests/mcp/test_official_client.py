@@ -76,6 +76,9 @@ async def test_an_agents_work(connect, api, tmp_path):
         assert "killed" in await agent("kill", id=repl)
         assert "NOT_RUNNING" in await agent("write", id=repl, text="late", fails=True)
 
+        assert "exit code 0, now in /usr" in await agent("run", script="cd /usr")
+        assert "exit code 1\n<output>\n/usr\n" in await agent("run", script="pwd; false")
+
         wide, _ = await agent.sh("yes $(printf %01500d 0) | head -50", wait_seconds=30)
         assert "go on with offset=10." in await agent("read", id=wide)
         assert "\n50| 0" in await agent("read", id=wide, tail=True)

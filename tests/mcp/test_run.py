@@ -33,7 +33,7 @@ def id_in(text):
 
 
 def test_one_shell_keeps_its_state_and_results_are_short(agent, tmp_path):
-    text = agent.run("A='b!'; f() { printf %s \"$A\"; }")
+    text = agent.run("A='b!'; f() { printf %s \"$A\"; }", sandbox="none")
     shell = id_in(text)
     assert text == f"{shell}: exit code 0"
     assert agent.run("f; false") == f"{shell}: exit code 1\n<output>\nb!\n</output>"
@@ -137,6 +137,14 @@ def test_a_background_jobs_output_comes_before_the_next_command(agent, server, g
     before, _, own = agent.run("echo mine").partition(f"{shell}: exit code 0")
     assert (before.startswith("Before your command"), "job 42" in before) == (True, True)
     assert "mine" in own
+
+
+def test_a_command_that_a_person_typed_is_shown_and_is_no_news(agent, server):
+    shell = id_in(agent.run("true"))
+    api_of(server, shell).type(shell, "echo $((6 * 7))\n", command_done=True)
+    text = agent.run("true")
+    assert (text.startswith("Before your command"), output_of(text)[-3:]) == (True, "\n42")
+    assert "notice" not in text
 
 
 def test_a_port_and_a_wait_on_shells_and_other_sessions(agent, server, gate):

@@ -195,7 +195,7 @@ def exit_advice(session: Session) -> str:
     if session.exit.cause == Cause.CAUSE_KILL:
         advice = "pty_read still has its output."
     elif session.shell:
-        advice = "The shell itself has ended. pty_run with no id still works."
+        advice = "The shell itself has ended. A new one starts in the project's directory."
     elif session.exit.cause != Cause.CAUSE_FINISHED:
         advice = f"It did not finish. To see how far it got, {_SEARCH}."
     elif session.exit.code:

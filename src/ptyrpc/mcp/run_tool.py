@@ -3,16 +3,26 @@
 from dataclasses import replace
 from time import monotonic
 
-from ptyrpc.client import ErrorReason, NotFoundError, PtyrpcError, Reason, Until, WaitResult
+from ptyrpc.client import (
+    ErrorReason,
+    NotFoundError,
+    PtyrpcError,
+    Reason,
+    Session,
+    Until,
+    WaitResult,
+)
 from ptyrpc.client.descriptions import text_of
 from ptyrpc.limits import DESCRIPTION_CHARACTERS
 from ptyrpc.mcp import arguments, result_text
 from ptyrpc.mcp.context import EARLIER_TEXT_BYTES, ToolContext
 from ptyrpc.mcp.replies import Reply, ToolError
 from ptyrpc.text import quoted, visible
+from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 
 # A call that has spent its time in the queue still gives a quick command this long to end.
 _LEAST_SECONDS = 1.0
+_LOST = "Your last shell has ended, and its variables and jobs with it."
 _DESCRIPTION = "The shell in which an agent runs its commands"
 
 
@@ -25,36 +35,55 @@ async def run(context: ToolContext, call: arguments.Run) -> Reply:
             "approval. pty_wait waits for it."
         )
     earlier = await (_unseen(context, call.id) if call.id else _unseen_of_own_shell(context))
-    profile = (
-        (earlier.session.sandbox or "none") if earlier else context.conversation.backend.sandbox
-    )
-    if call.sandbox not in ("", profile):
-        if call.id:
-            raise ToolError(
-                f"A shell's sandbox cannot change. To use {quoted(call.sandbox)}, give no id."
-            )
-        return await _run_alone(context, call)
     if earlier:
-        context.require_confined(earlier.session)
-        return _after(earlier, await _run_in(context, call, earlier.session.id, earlier.position))
+        return _after(
+            earlier, await _run_by_profile(context, call, earlier.session, earlier.position)
+        )
+    if (profile := context.conversation.backend.sandbox) and call.sandbox not in ("", profile):
+        return await _run_alone(context, call)
 
-    # A directory that cannot be used fails one call, and the next one starts in the project.
-    workdir, context.shells.workdir = context.shells.workdir, ""
-    started = await context.spawn(
-        shell=True,
-        title="shell",
-        description=_DESCRIPTION,
-        workdir=workdir,
-        request_id=context.call.shell_request_id,
-    )
-    session = started.session
-    context.shells.adopt(session.id)
-    context.shells.workdir = workdir
-    reply = await _run_in(context, call, session.id, 0)
-    if own_id or workdir:
-        lost = "Your last shell has ended, and its variables and jobs with it."
-        reply += Reply(f"{lost} This is a new one, started in {visible(session.workdir)}.")
+    is_replacement = bool(own_id or context.shells.workdir)
+    started = await _start_own_shell(context)
+    reply = await _run_by_profile(context, call, started.session, 0)
+    if is_replacement:
+        reply += Reply(f"{_LOST} This is a new one, started in {visible(started.session.workdir)}.")
     return context.with_spawn_notes(reply, started)
+
+
+async def _start_own_shell(context: ToolContext) -> SpawnResponse:
+    shells = context.shells
+    try:
+        started = await context.spawn(
+            shell=True,
+            title="shell",
+            description=_DESCRIPTION,
+            workdir=shells.workdir,
+            request_id=context.call.shell_request_id,
+        )
+    except PtyrpcError as error:
+        if not shells.workdir:
+            raise
+        shells.workdir = ""  # It may have been removed, which must not fail every later call.
+        raise ToolError(
+            f"Nothing was run: {result_text.refusal(error)} {_LOST} The next call starts a new one "
+            "in the project's directory."
+        ) from None
+    shells.adopt(started.session.id)
+    return started
+
+
+async def _run_by_profile(
+    context: ToolContext, call: arguments.Run, shell: Session, position: int
+) -> Reply:
+    """Run a script in this shell, unless the call asks for a profile that the shell lacks."""
+    if call.sandbox in ("", shell.sandbox or "none"):
+        context.require_confined(shell)
+        return await _run_in(context, call, shell.id, position)
+    if call.id:
+        raise ToolError(
+            f"A shell's sandbox cannot change. To use {quoted(call.sandbox)}, give no id."
+        )
+    return await _run_alone(context, call)
 
 
 async def _unseen_of_own_shell(context: ToolContext) -> WaitResult | None:
@@ -140,6 +169,6 @@ def _after(earlier: WaitResult, reply: Reply) -> Reply:
     """Put what background jobs have printed between two commands before a command's result."""
     # An unfinished last row is the prompt.
     unseen = result_text.fenced(text_of(earlier).rpartition("\n")[0])
-    if reply.is_error or earlier.alternate or not unseen:
+    if earlier.session.id not in reply.shows or earlier.alternate or not unseen:
         return reply
     return replace(reply, text=f"Before your command:\n{unseen}\n{reply.text}")
