@@ -10,7 +10,7 @@ os.environ["GRPC_VERBOSITY"] = "NONE"
 
 import uvloop
 
-from benchmarks import chart, network, quotas, rendering, scale, speed, startup
+from benchmarks import chart, network, quotas, rendering, sandbox, scale, shells, speed, startup
 from benchmarks.figures import HEADER, Figure
 
 BENCHMARKS = {
@@ -19,7 +19,7 @@ BENCHMARKS = {
         *(speed.flood, speed.echo, speed.spawn, speed.read, speed.memory, speed.queries),
         rendering.rendered,
         startup.startup,
-        network.download,
+        *(shells.shells, sandbox.sandbox, network.download),
         *(scale.thousand, scale.tenfold, scale.busy),
         quotas.quotas,
     )
