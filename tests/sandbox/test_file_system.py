@@ -185,3 +185,30 @@ def test_a_profile_may_write_everywhere_but_the_servers_files(serve_on, machine)
         )
         server.api().run(script, sandbox="all")
         assert os.listdir(outside) == os.listdir(server.project) == ["made"]
+
+
+def test_shutting_a_directory_does_not_unprotect_it_for_the_next_session(serve_on):
+    server = serve_on(Machine(root=False))
+    make_files(server.project, ".git/HEAD", ".git/config", ".git/hooks/")
+    server.own(server.project)
+    api = server.api()
+    assert api.run("chmod 0 .git", sandbox="workspace").session.exit.code == 0
+    with refused("SANDBOX_UNAVAILABLE", ".git", "chmod u+x"):
+        api.sh("chmod 755 .git; touch .git/hooks/pre-commit", sandbox="workspace")
+    (server.project / ".git").chmod(0o755)
+
+
+def test_a_link_that_a_command_could_redirect_does_not_widen_the_sandbox(serve_on):
+    server = serve_on(config=ALLOW_ALL + profile("p", write=["{project}", "~/out"]))
+    make_files(server.home, "private/")
+    (server.home / "out").symlink_to(server.project / "out")
+    (server.project / "out").symlink_to(server.home / "private")
+    with refused("SANDBOX_UNAVAILABLE", "symbolic link", server.project / "out"):
+        server.api().spawn("true", sandbox="p")
+
+
+def test_a_path_variable_of_any_shape_is_harmless(strong):
+    (strong.project / "loop").symlink_to("loop/loop")
+    odd = ["/tmp" + "/" * 3000, "/tmp" + "/a" * 2000, "/run/..", f"{strong.project}/loop", "/tmp/"]
+    env = {"PATH": ":".join([*odd, os.defpath]), "XDG_RUNTIME_DIR": "/"}
+    assert strong.run("touch /tmp/a; echo $TMPDIR", env=env) == "/tmp\n"

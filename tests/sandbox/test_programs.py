@@ -1,4 +1,7 @@
-"""A terminal, and the programs that people run on it, behave in a sandbox as they do outside."""
+"""A terminal, and the programs that people run on it, behave in a sandbox as they do outside.
+
+tests/profiles runs everyday programs under `workspace`, so here those run only without namespaces.
+"""
 
 import os
 import subprocess
@@ -44,11 +47,11 @@ def test_the_terminal_and_the_streams_can_be_opened_by_name(either):
     assert either.run("cat /dev/stdin; echo e >/dev/stdout", mode=MODE_PIPES) == "e\n"
 
 
-def test_kill_ends_the_whole_tree(either):
-    session_id = either.api.sh("(setsid sleep 1000 & echo pid $! started); cat", sandbox="work")
-    pid = int(either.api.expect(session_id, r"pid \d+ ").text.split()[1])
+def test_kill_ends_the_whole_tree(weak):
+    session_id = weak.api.sh("(setsid sleep 1000 & echo pid $! started); cat", sandbox="work")
+    pid = int(weak.api.expect(session_id, r"pid \d+ ").text.split()[1])
     assert is_alive(pid)
-    either.api.Kill(id=session_id)
+    weak.api.Kill(id=session_id)
     eventually(lambda: not is_alive(pid))
 
 
@@ -94,7 +97,7 @@ def test_asyncio_with_a_subprocess_a_thread_and_a_unix_socket(either):
     assert either.python(program) == "socket child\n"
 
 
-def test_multiprocessing(either):
+def test_multiprocessing(weak):
     program = """
         import multiprocessing
         from multiprocessing.shared_memory import SharedMemory
@@ -108,51 +111,33 @@ def test_multiprocessing(either):
             print(bytes((again := SharedMemory(made.name)).buf))
             made.unlink()
     """
-    assert either.python(program) == "[1, 2]\n[1, 2]\n[3]\nb'x'\n"
+    assert weak.python(program) == "[1, 2]\n[1, 2]\n[3]\nb'x'\n"
 
 
-def test_git_commits_and_nothing_is_left_in_the_project(either):
+def test_git_commits_and_nothing_is_left_in_the_project(weak):
     def entries():
-        return {path.name for path in (*either.project.iterdir(), *either.project.glob(".git/*"))}
+        return {path.name for path in (*weak.project.iterdir(), *weak.project.glob(".git/*"))}
 
-    subprocess.run([need("git"), "init", "-q", either.project], check=True)
+    subprocess.run([need("git"), "init", "-q", weak.project], check=True)
     before = entries()
-    during = either.run(f"echo a >a; git add a; {GIT} commit -qm one; ls -A | cat")
+    during = weak.run(f"echo a >a; git add a; {GIT} commit -qm one; ls -A | cat")
     assert during.split() == [".git", "a"]
     assert entries() - before == {"a", "index", "logs", "COMMIT_EDITMSG"}
 
 
-def test_git_commits_in_a_worktree(make_server):
-    server = make_server()
-    setup = f"git init -q main; cd main; {GIT} commit -qm one --allow-empty"
-    setup += "; git worktree add -q ../project"
-    subprocess.run(["sh", "-ec", setup], cwd=server.root, check=True)
-    script = f"echo a >a; git add a; {GIT} commit -qm two; git log --format=%s | cat"
-    script += (
-        "; for f in .git ../main/.git/config ../main/a; do true >>$f && echo wrote $f; done 2>&-"
-    )
-    assert server.start().api().run(script, sandbox="workspace").text == "two\none\n"
+def test_gcc_builds_a_program_that_runs(weak):
+    (weak.project / "a.c").write_text('#include <stdio.h>\nint main(void) { puts("built"); }\n')
+    assert weak.run(f"{need('gcc')} a.c -o a; ./a") == "built\n"
 
 
-def test_gcc_builds_a_program_that_runs(either):
-    (either.project / "a.c").write_text('#include <stdio.h>\nint main(void) { puts("built"); }\n')
-    assert either.run(f"{need('gcc')} a.c -o a; ./a") == "built\n"
-
-
-def test_go_builds_a_program_that_runs(strong):
-    (strong.project / "go.mod").write_text("module example.com/a\n")
-    (strong.project / "a.go").write_text('package main\n\nfunc main() { println("built") }\n')
-    assert strong.run(f"{need('go')} build -gcflags=all='-N -l' -o a; ./a") == "built\n"
-
-
-def test_vim_edits_a_file(either):
-    (file := either.project / "note").write_text("old\n")
+def test_vim_edits_a_file(weak):
+    (file := weak.project / "note").write_text("old\n")
     file.chmod(0o640)
-    session_id = either.api.prompt(need("vim"), "-u", "NONE", "note", sandbox="work")
-    either.api.Write(id=session_id, text="Cnew\x1b:wq\r")
-    assert either.api.finish(session_id).session.exit.code == 0
+    session_id = weak.api.prompt(need("vim"), "-u", "NONE", "note", sandbox="work")
+    weak.api.Write(id=session_id, text="Cnew\x1b:wq\r")
+    assert weak.api.finish(session_id).session.exit.code == 0
     assert (file.read_text(), file.stat().st_mode & 0o777) == ("new\n", 0o640)
-    assert os.listdir(either.project) == ["note"]
+    assert os.listdir(weak.project) == ["note"]
 
 
 def test_tar_restores_modes_times_and_links(either):
@@ -165,10 +150,10 @@ def test_tar_restores_modes_times_and_links(either):
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
-def test_run_in_a_shell(either, shell):
-    api = either.api
+def test_run_in_a_shell(weak, shell):
+    api = weak.api
     session_id = api.spawn(need(shell), shell=True, sandbox="work")
     result = api.Run(id=session_id, script="touch inside && echo done; touch ../outside").result
     assert (result.reason, result.command.exit_code) == (wait_pb2.REASON_COMMAND_DONE, 1)
     assert result.text.startswith("done\ntouch: ")
-    assert not (either.server.root / "outside").exists()
+    assert not (weak.server.root / "outside").exists()

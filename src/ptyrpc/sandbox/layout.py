@@ -40,17 +40,14 @@ class Layout:
         self.views: dict[str, View] = {}
 
         self.shown = self._wish(confinement.read, "read") + self._wish(confinement.write, "write")
-        self.protected = self._wish(resolver.split_off_absent(confinement.protect)[0], "protect")
+        present, unprotected = resolver.split_off_absent(confinement.protect)
+        self.protected = self._wish(present, "protect")
         present, absent = resolver.split_off_absent(confinement.hide)
-        self.hidden = self._wish(present, "hide")
-        # What is said of one absent path holds for the others in its directory.
-        self.hidden += [
+        # What holds for one absent path holds for the others in its directory.
+        self.hidden = self._wish(present, "hide") + [
             Resolved(path := f"{directory}/{names[0]}", (*steps, path))
             for (directory, steps), names in absent.items()
         ]
-        absent_names: dict[str, list[str]] = {}
-        for (directory, _), names in absent.items():
-            absent_names.setdefault(directory, []).extend(names)
         self.server = self._wish(confinement.server_files + confinement.server_sockets, "hide")
         self._wish(_DEVICES, "write")
         self._wish(["/dev"], "rebuilt")
@@ -69,23 +66,24 @@ class Layout:
             and all(self._leave_out(path, reached) for path in confinement.server_sockets)
         )
         # The names to hide that do not exist yet, by their directory.
-        self.absent = {
-            directory: names
-            for directory, names in absent_names.items()
-            if self.view_of(directory) not in COVERED
-        }
+        self.absent: dict[str, list[str]] = {}
+        for (directory, _), names in absent.items():
+            if self.view_of(directory) not in COVERED:
+                self.absent.setdefault(directory, []).extend(names)
         # The symbolic links that have to be made again, in directories that are covered.
         self.links = {
             step: resolver.links[step]
             for step in _steps_of(reached)
             if step in resolver.links and self.view_of(parent_of(step)) in COVERED
         }
+        restricted = _steps_of(self.protected + self.hidden + self.server)
         # Renaming one of these would move a restricted path out from under its restriction.
         self.pinned = {
             step
-            for step in _steps_of(self.protected + self.hidden + self.server)
+            for step in restricted
             if self.modes.get(step) and step not in self.views and self.view_of(step) == "write"
         }
+        self._check_modes(restricted | _steps_of([*unprotected]))
 
     def view_of(self, path: str) -> View:
         """Return the view of a real path."""
@@ -147,6 +145,23 @@ class Layout:
                         f"link {quoted(link, 500)}, which a confined command can change; remove "
                         "the link, or name its target in the profile",
                     )
+
+    def _check_modes(self, steps: set[str]) -> None:
+        """Refuse a directory that one command could shut, to make what is in it seem absent.
+
+        The next command could open it again, and would find nothing in it protected or hidden.
+        """
+        for path in steps:
+            if (
+                stat.S_ISDIR(mode := self.modes.get(path, 0))
+                and not mode & stat.S_IXUSR
+                and self.view_of(path) == "write"
+            ):
+                raise Refusal(
+                    Reason.SANDBOX_UNAVAILABLE,
+                    f"the sandbox cannot look into {quoted(path, 500)} for what it must protect or "
+                    "hide; run `chmod u+x` on that directory",
+                )
 
     def _leave_out(self, socket: str, reached: list[Resolved]) -> bool:
         """Rebuild a socket's directory without it, and return whether that is possible.
