@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from ptyrpc.errors import shortage
 from ptyrpc.json_store import sync_path
+from ptyrpc.linux.remove_tree import remove_tree
 from ptyrpc.output.log.format import Extent, data_path
 from ptyrpc.output.log.view import measure
 from ptyrpc.protocol.state import Cause, Exit, State, load_state, save_state
@@ -67,7 +67,7 @@ def remove_directory(directory: str) -> bool:
             try:
                 os.unlink(f"{directory}/{name}")
             except IsADirectoryError:
-                shutil.rmtree(f"{directory}/{name}")
+                remove_tree(f"{directory}/{name}")
             except FileNotFoundError:
                 continue
         os.rmdir(directory)
