@@ -18,6 +18,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from ptyrpc.keeper.heap import fill_gaps
 from ptyrpc.keeper.job import refuse, run_job
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.warmup import warm_up
@@ -136,4 +137,5 @@ def main(server: int, descriptor_limit: int, scratch: str) -> None:
     os.dup2(sys.stdin.fileno(), sys.stderr.fileno())
     # A garbage collection in a keeper would write to every object, and so copy the shared pages.
     gc.freeze()
+    _fillers = fill_gaps()
     Launcher(socket.socket(fileno=server)).run()
