@@ -59,12 +59,22 @@ def test_a_wildcard_does_not_allow_an_inner_address(server, api, origin):
     hosts = [f"{name}.test" for name in names.split()] + ["127.0.0.1"]
     urls = " ".join(origin.url(host=host) for host in hosts)
     result = run(api, f"curl -s {urls} {origin.url(host='[::ffff:127.0.0.1]')}")
-    assert result.text.count("names this host without a wildcard") == len(hosts) + 1
+    assert result.text.count("names its host without a wildcard") == len(hosts) + 1
     assert result.denials == [f"{host}:{origin.port}" for host in hosts]
     denied = [by for _, decision, by in server.decisions(result.session.id) if decision == "deny"]
     assert denied == ["address"] * (len(hosts) + 1)
     assert not origin.requests
     assert not [line for line in server.resolver_log() if line.startswith("stopped")]
+
+
+def test_nobody_is_asked_about_an_address_that_needs_a_rule(server, api, origin):
+    destinations = [f"{host}:{origin.port}" for host in ("localhost", "[::1]")]
+    result = run(api, f"curl -s {' '.join(destinations)}")
+    for destination, line in zip(destinations, result.text.splitlines(), strict=True):
+        assert f'{{ action = "network", resource = "{destination}", effect = "allow" }}' in line
+    assert result.denials == destinations
+    assert server.decisions(result.session.id) == [(d, "deny", "address") for d in destinations]
+    assert not origin.requests
 
 
 def test_the_address_that_was_checked_is_the_one_that_is_used(server, api, origin):

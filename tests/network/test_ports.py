@@ -10,7 +10,7 @@ import pytest
 from ptyrpc import limits
 from tests.harness import eventually
 from tests.network.origin import BLOB
-from tests.network.support import PYTHON, WEB_SERVER, free_port, run, start, the_ask
+from tests.network.support import PYTHON, WEB_SERVER, free_port, run, start
 
 # This server prints nothing. It answers with the hash of all that a client has sent.
 _HASHER = """
@@ -105,14 +105,24 @@ def test_a_session_reaches_its_own_listener_with_no_check(server, api, origin):
     assert (server.decisions(result.session.id), origin.requests) == ([], [])
 
 
-def test_a_request_that_comes_before_its_own_server_needs_no_approver(api):
-    port = free_port()
-    script = f"curl -s localhost:{port} & read go; {WEB_SERVER} {port}"
-    session_id = api.sh(script, sandbox="workspace")
-    the_ask(api)
-    api.Write(id=session_id, text="\n")
-    api.expect(session_id, "Directory listing")
-    assert not api.ListAsks().asks
+def test_a_request_that_comes_before_its_own_server_waits_for_it(server, api):
+    script = f"""
+import os, socket
+proxy = socket.create_connection(("127.0.0.1", os.environ["http_proxy"].rpartition(":")[2]))
+own = socket.socket()
+own.bind(("127.0.0.1", {(port := free_port())}))
+proxy.sendall(b"CONNECT localhost:{port} HTTP/1.0\\r\\n\\r\\n")
+proxy.settimeout(0.3)
+try:
+    print("too early:", proxy.recv(12))
+except TimeoutError:
+    own.listen()
+    proxy.settimeout(None)
+    print(proxy.recv(12).decode())
+"""
+    result = api.finish(api.spawn(PYTHON, "-S", "-c", script, sandbox="workspace"))
+    assert (result.text, result.denials) == ("HTTP/1.1 200\n", [])
+    assert server.decisions(result.session.id) == []
 
 
 def test_another_sessions_port_needs_a_rule(api):

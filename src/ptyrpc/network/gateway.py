@@ -6,11 +6,13 @@ import select
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Protocol
 
 from ptyrpc import limits
 from ptyrpc.errors import Refusal
+from ptyrpc.linux.listening import all_listeners
 from ptyrpc.linux.socket_diag import Listener
 from ptyrpc.network.destination import Address, Destination, is_public
 from ptyrpc.network.http import ProxyError
@@ -31,6 +33,8 @@ from ptyrpc.sessions.store.record import SessionRecord
 
 # How often a connection that waits for an approver looks whether it still has to.
 _HELD_POLL_SECONDS = 0.2
+# How long a request to `localhost` waits for a server that the session may be starting.
+_STARTING_SECONDS = 3.0
 # Behind an upstream proxy the server often has no name server, so it does not wait long for one.
 _OPTIONAL_LOOKUP_SECONDS = 2.0
 
@@ -43,8 +47,10 @@ _UNANSWERED = (
 class Checks(Protocol):
     """The permission checks for the action `network`. Each takes a `HOST:PORT`."""
 
-    async def authorize(self, record: SessionRecord, destination: str) -> None:
-        """Return once the destination is allowed, or raise a Refusal."""
+    async def authorize(
+        self, record: SessionRecord, destination: str, before_asking: Callable[[], None]
+    ) -> None:
+        """Return once the destination is allowed, or raise a Refusal, as `before_asking` may."""
 
     def names_host(self, record: SessionRecord, destination: str) -> bool:
         """Return whether a rule names the host without a wildcard."""
@@ -90,16 +96,30 @@ class Gateway:
             raise ProxyError(status, f"cannot reach {destination}: {describe(error)}") from None
 
     def note_unanswered(self) -> None:
-        """Record the connections that still wait for an approver, because the session has ended."""
+        """Record the connections that still wait for a decision, because the session has ended."""
         for destination in self._held.values():
-            self._session.refused.add(str(destination), _UNANSWERED)
+            self._note_unanswered(destination)
+
+    def _note_unanswered(self, destination: Destination) -> str:
+        needs_rule = self._needs_rule(destination, destination.known_addresses)
+        why = _rule_needed(destination) if needs_rule else _UNANSWERED
+        self._session.refused.add(str(destination), why)
+        return why
 
     async def _authorize(self, client: socket.socket, destination: Destination) -> Listener | None:
         """Return None once the destination is allowed, or the session's own new listener there.
 
         A script often polls for a server that it has just started. Its first request must not be
-        left waiting for an approver once that server listens.
+        refused at once, nor left waiting for an approver once that server listens.
         """
+        record, name = self._session.record, str(destination)
+
+        async def decision() -> None:
+            if self._may_be_starting(destination):
+                await asyncio.sleep(_STARTING_SECONDS)
+            # Nobody is asked about an address that would be refused whatever the answer.
+            check = partial(self._check_addresses, destination, destination.known_addresses)
+            await self._checks.authorize(record, name, before_asking=check)
 
         async def own_listener() -> Listener:
             while True:
@@ -109,15 +129,21 @@ class Gateway:
 
         async def given_up() -> None:
             await _until_gone(client)
-            self._session.refused.add(str(destination), _UNANSWERED)
-            raise ProxyError(HTTPStatus.FORBIDDEN, _UNANSWERED)
+            raise ProxyError(HTTPStatus.FORBIDDEN, self._note_unanswered(destination))
 
         self._held[client] = destination
         try:
-            decision = self._checks.authorize(self._session.record, str(destination))
-            return await first_of(decision, own_listener(), given_up())
+            return await first_of(decision(), own_listener(), given_up())
         finally:
             del self._held[client]
+
+    def _may_be_starting(self, destination: Destination) -> bool:
+        """Return whether a destination can only mean a server that the session has yet to start."""
+        return (
+            destination.is_loopback
+            and self._needs_rule(destination, destination.known_addresses)
+            and all(listener.port != destination.port for listener in all_listeners())
+        )
 
     async def _open_outside(self, destination: Destination, tunnel: bool) -> Route:
         try:
@@ -148,13 +174,22 @@ class Gateway:
         if self._is_reserved(destination.port) and any(map(is_local, addresses)):
             why = f"{name} belongs to this ptyrpc server, which no sandboxed command may reach"
             raise self._checks.refuse(record, name, why)
-        if not all(map(is_public, addresses)) and not self._checks.names_host(record, name):
-            # The address is left out, because the command has no other way to learn it.
-            why = (
-                f"{name} has a loopback, private or link-local address; "
-                "it needs a network rule that names this host without a wildcard"
-            )
-            raise self._checks.refuse(record, name, why)
+        if self._needs_rule(destination, addresses):
+            raise self._checks.refuse(record, name, _rule_needed(destination))
+
+    def _needs_rule(self, destination: Destination, addresses: Sequence[Address]) -> bool:
+        return not (
+            all(map(is_public, addresses))
+            or self._checks.names_host(self._session.record, str(destination))
+        )
+
+
+def _rule_needed(destination: Destination) -> str:
+    """The host's address is left out, because the command has no other way to learn it."""
+    return (
+        "a loopback, private or link-local address needs a rule that names its host without a "
+        f'wildcard, such as {{ action = "network", resource = "{destination}", effect = "allow" }}'
+    )
 
 
 async def _until_gone(client: socket.socket) -> None:

@@ -1,5 +1,7 @@
 """Making permission checks about a session, for a call or for the sandbox's proxy."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from ptyrpc.access.checks import Check
@@ -52,8 +54,15 @@ class ConnectionChecks:
         self._guard = guard
         self._projects = projects
 
-    async def authorize(self, record: SessionRecord, destination: str) -> None:
+    async def authorize(
+        self, record: SessionRecord, destination: str, before_asking: Callable[[], None]
+    ) -> None:
         """Return once a `HOST:PORT` is allowed, or raise a Refusal. Cancelling ends any ask."""
+
+        def while_asking() -> AbstractContextManager[None]:
+            before_asking()
+            return nullcontext()
+
         principal = self._guard.policy.named(record.principal)
         project = self._projects.own
         if principal:
@@ -62,7 +71,7 @@ class ConnectionChecks:
         if principal is None:
             why = "the session's principal is no longer in the server's config"
             raise self._guard.deny(check, "role", Refusal(Reason.BLOCKED, why))
-        await self._guard.authorize([check])
+        await self._guard.authorize([check], while_asking)
 
     def names_host(self, record: SessionRecord, destination: str) -> bool:
         """Return whether a rule names the host with no wildcard, as a private address requires."""
