@@ -2,6 +2,7 @@
 
 import re
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -42,6 +43,19 @@ def test_a_failure_is_explained_and_leaving_needs_an_ask_each_time(confined, ser
         confined.result(request_id, fails=decision == REJECT)
         assert outside.exists() == (existed or decision == ONCE)
     assert "exit code 1" in confined.run(f"rm {outside}")
+
+
+def test_a_command_cannot_move_the_project(serve, make_host, tmp_path):
+    server = serve("[server]\nproject_from_caller = true")
+    project, outside = tmp_path / "project", tmp_path / "outside"
+    for directory in (project / "sub", outside):
+        directory.mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", project], check=True)
+    options = ["--address", server.address, "--sandbox", "workspace", "--workdir", project / "sub"]
+    agent = Agent(make_host(*options))
+    assert "exit code 0" in agent.run(f"cd .. && rmdir sub && ln -s {outside} sub")
+    assert "exited 1" in agent.spawn("touch", str(outside / "file"))[1]
+    assert not list(outside.iterdir())
 
 
 def test_only_an_approved_session_outside_the_sandbox_takes_input(confined, api):

@@ -1,9 +1,10 @@
 """The ptyrpc server that the MCP server works through, and what its spawns are given."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import grpc
@@ -35,6 +36,19 @@ class Backend:
     env: Mapping[str, str] = field(default_factory=dict)
     # The sandbox profile that commands get unless an approver allows another. Empty if none is set.
     sandbox: str = ""
+
+    def spawn_arguments(self, features: Collection[str], workdir: str) -> dict[str, Any]:
+        """Return the caller's workdir, variables and project, as keywords for `spawn`."""
+        arguments = self.caller.spawn_arguments(features, workdir)
+        return arguments | ({"project": self._project} if "project" in features else {})
+
+    @cached_property
+    def _project(self) -> str:
+        """The project, which decides what a sandbox may write, is looked for only once.
+
+        A command could otherwise choose the next one's, by replacing the workdir with a link.
+        """
+        return str(self.caller.spawn_arguments(["project"]).get("project", ""))
 
     def client_for(self, owner: str) -> AsyncClient:
         client = _FollowingClient(

@@ -49,7 +49,7 @@ class ToolContext:
         """Start a session with the directory, variables and profile that the host has set."""
         backend = self.conversation.backend
         try:
-            from_caller = backend.caller.spawn_arguments(self._info.features, workdir)
+            from_caller = backend.spawn_arguments(self._info.features, workdir)
         except CurrentDirectoryError as error:
             raise ToolError(str(error)) from None
         leaves = backend.sandbox and sandbox not in ("", backend.sandbox)
