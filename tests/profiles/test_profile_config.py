@@ -8,7 +8,7 @@ import pytest
 from ptyrpc.config.loading import load_config
 from ptyrpc.errors import StartupError
 from ptyrpc.sandbox.built_in import BUILT_IN
-from tests.access.configs import principal
+from tests.access.configs import permissions, principal
 from tests.harness import PTYRPC
 
 BUILD = "[sandbox.profiles.build]\n"
@@ -56,6 +56,7 @@ def test_a_profile_starts_from_nothing_or_from_a_built_in(tmp_path):
         (BUILD + 'hide = ["~/.ssh "]', "white space"),
         (BUILD + 'hide = ["{project}/*.pem"]', "has a wildcard"),
         (BUILD + 'write = ["/out/{project}"]', "has a variable"),
+        (permissions("deny network https://a.example"), "rules[0].resource: "),
         (BUILD + 'write = ["/a\\u0000"]', "is not a path"),
         (BUILD + f"write = {['/a'] * 257}", "has 257 paths, and the limit is 256"),
     ],

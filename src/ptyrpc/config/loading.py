@@ -29,6 +29,8 @@ PRINCIPAL_NAME = re.compile(r"[^\x00-\x1f\x7f-\x9f]{1,128}")
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 # A pattern that holds one of these is a list, an assignment or a reference, and would never match.
 _NAME_PATTERN = re.compile(r"[^\s,;=$\0]+")
+# A network rule with any other character, as a URL or a CIDR range has, would never match.
+_DESTINATION_PATTERN = re.compile(r"[A-Za-z0-9_.:*?\[\]-]+")
 _LEAST_OUTPUT_BYTES = KIB
 
 
@@ -180,3 +182,8 @@ def _rule_problems(rule: Rule) -> Iterator[str]:
         yield f"{rule.source}.action: {quoted(rule.action)} is not one of {', '.join(ACTIONS)}"
     if rule.command is not None and not matches(rule.action, "input"):
         yield f"{rule.source}.command is only for the action input"
+    if rule.action == "network" and not _DESTINATION_PATTERN.fullmatch(rule.resource):
+        yield (
+            f"{rule.source}.resource: {quoted(rule.resource)} is not one HOST:PORT or a pattern "
+            'for it, such as "pypi.org:443", "*.example.com" or "10.0.0.7:*"'
+        )
