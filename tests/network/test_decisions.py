@@ -162,6 +162,8 @@ def test_the_servers_own_proxy_is_used_and_its_password_stays_outside(serve, ori
     ]
     sent = [headers["Proxy-Authorization"] for _, headers in origin.requests]
     assert sent == ["Basic bWU6c0BjcmV0", None] * 2
+    assert run(api, "curl -siX TRACE http://unknown.test/").text.startswith("HTTP/1.1 405 ")
+    assert len(origin.requests) == 4
 
     server.config_file.write_text(CONFIG.replace("two.test", "forbidden.test"))
     api.Reload()

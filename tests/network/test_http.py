@@ -1,13 +1,14 @@
 """What the proxy does with requests that are allowed, and with those that are malformed."""
 
 import hashlib
+import json
 
 import pytest
 
 from ptyrpc import limits
 from tests.harness import eventually
 from tests.network.origin import BLOB_SHA256
-from tests.network.support import PYTHON, free_port, run, send_raw, start
+from tests.network.support import PYTHON, WEB_SERVER, free_port, run, send_raw, start
 
 
 @pytest.mark.parametrize("options", ["", "--proxytunnel", "--http1.0"])
@@ -122,6 +123,32 @@ def test_a_session_at_its_connection_limit_troubles_no_other(server, api, origin
     assert run(api, f"curl -sS {origin.url()}").text == "hello\n"
     api.Kill(id=hoarder)
     eventually(lambda: server.descriptors() <= before)
+
+
+_DAWDLER = """
+import os, socket
+proxy = socket.create_connection(("127.0.0.1", os.environ["http_proxy"].rpartition(":")[2]))
+proxy.sendall(b"GET http://origin.test/ HT")
+print(proxy.makefile().readline())
+"""
+
+
+def test_the_time_limits_and_the_servers_connection_limit_have_their_statuses(serve, origin):
+    small = {"PROXY_IDLE_SECONDS": 0.5, "CONNECT_SECONDS": 0.5, "ALL_CONNECTIONS": 2}
+    api = serve(env={"TEST_LIMITS": json.dumps(small)}).api()
+    late = api.finish(api.spawn(PYTHON, "-S", "-c", _DAWDLER, sandbox="workspace")).text
+    assert late.startswith("HTTP/1.1 408 Request Timeout (ptyrpc sandbox: the request's headers")
+    stuck = run(api, "curl -si http://stuck.test/").text
+    assert stuck.startswith("HTTP/1.1 504 Gateway Timeout (ptyrpc sandbox: cannot reach stuck.test")
+
+    # Each forwarded port takes the room of one connection.
+    holder = start(api, f"{WEB_SERVER} 0 & {WEB_SERVER} 0")
+    eventually(lambda: len(api.wait(holder, listening=True).ports) == 2)
+    full = run(api, f"curl -si {origin.url()}").text
+    assert full.startswith("HTTP/1.1 503 ")
+    assert "the server's sandboxes have 2 open connections" in full
+    api.Kill(id=holder)
+    assert run(api, f"curl -sS {origin.url()}").text == "hello\n"
 
 
 def test_a_stuck_name_server_troubles_no_other_session(server, api, origin):

@@ -1,9 +1,11 @@
 """Gives a server under test a name service of its own, and keeps its connections on loopback.
 
 Each lookup and each connection that is stopped is appended to the file `$HOME/resolver.log`.
+`$TEST_LIMITS` is a JSON object that replaces values in `ptyrpc.limits`.
 """
 
 import ipaddress
+import json
 import os
 import socket
 import sys
@@ -52,3 +54,7 @@ def _stay_on_loopback(event, args):
 
 socket.getaddrinfo = _getaddrinfo
 sys.addaudithook(_stay_on_loopback)
+if changed_limits := os.environ.get("TEST_LIMITS"):
+    from ptyrpc import limits
+
+    vars(limits).update(json.loads(changed_limits))
