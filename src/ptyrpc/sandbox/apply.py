@@ -36,8 +36,8 @@ class Confined(NamedTuple):
     # the listener, if there is one, and the views for its `CallBroker`.
     descriptors: list[int]
     views: dict[str, View]
-    # See `Layout.absent`.
-    absent: dict[str, list[str]]
+    # The paths to hide that do not exist yet.
+    absent: list[str]
 
 
 def confine(
@@ -118,7 +118,7 @@ def _confine_without_namespaces(
         listener = _filter_calls(confinement, layout)
     env = _with_temporary(env, temporary) | network.env
     sockets = [sock.detach() for sock in network.sockets]
-    return Confined(env, sockets, listener, layout.views | {temporary: "write"}, {})
+    return Confined(env, sockets, listener, layout.views | {temporary: "write"}, [])
 
 
 def _filter_calls(confinement: Confinement, layout: Layout, *, broker: bool = False) -> list[int]:

@@ -55,10 +55,9 @@ def _allow_reading(ruleset: Ruleset, layout: Layout) -> None:
     """
     leading: set[str] = set()
     unlistable: set[str] = set()
-    absent = {f"{directory}/{names[0]}": "hide" for directory, names in layout.absent.items()}
-    for path, view in (layout.views | absent).items():
+    for path, view in layout.views.items():
         if view in COVERED:
-            hides_names = view == "hide" and stat.S_ISDIR(layout.modes.get(path, 0))
+            hides_names = view == "hide" and stat.S_ISDIR(layout.modes[path])
             while path != "/":
                 leading.add(path := parent_of(path))
                 if hides_names:
@@ -72,8 +71,7 @@ def _allow_reading(ruleset: Ruleset, layout: Layout) -> None:
             if directory not in unlistable:
                 _allow(ruleset, directory, READ_DIR)
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                names = set(os.listdir(directory)).difference(layout.absent.get(directory, ()))
-                entries = {f"{directory.rstrip('/')}/{name}" for name in names}
+                entries = {f"{directory.rstrip('/')}/{name}" for name in os.listdir(directory)}
                 readable |= entries - layout.views.keys()
     for path in readable - leading:
         _allow(ruleset, path, _READ)

@@ -11,7 +11,7 @@ from typing import Literal
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.linux.landlock import UNIX_SOCKET_ABI
 from ptyrpc.sandbox.confinement import Confinement
-from ptyrpc.sandbox.paths import Resolved, Resolver, parent_of
+from ptyrpc.sandbox.paths import Resolved, Resolver, parent_of, split_off_absent
 from ptyrpc.text import quoted
 
 # A "private" directory is a new, writable one. A "rebuilt" directory is a new, read-only one that
@@ -40,14 +40,14 @@ class Layout:
         self.views: dict[str, View] = {}
 
         self.shown = self._wish(confinement.read, "read") + self._wish(confinement.write, "write")
-        present, unprotected = resolver.split_off_absent(confinement.protect)
-        self.protected = self._wish(present, "protect")
-        present, absent = resolver.split_off_absent(confinement.hide)
-        # What holds for one absent path holds for the others in its directory.
-        self.hidden = self._wish(present, "hide") + [
-            Resolved(path := f"{directory}/{names[0]}", (*steps, path))
-            for (directory, steps), names in absent.items()
-        ]
+        protect, _ = split_off_absent(confinement.protect)
+        self.protected = self._wish(protect, "protect")
+        # No mount can cover a path that is absent, so the keeper watches for those to appear.
+        # Landlock needs no such help, if its rules leave them out from the start.
+        hide, self.absent = confinement.hide, list[str]()
+        if confinement.kernel.namespaces:
+            hide, self.absent = split_off_absent(hide)
+        self.hidden = self._wish(hide, "hide")
         self.server = self._wish(confinement.server_files + confinement.server_sockets, "hide")
         self._wish(_DEVICES, "write")
         self._wish(["/dev"], "rebuilt")
@@ -65,11 +65,6 @@ class Layout:
             confinement.kernel.namespaces
             and all(self._leave_out(path, reached) for path in confinement.server_sockets)
         )
-        # The names to hide that do not exist yet, by their directory.
-        self.absent: dict[str, list[str]] = {}
-        for (directory, _), names in absent.items():
-            if self.view_of(directory) not in COVERED:
-                self.absent.setdefault(directory, []).extend(names)
         # The symbolic links that have to be made again, in directories that are covered.
         self.links = {
             step: resolver.links[step]
@@ -83,7 +78,7 @@ class Layout:
             for step in restricted
             if self.modes.get(step) and step not in self.views and self.view_of(step) == "write"
         }
-        self._check_modes(restricted | _steps_of([*unprotected]))
+        self._check_modes(restricted | _steps_of([*map(resolver.resolve, protect)]))
 
     def view_of(self, path: str) -> View:
         """Return the view of a real path."""

@@ -23,6 +23,24 @@ def is_within(path: str, directory: str) -> bool:
     return path == directory or path.startswith(directory.rstrip("/") + "/")
 
 
+def split_off_absent(paths: list[str]) -> tuple[list[str], list[str]]:
+    """Return the paths that may exist, and those that certainly do not.
+
+    Most of a profile's many paths are absent, and this is much quicker than resolving each.
+    """
+    present, absent = [], []
+    for path in paths:
+        try:
+            os.lstat(path)
+        except FileNotFoundError:
+            absent.append(path)
+            continue
+        except OSError:
+            pass
+        present.append(path)
+    return present, absent
+
+
 class Resolver:
     """Looks at each directory entry only once, since a profile's paths share most of theirs."""
 
@@ -54,29 +72,6 @@ class Resolver:
             return Resolved(entry, (*steps, entry))
         target = self.resolve(os.path.join(directory, self.links[entry]), depth + 1)
         return Resolved(target.path, tuple(dict.fromkeys((*steps, entry, *target.steps))))
-
-    def split_off_absent(self, paths: list[str]) -> tuple[list[str], dict[Resolved, list[str]]]:
-        """Return the paths that may exist, and the names of the others by their directory.
-
-        Most of a profile's many paths are absent, and this is much quicker than resolving each.
-        """
-        by_directory: dict[str, list[str]] = {}
-        for path in paths:
-            head, _, name = path.rpartition("/")
-            by_directory.setdefault(head, []).append(name)
-        present: list[str] = []
-        absent: dict[Resolved, list[str]] = {}
-        for head, names in by_directory.items():
-            directory = self.resolve(head)
-            exists, missing = self.modes[directory.path], []
-            for name in names:
-                if exists and os.access(f"{head}/{name}", os.F_OK, follow_symlinks=False):
-                    present.append(f"{head}/{name}")
-                else:
-                    missing.append(name)
-            if missing:
-                absent.setdefault(directory, []).extend(missing)
-        return present, absent
 
     def mode_of(self, entry: str) -> int:
         if entry not in self.modes:

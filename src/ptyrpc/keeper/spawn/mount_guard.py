@@ -35,7 +35,7 @@ class MountGuard:
         loop: Loop,
         descriptors: list[int],
         views: dict[str, View],
-        absent: dict[str, list[str]],
+        absent: list[str],
     ) -> None:
         """`descriptors` are the sandbox's mountinfo, mount namespace and root directory."""
         self._loop = loop
@@ -63,8 +63,8 @@ class MountGuard:
 
     def _check(self) -> None:
         while self._absent:
-            directory, names = self._absent.popitem()
-            self._views |= {os.path.join(directory, name): "hide" for name in names}
+            directory, name = os.path.split(self._absent.pop())
+            self._views.setdefault(os.path.join(os.path.realpath(directory), name), "hide")
         directories = {_nearest_directory(parent) for parent in set(map(parent_of, self._views))}
         self._stamps = {directory: _stamp(directory) for directory in directories}
         uncovered = [path for path in self._views if self._is_uncovered(path)]
