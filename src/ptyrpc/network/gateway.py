@@ -18,7 +18,7 @@ from ptyrpc.network.destination import Address, Destination, is_public
 from ptyrpc.network.http import ProxyError
 from ptyrpc.network.own_listeners import OwnListeners
 from ptyrpc.network.proxy import Route
-from ptyrpc.network.resolver import Resolver
+from ptyrpc.network.resolver import HostResolver
 from ptyrpc.network.sockets import (
     connect_to_any,
     describe,
@@ -72,7 +72,7 @@ class Gateway:
         self._checks = checks
         self._own = own_listeners
         self._is_reserved = is_reserved
-        self._resolver = Resolver()
+        self._resolver = HostResolver()
         # The clients whose check is not decided yet.
         self._held: dict[socket.socket, Destination] = {}
 

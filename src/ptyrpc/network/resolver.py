@@ -12,7 +12,7 @@ from ptyrpc.network.destination import Address, Destination, unmapped
 _LOOKUPS_AT_ONCE = 8
 
 
-class Resolver:
+class HostResolver:
     """A lookup cannot be interrupted, and takes many seconds if a name server does not answer.
 
     So each has a daemon thread of its own. In a shared pool, one session's lookups could hold up
