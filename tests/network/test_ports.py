@@ -125,6 +125,14 @@ except TimeoutError:
     assert server.decisions(result.session.id) == []
 
 
+def test_a_request_that_gives_up_on_its_own_server_is_audited(server, api):
+    result = run(api, f"curl -s -m 1 {(destination := f'localhost:{free_port()}')}")
+    assert result.denials == [destination]
+    assert "needs a rule" in result.session.refused_connections[0].cause
+    decisions = eventually(lambda: server.decisions(result.session.id))
+    assert decisions == [(destination, "deny", "address")]
+
+
 def test_another_sessions_port_needs_a_rule(api):
     address = address_of(api, start(api, f"{WEB_SERVER} 0"))
     assert run(api, f"curl -s {address}").denials == [address]

@@ -98,13 +98,9 @@ class Gateway:
     def note_unanswered(self) -> None:
         """Record the connections that still wait for a decision, because the session has ended."""
         for destination in self._held.values():
-            self._note_unanswered(destination)
-
-    def _note_unanswered(self, destination: Destination) -> str:
-        needs_rule = self._needs_rule(destination, destination.known_addresses)
-        why = _rule_needed(destination) if needs_rule else _UNANSWERED
-        self._session.refused.add(str(destination), why)
-        return why
+            needs_rule = self._needs_rule(destination, destination.known_addresses)
+            why = _rule_needed(destination) if needs_rule else _UNANSWERED
+            self._session.refused.add(str(destination), why)
 
     async def _authorize(self, client: socket.socket, destination: Destination) -> Listener | None:
         """Return None once the destination is allowed, or the session's own new listener there.
@@ -113,13 +109,13 @@ class Gateway:
         refused at once, nor left waiting for an approver once that server listens.
         """
         record, name = self._session.record, str(destination)
+        check_address = partial(self._check_addresses, destination, destination.known_addresses)
 
         async def decision() -> None:
             if self._may_be_starting(destination):
                 await asyncio.sleep(_STARTING_SECONDS)
             # Nobody is asked about an address that would be refused whatever the answer.
-            check = partial(self._check_addresses, destination, destination.known_addresses)
-            await self._checks.authorize(record, name, before_asking=check)
+            await self._checks.authorize(record, name, before_asking=check_address)
 
         async def own_listener() -> Listener:
             while True:
@@ -129,7 +125,9 @@ class Gateway:
 
         async def given_up() -> None:
             await _until_gone(client)
-            raise ProxyError(HTTPStatus.FORBIDDEN, self._note_unanswered(destination))
+            check_address()
+            self._session.refused.add(name, _UNANSWERED)
+            raise ProxyError(HTTPStatus.FORBIDDEN, _UNANSWERED)
 
         self._held[client] = destination
         try:
