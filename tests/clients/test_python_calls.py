@@ -17,6 +17,7 @@ from ptyrpc.client import (
     Decision,
     FailedPreconditionError,
     InvalidArgumentError,
+    Mode,
     NotFoundError,
     PermissionDeniedError,
     PtyrpcError,
@@ -245,3 +246,15 @@ def test_an_approver_answers_and_revokes(serve):
         assert held.result().session.args == ["b"]
         assert (client.list_approvals(), stored.resources) == ([stored], ["echo *"])
         assert [client.revoke_approval(stored.id) for _ in range(2)] == [True, False]
+
+
+def test_the_blocking_client_runs_scripts_feeds_stdin_and_waits_for_the_first(client):
+    shell = client.spawn(shell=True).session.id
+    result = client.run(shell, "cd /; echo a; (exit 3)")
+    assert (result.text, result.command.exit_code, result.command.workdir) == ("a\n", 3, "/")
+    assert client.list_commands(shell) == [result.command]
+    counter = client.spawn("wc", "-c", mode=Mode.MODE_PIPES, stdin=True).session.id
+    assert client.feed(counter, b"\0" * 300_000, close_stdin=True)
+    first = client.wait_any([shell, counter])
+    assert (first.session.id, first.text) == (counter, "300000\n")
+    assert not client.feed(counter, b"late")

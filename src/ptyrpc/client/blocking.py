@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import grpc
 
 from ptyrpc.addresses import grpc_target
-from ptyrpc.client import admin_calls, calls, completion, errors, feeding, steps, streams
+from ptyrpc.client import admin_calls, calls, completion, errors, feeding, io_calls, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
 
 P = ParamSpec("P")
@@ -52,22 +52,22 @@ class Client(BaseClient):
 
     spawn = _unary(calls.spawn)
     run_to_end = _unary(completion.run_to_end)
-    write = _unary(calls.write)
+    write = _unary(io_calls.write)
     feed = _unary(feeding.feed)
-    read = _unary(calls.read)
-    wait = _unary(calls.wait)
-    wait_any = _unary(calls.wait_any)
-    run = _unary(calls.run)
-    list_commands = _unary(calls.list_commands)
+    read = _unary(io_calls.read)
+    wait = _unary(io_calls.wait)
+    wait_any = _unary(io_calls.wait_any)
+    run = _unary(io_calls.run)
+    list_commands = _unary(io_calls.list_commands)
     watch = _streaming(streams.watch)
     notices = _streaming(streams.notices)
     acknowledge = _unary(calls.acknowledge)
     list = _unary(calls.list_sessions)
     get = _unary(calls.get)
     kill = _unary(calls.kill)
-    resize = _unary(calls.resize)
+    resize = _unary(io_calls.resize)
     signal = _unary(calls.signal)
-    screen = _unary(calls.screen)
+    screen = _unary(io_calls.screen)
     close_owner = _unary(calls.close_owner)
     server_info = _unary(steps.server_info)
     require_features = _unary(calls.require_features)

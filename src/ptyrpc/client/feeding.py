@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient
-from ptyrpc.client.calls import write
 from ptyrpc.client.errors import PtyrpcError
+from ptyrpc.client.io_calls import write
 from ptyrpc.client.requests import input_bytes
 from ptyrpc.client.steps import Pause, Steps
 from ptyrpc.errors import Reason
