@@ -69,9 +69,28 @@ def test_a_shell_blames_a_refused_connection_on_the_right_command(user, origin):
     assert f"refused: localhost:{origin.port}: " in details
 
 
-def test_a_held_connection_says_how_to_approve_it(user, origin):
-    url = origin.url(host="127.0.0.1")
-    process = user.start("run", "--sandbox", "workspace", need("curl"), "-sf", url)
+@pytest.mark.parametrize("command", ["run", "spawn", "wait", "exec", "write"])
+def test_a_held_connection_says_how_to_approve_it(user, origin, command):
+    curl = [need("curl"), "-sf", origin.url(host="127.0.0.1")]
+
+    def spawned(*args):
+        return user("spawn", "--sandbox", "workspace", *args)[0].strip()
+
+    match command:
+        case "run":
+            args = ["--sandbox", "workspace", *curl]
+        case "spawn":
+            args = ["--sandbox", "workspace", "--wait", "100", *curl]
+        case "wait":
+            args = [spawned(*curl), "--wait", "100"]
+        case "exec":
+            args = [spawned("--shell"), *curl]
+        case "write":
+            args = [spawned("-c", f"read x; {shlex.join(curl)}"), "--enter", "--wait", "100"]
+    process = user.start(command, *args)
     line = process.stderr.readline().decode()
     user(*shlex.split(re.search(r"waiting for approval \(network\).*`(.*)`", line)[1])[1:])
-    assert (process.communicate(timeout=90), process.returncode) == ((b"hello\n", b""), 0)
+    out, err = process.communicate(timeout=90)
+    assert process.returncode == 0
+    assert b"hello\n" in (err if command == "spawn" else out)
+    assert b"approval" not in err

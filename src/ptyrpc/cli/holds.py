@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.client import AsyncClient, Session
-from ptyrpc.client.held import describe_held, until_held
+from ptyrpc.client.held import approval_id, describe_held, until_held
 
 
 def new_request_id() -> str:
@@ -25,7 +25,7 @@ def reporting_holds(
         reported: set[str] = set()
         while True:
             held = await until_held(client, request_id, session_id, known=reported)
-            reported.add(held.call_id or held.ask_id)
+            reported.add(approval_id(held))
             print_diagnostic(describe_held(held, client))
 
     reporting = asyncio.create_task(report())
@@ -43,10 +43,3 @@ def reporting_sandbox_holds(client: AsyncClient, *sessions: Session) -> Iterator
             if session.sandbox:
                 stack.enter_context(reporting_holds(client, session_id=session.id))
         yield
-
-
-async def report_held_connections(client: AsyncClient, session_id: str) -> None:
-    """Report each connection of a session that waits for approval now."""
-    for held in (await client.server_info()).held_calls:
-        if held.session_id == session_id:
-            print_diagnostic(describe_held(held, client))

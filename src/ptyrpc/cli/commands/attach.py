@@ -37,5 +37,5 @@ def attach(name: str | None, detach_key: str, target: Target) -> int:
         raise CommandError(f"this is running inside {found.session.id}, so it cannot attach to it")
     # Do not acknowledge the exit notice, because whoever spawned the session still expects it.
     return found.target.run(
-        lambda client: attach_to(client, found.session.id, key[1].upper()), auto_acknowledge=False
+        lambda client: attach_to(client, found.session, key[1].upper()), auto_acknowledge=False
     )

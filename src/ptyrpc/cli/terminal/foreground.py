@@ -109,11 +109,12 @@ async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Sessi
         return await race.outcome
 
 
-async def attach_to(client: AsyncClient, session_id: str, control_key: str) -> int:
+async def attach_to(client: AsyncClient, session: Session, control_key: str) -> int:
     """Connect this terminal to a session until it ends or the user presses Ctrl-`control_key`.
 
     Return the exit status for `ptyrpc attach`.
     """
+    session_id = session.id
     await _resize(client, session_id)
     screen = await client.screen(session_id)
     print_diagnostic(f"attaching to {session_id}; Ctrl-{control_key} detaches")
@@ -128,7 +129,8 @@ async def attach_to(client: AsyncClient, session_id: str, control_key: str) -> i
             )
             race.start(_forward_resizes(client, session_id))
             race.start(_forward_output(client, session_id, screen.position, output_forwarder))
-            outcome = await race.outcome
+            with reporting_sandbox_holds(client, session):
+                outcome = await race.outcome
     with suppress(OSError):
         tty.write_all(1, b"\n")
     if isinstance(outcome, Session):
