@@ -55,7 +55,7 @@ def test_a_command_runs_on_after_its_wait(cli, shell):
     out, err = cli("exec", shell, "--input-wanted", "echo name; read x; (exit $x)")
     position = re.search(r"waiting for input; next position (\d+)", err)[1]
     assert out == "name\n"
-    assert "SHELL_BUSY" in cli.fails("exec", shell, "true")
+    assert re.search("--command-done.*SHELL_BUSY", cli.fails("exec", shell, "true"))
     assert "running" in cli("history", shell)[0]
     cli("write", shell, "6", "--enter")
     err = cli("wait", shell, "--command-done", "--position", position, status=6)[1]
@@ -82,6 +82,7 @@ def test_a_reader_that_leaves_interrupts_the_command(cli, shell):
 
 
 def test_a_wait_for_a_port(cli, shell):
+    assert "exited 0 before a port was opened" in cli.fails("exec", "--listening", shell, "true")
     code = "import socket; server = socket.create_server(('127.0.0.1', 0)); input()"
     err = cli("exec", "--listening", shell, sys.executable, "-c", code)[1]
     host, port = re.search(r"listening on (\S+):(\d+);", err).groups()
@@ -89,6 +90,7 @@ def test_a_wait_for_a_port(cli, shell):
 
 
 def test_what_is_not_a_shell_says_so(cli, api, shell):
-    assert "NOT_A_SHELL" in cli.fails("exec", api.spawn("cat"), "true")
+    error = cli.fails("exec", api.spawn("cat"), "true")
+    assert re.search("`ptyrpc spawn --shell`.*NOT_A_SHELL", error)
     assert "not passed on" in cli("exec", shell, "true", stdin=b"a")[1]
     assert re.search("^shell: +yes", cli("get", shell)[0], re.M)

@@ -24,7 +24,9 @@ def test_every_command_and_option_has_help():
         assert command.help, path
         options = [option for option in command.params if isinstance(option, click.Option)]
         assert [option.name for option in options if not option.help] == [], path
-        assert "<" not in command.get_help(click.Context(command)), path
+        text = command.get_help(click.Context(command))
+        assert "<" not in text, path
+        assert "..." not in text.partition("Commands:")[2], path
 
 
 def test_the_ways_to_ask_for_help(cli):
@@ -61,6 +63,18 @@ def test_a_shell_completes_commands_ids_and_titles(cli, api, other, shell):
         timeout=60,
     )
     assert offered.split() == ["history", session_id, f"{api.owner}-web"]
+
+
+def test_zsh_completes_once_that_is_installed(cli, api, terminal, tmp_path):
+    api.spawn("cat", title=f"{api.owner}-web")
+    cli("--install-completion", "zsh", env={"HOME": str(tmp_path)})
+    (tmp_path / "some-file").touch()
+    env = cli.variables | {"HOME": str(tmp_path)}
+    window = terminal(script=f'cd; PATH="${{1%/*}}:$PATH" exec {need("zsh")} -d', env=env)
+    for typed, rest in [("hist", "ory"), (f"logs {api.owner}-w", "eb"), ("run cat some-", "file")]:
+        window.type(f"ptyrpc {typed}", "Tab")
+        window.shows(f"ptyrpc {typed}{rest}")
+        window.type("", "C-u")
 
 
 def test_a_script_that_an_earlier_release_installed_still_completes(cli, api):

@@ -33,7 +33,12 @@ def script_for(shell: str, root: click.Command) -> str:
 
     completer = get_completion_class(shell)
     assert completer
-    return completer(root, {}, "ptyrpc", REQUEST_VARIABLE).source()
+    script = completer(root, {}, "ptyrpc", REQUEST_VARIABLE).source()
+    if shell == "zsh":
+        # When zsh autoloads click's script, that answers the first Tab but registers its function
+        # only on the second, which then completes nothing.
+        script += "compdef _ptyrpc_completion ptyrpc\n"
+    return script
 
 
 def supported_shell(name: str) -> str:

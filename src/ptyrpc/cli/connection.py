@@ -25,6 +25,15 @@ T = TypeVar("T")
 FIRST_CONTACT_SECONDS = 2.0
 # A shell uses the same exit statuses for these two failures.
 _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_EXECUTE: 126}
+# The server's advice for these errors names calls and fields of the API, so it is replaced.
+_ADVICE: dict[str, str] = {
+    Reason.ASK_NOT_FOUND: "`ptyrpc approve --list` shows the pending ones",
+    Reason.NOT_A_SHELL: "`ptyrpc spawn --shell` starts one that does",
+    Reason.SHELL_BUSY: (
+        "use `ptyrpc wait SESSION --command-done`, answer it with `ptyrpc write`, "
+        "or interrupt it with `ptyrpc signal SESSION INT`"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -118,6 +127,8 @@ class Target:
         except CurrentDirectoryError as error:
             raise CommandError(str(error)) from None
         except PtyrpcError as error:
+            if advice := _ADVICE.get(error.reason):
+                error.message = f"{error.message.partition('; ')[0]}; {advice}"
             status = _EXIT_STATUSES.get(error.reason, 1)
             raise CommandError(str(self.naming_node(error)), status) from None
         except OSError as error:

@@ -29,6 +29,9 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 # command's first word, so its own options need no `--` before them.
 TAKES_A_COMMAND = {"allow_interspersed_args": False}
 PATH = click.Path(path_type=Path)
+# These have the shell complete a name, for a value that is passed on as text.
+complete_file = PATH.shell_complete
+complete_directory = click.Path(file_okay=False).shell_complete
 
 
 def flag(*names: str, help: str) -> Decorator:  # noqa: A002
@@ -103,6 +106,7 @@ workdir = click.option(
     "-C",
     default="",
     metavar="DIR",
+    shell_complete=complete_directory,
     help="Where commands start. Default: here, on a local server.",
 )
 env = click.option(

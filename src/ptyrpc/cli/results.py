@@ -22,9 +22,17 @@ def exit_status(session: Session) -> int:
     return session.exit.code if 0 <= session.exit.code < 256 else 1
 
 
+def missed_by(result: WaitResult, until: Until | None) -> str:
+    """If the session or the command ended before the wanted line or port came, say what did not."""
+    if not until or result.reason not in (Reason.REASON_EXIT, Reason.REASON_COMMAND_DONE):
+        return ""
+    missed = ["a line matched"] * bool(until.pattern or until.literals)
+    return " or ".join(missed + ["a port was opened"] * until.listening)
+
+
 def wait_status(result: WaitResult, until: Until | None) -> int:
     """Return the exit status for a wait. An end that comes before what was wanted is a failure."""
-    missed = int(bool(until and (until.pattern or until.literals or until.listening)))
+    missed = int(bool(missed_by(result, until)))
     if result.reason == Reason.REASON_EXIT:
         return exit_status(result.session) or missed
     if result.reason == Reason.REASON_COMMAND_DONE:
@@ -43,12 +51,13 @@ def report_wait(result: WaitResult, until: Until | None, out: TextIO | None) -> 
         if result.alternate:
             print_diagnostic("the text is the alternate screen of a full-screen program")
         report_findings(result)
-        report_reason(result)
+        report_reason(result, until)
     return wait_status(result, until)
 
 
-def report_reason(result: WaitResult) -> None:
-    print_diagnostic(f"{wait_reason_of(result)}; next position {result.position}")
+def report_reason(result: WaitResult, until: Until | None) -> None:
+    too_soon = f" before {missed}" if (missed := missed_by(result, until)) else ""
+    print_diagnostic(f"{wait_reason_of(result)}{too_soon}; next position {result.position}")
 
 
 def report_findings(result: WaitResult) -> None:

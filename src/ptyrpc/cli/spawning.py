@@ -17,6 +17,7 @@ from ptyrpc.client.descriptions import evicted_of
 from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 
 _SHELL_SYNTAX = re.compile(r"[\s|&;<>$=]")
+_API_HINT = "; no shell is involved, so put arguments in args"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class NewSession:
                 started = await client.spawn(*self.argv, mode=mode, request_id=request_id, **fields)
         except FailedPreconditionError as error:
             if error.reason == ErrorReason.COMMAND_NOT_FOUND and (hint := self._shell_line_hint()):
-                error.message += f"; {hint}"
+                error.message = f"{error.message.removesuffix(_API_HINT)}; {hint}"
             raise
         if evicted := evicted_of(started.evicted):
             print_diagnostic(evicted)
@@ -91,7 +92,7 @@ def _title_of(shell_line: str) -> str:
 new_session_options = opt.bundle(
     "new",
     _new_session,
-    command=click.argument("command", nargs=-1),
+    command=click.argument("command", nargs=-1, shell_complete=opt.complete_file),
     shell_line=click.option(
         "-c", "shell_line", metavar="LINE", help="Run a shell line, such as 'a | b', with sh."
     ),

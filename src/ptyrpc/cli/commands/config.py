@@ -14,7 +14,7 @@ def config() -> None:
     """Check a config file."""
 
 
-@config.command("check")
+@config.command("check", short_help="Load a config, and say what it means.")
 @click.argument("file", type=opt.PATH, required=False)
 @opt.config_file
 def check_config(file: Path | None, config_file: Path | None) -> None:

@@ -42,7 +42,9 @@ class _ExecCommand(click.Command):
 
 @click.command("exec", cls=_ExecCommand)
 @opt.session()
-@click.argument("words", metavar="[SCRIPT | COMMAND...]", nargs=-1)
+@click.argument(
+    "words", metavar="[SCRIPT | COMMAND...]", nargs=-1, shell_complete=opt.complete_file
+)
 @waiting(default_limit="no limit", without=["command_done"])
 @opt.as_json
 @opt.target

@@ -28,7 +28,8 @@ def kill(
 ) -> int:
     """End sessions with all their processes, and say how each went."""
     if bool(names) == (everything or all_owners):
-        raise CommandError("name the sessions to end, or give --all, but not both", 2)
+        both = ", but not both" if names else ""
+        raise CommandError(f"name the sessions to end, or give --all{both}", 2)
     if all_owners and target.only_owner:
         raise CommandError("give --owner or --all-owners, not both", 2)
     finder = SessionFinder(target)

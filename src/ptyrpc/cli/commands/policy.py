@@ -38,7 +38,9 @@ def policy() -> None:
 @opt.flag("--script", help="Check COMMAND as a shell session's script. With -, read it from stdin.")
 @click.option(
     "--workdir",
+    "-C",
     metavar="DIR",
+    shell_complete=opt.complete_directory,
     help="Where the command starts. Default: here, or with --principal in the project.",
 )
 @click.option("--command", default="", help="For input and --script: the session's command line.")

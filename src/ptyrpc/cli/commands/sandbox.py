@@ -17,7 +17,7 @@ def sandbox() -> None:
     """Check what the sandbox can enforce."""
 
 
-@sandbox.command("check")
+@sandbox.command("check", short_help="Show which guarantees hold on this machine.")
 @click.argument("profile", required=False)
 @click.option(
     "--project",

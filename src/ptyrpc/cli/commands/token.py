@@ -17,7 +17,7 @@ def token() -> None:
     """Make bearer tokens."""
 
 
-@token.command("new")
+@token.command("new", short_help="Make a token, and print its entry for the config.")
 @click.argument("name", default="agent")
 @click.option(
     "--role",

@@ -14,7 +14,7 @@ from ptyrpc import limits
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.format import print_json
 from ptyrpc.cli.holds import new_request_id, reporting_holds, reporting_sandbox_holds
-from ptyrpc.cli.results import report_findings, report_reason, report_wait, wait_status
+from ptyrpc.cli.results import missed_by, report_findings, report_reason, report_wait, wait_status
 from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 from ptyrpc.cli.terminal.task_race import TaskRace, race_with_signals
 from ptyrpc.cli.terminal.tty import in_thread
@@ -49,8 +49,8 @@ async def run_in_shell(
     if not streams:
         return report_wait(result, until, None if as_json else sys.stdout)
     report_findings(result)
-    if result.reason != Reason.REASON_COMMAND_DONE:
-        report_reason(result)
+    if result.reason != Reason.REASON_COMMAND_DONE or missed_by(result, until):
+        report_reason(result, until)
     return wait_status(result, until)
 
 
