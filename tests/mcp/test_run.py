@@ -177,6 +177,12 @@ def test_the_shell_and_then_the_script_are_held_and_the_agent_is_told_of_each(se
     text = agent("wait", id=shell)
     (ask,) = asks(approver)
     assert f"ptyrpc approve {ask.id}" in text
+
+    server.crash()
+    approver = server.start().api()
+    text = agent("wait", id=shell)
+    (ask,) = asks(approver)
+    assert f"ptyrpc approve {ask.id}" in text
     approver.AnswerAsk(id=ask.id, decision=ONCE)
     news = agent.news()
     assert (news.count("exit code 0"), output_of(news)) == (1, "one\ntwo")

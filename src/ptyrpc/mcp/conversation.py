@@ -1,7 +1,7 @@
 """One agent's conversation: its owner, its inbox, and the background work that brings it news."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -28,7 +28,9 @@ class Detached:
     task: asyncio.Task[Reply]
     # Tells the agent that the call is held.
     notice: str
-    # Notified when the call has ended, or has been held a second time.
+    # The latest news that it has been held again.
+    news: News | None = None
+    # Notified when the call has ended, or has been held again.
     changed: Notifier = field(default_factory=Notifier)
 
 
@@ -107,6 +109,7 @@ class Conversation:
 
         def on_done(task: asyncio.Task[Reply]) -> None:
             del self.detached[session_id]
+            self.inbox.withdraw(call.news)
             if task.cancelled():
                 call.notice = f"{session_id}: the held call was withdrawn."
             else:
@@ -118,16 +121,17 @@ class Conversation:
         call.task.add_done_callback(on_done)
         return True
 
-    def follow_hold(self, session_id: str, next_notice: Callable[[], Awaitable[str]]) -> None:
-        """Make news if a detached call is held again, which is when `next_notice` returns."""
+    def follow_holds(self, session_id: str, notices: AsyncIterator[str]) -> None:
+        """Make news of each further notice that a detached call is held, until the call ends."""
         call = self.detached[session_id]
 
         async def tell() -> None:
-            call.notice = await next_notice()
-            news = News(session_id, news_text.held_again(call.notice), "outcome")
-            self.inbox.add(news)
-            call.task.add_done_callback(lambda _: self.inbox.withdraw(news))
-            call.changed.notify()
+            async for notice in notices:
+                self.inbox.withdraw(call.news)
+                call.notice = notice
+                call.news = News(session_id, news_text.held_again(notice), "outcome")
+                self.inbox.add(call.news)
+                call.changed.notify()
 
         telling = self._tasks.start(tell())
         call.task.add_done_callback(lambda _: telling.cancel())

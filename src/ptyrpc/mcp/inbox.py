@@ -68,7 +68,7 @@ class Inbox:
         del self._news[: -limits.KEPT_PER_PRINCIPAL]
         self._on_news()
 
-    def withdraw(self, news: News) -> None:
+    def withdraw(self, news: News | None) -> None:
         """Drop news that is out of date, if it has not been delivered."""
         self._news = [each for each in self._news if each is not news]
 

@@ -75,8 +75,7 @@ def outcome(session_id: str, result: Reply) -> Reply:
 
 
 def held_again(notice: str) -> Reply:
-    """Tell that the shell of a held `pty_run` has been approved, and that its script is held."""
-    return Reply(f"Approval notice: your shell was approved, and now the script is held\n{notice}")
+    return Reply(f"Approval notice: your held call needs a new approval\n{notice}")
 
 
 def backlog(pieces: Sequence[Reply]) -> str:

@@ -1,13 +1,13 @@
 """Running one tool call for a host: with progress, with word of an approval, and safe to cancel."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from time import monotonic
 from typing import Any
 
 from ptyrpc.client import HeldCall, PtyrpcError
-from ptyrpc.client.held import describe_held, until_held
+from ptyrpc.client.held import approval_id, describe_held, until_held
 from ptyrpc.mcp import arguments, result_text
 from ptyrpc.mcp.context import ToolContext, connections_of
 from ptyrpc.mcp.conversation import Conversation, Detached
@@ -50,7 +50,7 @@ class ToolCall:
             try:
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 call = held.result() if held.done() and not work.done() else None
-                if call and (notice := self._detach(work, call)):
+                if call and (notice := self._detach(work, parsed, call)):
                     tasks.remove(work)
                     return Reply(notice)
                 await asyncio.wait([work, connection], return_when=asyncio.FIRST_COMPLETED)
@@ -78,19 +78,27 @@ class ToolCall:
         seconds = max(parsed.wait_seconds, _LEAST_TURN_SECONDS)
         return self._conversation.shells.turn(parsed.id, self._call, seconds)
 
-    def _detach(self, work: asyncio.Task[Reply], held: HeldCall) -> str:
+    def _detach(
+        self, work: asyncio.Task[Reply], parsed: arguments.Arguments, held: HeldCall
+    ) -> str:
         """Let a held call go on in the background. Return its notice, or "" if it cannot."""
         conversation, notice = self._conversation, self._notice(held)
         if not conversation.detach(held.session_id, Detached(work, notice)):
             return ""
         self._call.held_id = held.session_id
-
-        async def notice_of_script() -> str:
-            return self._notice(await until_held(conversation.client, self._call.request_id))
-
-        if held.request_id == self._call.shell_request_id:
-            conversation.follow_hold(held.session_id, notice_of_script)
+        conversation.follow_holds(held.session_id, self._later_notices(parsed, held))
         return notice
+
+    async def _later_notices(
+        self, parsed: arguments.Arguments, held: HeldCall
+    ) -> AsyncIterator[str]:
+        """Yield a notice each time that the call is held under a new id.
+
+        That happens to a script once its shell is approved, and to any call at a server's restart.
+        """
+        while True:
+            held = await self._until_held(parsed, known=[approval_id(held)])
+            yield self._notice(held)
 
     async def _until_held_for_long(self, parsed: arguments.Arguments) -> HeldCall | None:
         """Return the held call once an approver has had time to answer, or None if it cannot be."""
@@ -100,13 +108,18 @@ class ToolCall:
         await asyncio.sleep(_APPROVAL_SECONDS)
         return await self._until_held(parsed)
 
-    async def _until_held(self, parsed: arguments.Arguments) -> HeldCall:
+    async def _until_held(
+        self, parsed: arguments.Arguments, known: Collection[str] = ()
+    ) -> HeldCall:
         # Kill has no request id, and the session of a Spawn has no id yet.
         request_ids = ["" if isinstance(parsed, arguments.Kill) else self._call.request_id]
         if isinstance(parsed, arguments.Run) and not parsed.id:
             request_ids.append(self._call.shell_request_id)
         client, session_id = self._conversation.client, getattr(parsed, "id", "")
-        tasks = [asyncio.create_task(until_held(client, each, session_id)) for each in request_ids]
+        tasks = [
+            asyncio.create_task(until_held(client, each, session_id, known=known))
+            for each in request_ids
+        ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             return done.pop().result()
