@@ -89,6 +89,11 @@ def test_a_command_that_outlasts_its_wait_is_told_once(agent, gate):
     gate.open()
     assert agent.result(waiting) == f"{shell}: exit code 0\n<output>\nwaited\n</output>"
     assert "at its prompt" in agent("wait")
+
+    agent.run(f"{gate.script}; seq 30", wait_seconds=0)
+    gate.open()
+    assert "These are its last lines" in agent.news()
+    assert "at its prompt" in agent("wait")
     assert agent.ask("take_news") == {"text": ""}
 
 

@@ -41,5 +41,6 @@ def test_the_same_ids_give_each_end_once(agent, server):
         text = agent.result(waiting)
         assert text.startswith(f"{ids[n]}: exited {n}")
         assert (output_of(text), "notice" in text) == (f"job {n}", False)
-    assert "exited" in agent("wait", ids=ids)
+    idle_shell = agent("spawn", shell=True, wait_seconds=60).partition(":")[0]
+    assert "as you have been told" in agent("wait", ids=[*ids, idle_shell])
     assert "pty_00000000" in agent("wait", ids=[*ids, "pty_00000000"], fails=True)

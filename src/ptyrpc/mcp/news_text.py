@@ -39,11 +39,11 @@ def command_notice(result: WaitResult, seen: Seen) -> Reply:
         f"Command notice: {session.id} ({result_text.one_line(command.script)}): exit code "
         f"{command.exit_code}" + (f", in {visible(command.workdir)}" if moved else ""),
         result_text.fenced(tail),
-        "" if is_whole else "These are its last lines. pty_read has the rest.",
+        "" if is_whole else "These are its last lines. pty_read with tail=true has more.",
         result_text.sandbox_note(result, seen),
     )
-    position = result.position if is_whole else 0
-    return Reply(text, {session.id: Seen(position, commands=frozenset([command.number]))})
+    # The position moves past the command, or the next wait would stop at the same end again.
+    return Reply(text, {session.id: Seen(result.position, commands=frozenset([command.number]))})
 
 
 def _last_lines(output: str) -> str:

@@ -36,6 +36,7 @@ _WAIT_HINTS = {
     "Do not sleep or poll.",
 }
 _HOW_TO_ASK = 'repeat the call with a wider sandbox, or "none", which the user may have to approve'
+PROMPT_HINT = "pty_run with this id runs a command in it."
 _PASSWORD_HINT = "Ask the user; never guess a password."
 _FULL_SCREEN_HINT = "This is its whole screen. Press keys with pty_write."
 _OMITTED_HINT = "pty_read with that offset has the omitted lines."
@@ -96,7 +97,7 @@ def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
         if result.position < session.total_bytes:
             yield "pty_wait has the rest of its output."
     elif _is_at_prompt(result):
-        yield "pty_run with this id runs a command in it."
+        yield PROMPT_HINT
     elif result.secret:
         yield _PASSWORD_HINT
     elif result.alternate:

@@ -104,12 +104,11 @@ async def _unseen_of_own_shell(context: ToolContext) -> WaitResult | None:
 
 async def _unseen(context: ToolContext, session_id: str) -> WaitResult:
     """Return what a shell has printed since the agent's last result or notice."""
-    seen = context.seen(session_id)
-    position = seen.position
+    position = context.seen(session_id).position
     earlier = await context.so_far(session_id, position, EARLIER_TEXT_BYTES, command_done=True)
     if earlier.reason != Reason.REASON_COMMAND_DONE:
         return earlier
-    if earlier.command.number in seen.commands or context.shells.has_untold_command(session_id):
+    if context.shells.has_untold_command(session_id):
         # That command's notice has the end of its output. A command that a person typed has none.
         context.shells.note_end(earlier)
         position = earlier.position

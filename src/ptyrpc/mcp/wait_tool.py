@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from ptyrpc.client import Reason, Session, Until, WaitResult
-from ptyrpc.mcp import arguments
+from ptyrpc.mcp import arguments, result_text
 from ptyrpc.mcp.context import ToolContext
 from ptyrpc.mcp.replies import Reply, ToolError
 
@@ -49,7 +49,10 @@ async def _wait_on_sessions(context: ToolContext, call: arguments.Wait, ids: lis
     context.call.session_ids.update(ids)
     sessions = [await context.client.get(each) for each in ids]
     # An agent often passes the same ids again, to wait for the next of them.
-    sessions = [each for each in sessions if not _is_spent(context, call, each)] or sessions
+    unspent = [each for each in sessions if not _is_spent(context, call, each)]
+    if not unspent and len(sessions) > 1:
+        return Reply("Each of these has ended or is at its prompt, as you have been told.")
+    sessions = unspent or sessions
     until = context.until(
         call.pattern,
         call.listening,
@@ -99,5 +102,6 @@ def _is_spent(context: ToolContext, call: arguments.Wait, session: Session) -> b
     seen = context.seen(session.id)
     if session.HasField("exit"):
         return seen.exit
-    is_at_prompt = bool(seen.commands) and not context.shells.has_untold_command(session.id)
+    was_at_prompt = bool(seen.commands) or result_text.PROMPT_HINT in seen.hints
+    is_at_prompt = was_at_prompt and not context.shells.has_untold_command(session.id)
     return is_at_prompt and not (call.pattern or call.listening)
