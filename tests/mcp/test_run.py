@@ -155,7 +155,12 @@ def test_a_command_that_a_person_typed_is_shown_and_is_no_news(agent, server):
 def test_a_port_and_a_wait_on_shells_and_other_sessions(agent, server, gate):
     text = agent.run(shlex.join([sys.executable, "-c", SILENT_SERVER]), listening=True)
     connect_to(text)
+    assert "shell is busy" in text
     agent.write(shell := id_in(text), keys=["C-c"])
+    script = f"{{ {gate.script}; exec {shlex.join([sys.executable, '-c', SILENT_SERVER])}; }} &"
+    assert "pty_wait with listening" in agent.run(script, listening=True)
+    gate.open()
+    connect_to(agent("wait", listening=True))
 
     job, _ = agent.sh("read x; exit 2")
     agent.run(f"{gate.script}; false", wait_seconds=0)

@@ -35,7 +35,8 @@ _WAIT_HINTS = {
     Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: you will be told when it ends. "
     "Do not sleep or poll.",
 }
-_HOW_TO_ASK = 'repeat the call with a wider sandbox, or "none", which the user may have to approve'
+_HOW_TO_ASK = 'run it again with sandbox="none" or a wider profile, which may need approval'
+_BUSY_HINT = 'The shell is busy until this ends. pty_write with keys=["C-c"] interrupts it.'
 PROMPT_HINT = "pty_run with this id runs a command in it."
 _PASSWORD_HINT = "Ask the user; never guess a password."
 _FULL_SCREEN_HINT = "This is its whole screen. Press keys with pty_write."
@@ -46,6 +47,8 @@ _ERROR_ADVICE: dict[str, str] = {
     ErrorReason.SESSION_NOT_FOUND: "pty_list shows your sessions.",
     ErrorReason.NOT_RUNNING: "pty_read still has its output.",
     ErrorReason.NOT_A_SHELL: "Give pty_run no id, or type with pty_write.",
+    ErrorReason.SERVER_TOO_OLD: "Tell the user. Meanwhile, run commands with pty_spawn, and wait "
+    "for a pattern on one id at a time.",
     ErrorReason.BLOCKED: "Do not try to get around this; tell the user.",
 }
 
@@ -102,6 +105,8 @@ def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
         yield _PASSWORD_HINT
     elif result.alternate:
         yield _FULL_SCREEN_HINT
+    elif result.reason == Reason.REASON_LISTENING and result.HasField("command"):
+        yield _BUSY_HINT
     else:
         yield _WAIT_HINTS.get(result.reason, "")
     if result.ports and result.reason != Reason.REASON_LISTENING:
@@ -196,7 +201,7 @@ def exit_advice(session: Session) -> str:
     if session.exit.cause == Cause.CAUSE_KILL:
         advice = "pty_read still has its output."
     elif session.shell:
-        advice = "The shell itself has ended. A new one starts in the project's directory."
+        advice = "The shell itself has ended. pty_run with no id still works."
     elif session.exit.cause != Cause.CAUSE_FINISHED:
         advice = f"It did not finish. To see how far it got, {_SEARCH}."
     elif session.exit.code:
@@ -227,8 +232,8 @@ def held_connection(call: HeldCall, description: str) -> Reply:
 def busy(session_id: str, script: str) -> str:
     return (
         f"Nothing was run, because {session_id} is busy with {quoted(script)} "
-        '(SHELL_BUSY). Wait with pty_wait, interrupt it with pty_write and keys=["C-c"], or use '
-        "pty_spawn."
+        '(SHELL_BUSY). Wait with pty_wait, type into it with pty_write (keys=["C-c"] interrupts), '
+        "or use pty_spawn."
     )
 
 

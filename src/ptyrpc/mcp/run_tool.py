@@ -17,6 +17,7 @@ from ptyrpc.limits import DESCRIPTION_CHARACTERS
 from ptyrpc.mcp import arguments, result_text
 from ptyrpc.mcp.context import EARLIER_TEXT_BYTES, ToolContext
 from ptyrpc.mcp.replies import Reply, ToolError
+from ptyrpc.mcp.shells import starts_job
 from ptyrpc.text import quoted, visible
 from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 
@@ -132,7 +133,12 @@ async def _run_in(
             return Reply(result_text.refusal(error), is_error=True)
         running = await context.so_far(session_id, position, 1, command_done=True)
         return Reply(result_text.busy(session_id, running.command.script), is_error=True)
-    return await context.report(sending.result)
+    reply = await context.report(result := sending.result)
+    has_succeeded = result.reason == Reason.REASON_COMMAND_DONE and not result.command.exit_code
+    if has_succeeded and (call.listening or call.pattern) and starts_job(call.script):
+        aim = "listening" if call.listening else "the pattern"
+        reply += Reply(f"To wait for its background job, use pty_wait with {aim}.")
+    return reply
 
 
 async def _run_alone(context: ToolContext, call: arguments.Run) -> Reply:

@@ -14,12 +14,13 @@ from mcp.server.stdio import stdio_server
 from ptyrpc import __version__
 from ptyrpc.client import PtyrpcError
 from ptyrpc.mcp import news_text
-from ptyrpc.mcp.arguments import INSTRUCTIONS
+from ptyrpc.mcp.arguments import INSTRUCTIONS, SANDBOX_INSTRUCTIONS
 from ptyrpc.mcp.backend import Backend
 from ptyrpc.mcp.conversations import Conversations
 from ptyrpc.mcp.replies import ToolError
 from ptyrpc.mcp.tool_calls import ToolCall
 from ptyrpc.mcp.tools import TOOLS
+from ptyrpc.text import quoted
 
 _Context = ServerRequestContext[Any]
 
@@ -44,7 +45,10 @@ async def serve_stdio(
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, signals.put_nowait, number)
-    serving = asyncio.create_task(_Handlers(conversations).serve())
+    instructions = INSTRUCTIONS
+    if backend.sandbox not in ("", "none"):
+        instructions += SANDBOX_INSTRUCTIONS.format(quoted(backend.sandbox))
+    serving = asyncio.create_task(_Handlers(conversations).serve(instructions))
     signalled = asyncio.create_task(signals.get())
     await asyncio.wait([serving, signalled], return_when=asyncio.FIRST_COMPLETED)
     await conversations.close_all()
@@ -61,11 +65,11 @@ class _Handlers:
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations
 
-    async def serve(self) -> None:
+    async def serve(self, instructions: str) -> None:
         server: Server[Any] = Server(
             "ptyrpc",
             version=__version__,
-            instructions=INSTRUCTIONS,
+            instructions=instructions,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )

@@ -103,7 +103,7 @@ class Shells:
 
         `position` is the end of the shell's output before the block.
         """
-        if session_id == self.own_id and _BACKGROUND_JOB.search(text):
+        if session_id == self.own_id and starts_job(text):
             self._may_have_jobs = True
         sending = Sending()
         try:
@@ -152,6 +152,11 @@ class Shells:
                 if result.reason != Reason.REASON_WAIT_EXPIRED:
                     return  # If the shell itself has ended, its exit notice tells of that.
             await asyncio.sleep(_RETRY_SECONDS)
+
+
+def starts_job(script: str) -> bool:
+    """Whether a script seems to start a background job. An `&` in quotes counts too."""
+    return bool(_BACKGROUND_JOB.search(script))
 
 
 def _no_turn(queue: _Queue) -> ToolError:
