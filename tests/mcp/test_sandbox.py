@@ -24,6 +24,11 @@ def test_a_failure_is_explained_and_leaving_needs_an_ask_each_time(confined, ser
     assert "sandbox" not in confined.run("touch inside && rm inside")
     for text in (confined.run(f"touch {outside}"), confined.spawn("touch", str(outside))[1]):
         assert all(words in text for words in ('"workspace"', "cause of", '"none"')), text
+    for script in (
+        f"seq 3000; touch {outside}; seq 3000; false",
+        "sh -c 'echo > /tmp/only-outside/file'",
+    ):
+        assert "cause of" in confined.run(script)
     assert confined.run("false").endswith('exit code 1\n(in the sandbox "workspace")')
 
     for tool, arguments, decision in (

@@ -33,7 +33,8 @@ _REFUSED = (
 )
 # What a sandbox hides seems not to exist. That is mostly in /tmp, in /run and in dot files.
 _OFTEN_HIDDEN = r"(/tmp/|/run/|/\.\w)"
-_HIDDEN = rf"{_OFTEN_HIDDEN}.*no such file|no such file.*{_OFTEN_HIDDEN}"
+_MISSING = r"(no such file|not a directory|directory nonexistent|can't cd|does not exist)"
+_HIDDEN = rf"{_OFTEN_HIDDEN}.*{_MISSING}|{_MISSING}.*{_OFTEN_HIDDEN}"
 REFUSAL_PATTERN = f"{_REFUSED}|{_HIDDEN}"
 _BUILT_IN_PROFILES = {
     "read-only": "can write only to its temporary directory, and has no network",

@@ -6,7 +6,7 @@ from typing import Any
 
 from ptyrpc.client import HeldCall, PtyrpcError, Reason, Session, Until, WaitResult
 from ptyrpc.client.caller import CurrentDirectoryError, outdated_warning
-from ptyrpc.client.descriptions import evicted_of
+from ptyrpc.client.descriptions import REFUSAL_PATTERN, evicted_of, has_failed
 from ptyrpc.client.held import describe_held
 from ptyrpc.limits import KIB
 from ptyrpc.mcp import result_text
@@ -132,10 +132,26 @@ class ToolContext:
         ):
             with suppress(PtyrpcError):  # The result matters more than this addition to it.
                 held = connections_of((await self.client.server_info()).held_calls, [session.id])
-        reply = result_text.wait_result(result, self.seen(session.id))
+        reply = result_text.wait_result(
+            result, self.seen(session.id), await self._omitted_refusal(result)
+        )
         if not held:
             return reply
         return reply + result_text.held_connection(held[0], describe_held(held[0], self.client))
+
+    async def _omitted_refusal(self, result: WaitResult) -> str:
+        """Search a confined failure's omitted output for a line that points to the sandbox."""
+        if result.omitted_lines and result.session.sandbox and has_failed(result):
+            with suppress(PtyrpcError):
+                page = await self.client.read(
+                    result.session.id,
+                    pattern=REFUSAL_PATTERN,
+                    ignore_case=True,
+                    offset=result.omitted_offset,
+                    limit=1,
+                )
+                return "".join(line.text for line in page.lines)
+        return ""
 
 
 def connections_of(held_calls: Iterable[HeldCall], session_ids: Collection[str]) -> list[HeldCall]:

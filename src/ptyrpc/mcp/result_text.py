@@ -53,13 +53,17 @@ _ERROR_ADVICE: dict[str, str] = {
 }
 
 
-def wait_result(result: WaitResult, seen: Seen) -> Reply:
-    """Describe why a wait ended and the output that it saw. Hints in `seen` are left out."""
+def wait_result(result: WaitResult, seen: Seen, omitted: str = "") -> Reply:
+    """Describe why a wait ended and the output that it saw. Hints in `seen` are left out.
+
+    `omitted` is output that the result lacks, and that may show what a sandbox has refused.
+    """
     session, ended = result.session, result.session.HasField("exit")
     is_done = result.reason == Reason.REASON_COMMAND_DONE
     hints = [hint for hint in _hints(result, seen) if hint and hint not in seen.hints]
     output = fenced(text_of(result)) or ("" if is_done else "(no new output)")
-    text = joined(_heading(result, seen), output, " ".join(hints), sandbox_note(result, seen))
+    explanation = sandbox_note(result, seen, omitted)
+    text = joined(_heading(result, seen), output, " ".join(hints), explanation)
     if session.sandbox and has_failed(result):
         hints.append(_HOW_TO_ASK)
     shown = Seen(result.position, ended, frozenset(hints))
@@ -116,14 +120,14 @@ def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
         yield _OMITTED_HINT
 
 
-def sandbox_note(result: WaitResult, seen: Seen) -> str:
+def sandbox_note(result: WaitResult, seen: Seen, omitted: str = "") -> str:
     """Say what a sandbox has refused. After a failure, also say how to ask for more."""
     session = result.session
     if not (session.sandbox and has_failed(result)):
         refused = [c for c in session.refused_connections if c.destination in result.denials]
         return note("; ".join(map(refusal_of, refused)))
     since = result.command if result.reason == Reason.REASON_COMMAND_DONE else None
-    lines = explain_sandbox(session, result.text, _HOW_TO_ASK, since)
+    lines = explain_sandbox(session, joined(result.text, omitted), _HOW_TO_ASK, since)
     # One line means that nothing points to the sandbox, as when a test fails.
     if len(lines) == 1 and _HOW_TO_ASK in seen.hints:
         return f"(in the sandbox {quoted(session.sandbox)})"
