@@ -135,3 +135,26 @@ def test_a_link_in_the_project_cannot_widen_what_is_written(serve):
     (server.project / "out").symlink_to(server.home)
     with refused("SANDBOX_UNAVAILABLE", "symbolic link", server.home):
         server.api().spawn("true", sandbox="build")
+
+
+def test_directories_are_made_only_for_a_session_that_starts(serve):
+    build = """
+        permissions.rules = [
+          { action = "spawn", resource = "*", effect = "allow" },
+          { action = "spawn", resource = "false", effect = "deny" },
+        ]
+        [sandbox.profiles.build]
+        write = ["{project}", "~/out"]
+        protect = ["{project}/.git/hooks"]
+        hide = ["~/.ssh"]
+    """
+    server = serve(build + TOLERANT)
+    api, git_dir = server.api(), server.project / ".git"
+    git_dir.mkdir()
+    for profile in ("workspace", "build"):
+        with refused("BLOCKED"):
+            api.spawn("false", sandbox=profile)
+    assert [*git_dir.iterdir(), *server.home.iterdir()] == []
+    assert writable(api, [".git/hooks/pre-commit", ".git/HEAD"], sandbox="build") == [".git/HEAD"]
+    assert (git_dir / "hooks").is_dir()
+    assert [entry["path"] for entry in server.logged("`write` path")] == [f"{server.home}/out"]

@@ -10,9 +10,11 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.sandbox.built_in import CACHE_VARIABLES, home_config
-from ptyrpc.sandbox.confinement import Confinement
+from ptyrpc.sandbox.confinement import Confinement, KernelSupport
 from ptyrpc.sandbox.git_layout import GIT_ENTRIES, GitLayout, TooManyEntriesError, git_layout
 from ptyrpc.sandbox.paths import is_within
 from ptyrpc.sandbox.profile import PROJECT, Guarantee, Profile
@@ -37,13 +39,34 @@ class SessionSandbox(NamedTuple):
     confinement: Confinement
     # The variables that point tools at the sandbox's own caches.
     env: dict[str, str]
+    # A directory must exist if it is to be written, protected or hidden. These do not exist yet.
+    missing_directories: list[str]
+
+    def make_directories(self) -> None:
+        """Call this only once the Spawn is allowed, so that a refused one leaves nothing behind."""
+        for directory in self.missing_directories:
+            try:
+                os.makedirs(directory, 0o700, exist_ok=True)
+            except OSError as error:
+                details = {"path": directory, "error": error.strerror}
+                log.warning("cannot make a directory for a sandbox", extra=details)
+        for path in self.confinement.write:
+            if not os.path.exists(path):
+                log.warning("a sandbox's `write` path does not exist", extra={"path": path})
+
+    def as_if_made(self) -> Confinement:
+        """Return a confinement with the same gaps as this will have after `make_directories`."""
+        confinement = self.confinement
+        if not confinement.kernel.namespaces:  # Landlock cannot hide them, made or not.
+            return confinement
+        files = [path for path in confinement.server_files if path not in self.missing_directories]
+        return replace(confinement, server_files=files)
 
 
-def fill_in(profile: Profile, project: str, principal: str, server: ServerPaths) -> SessionSandbox:
-    """Return a profile's sandbox for a project, whose path has no symbolic link in it.
-
-    A directory must exist if it is to be written, protected or hidden, so this makes a few.
-    """
+def fill_in(
+    profile: Profile, project: str, principal: str, server: ServerPaths, kernel: KernelSupport
+) -> SessionSandbox:
+    """Return a profile's sandbox for a project, whose path has no symbolic link in it."""
     write = [_expand(path, project) for path in profile.write]
     _refuse_links_out(write, project)
     protect = list(_all_places(profile.protect, project))
@@ -56,13 +79,16 @@ def fill_in(profile: Profile, project: str, principal: str, server: ServerPaths)
         write += git.write
         config = (path for home in _homes() for path in home_config(os.path.realpath(home)))
         protect += _strictly_inside(write, (*git.protect, *config))
-        directories += _strictly_inside(write, git.hooks)
         write.append(own := f"{caches}/{_cache_name(project, principal)}")
         directories.append(own)
         env = {name: f"{own}/{directory}" for name, directory in CACHE_VARIABLES.items()}
     else:
+        git = GitLayout()
         with suppress(TooManyEntriesError):
-            read += git_layout(project).write
+            git = git_layout(project)
+        read += git.write
+    if kernel.namespaces:
+        directories += _strictly_inside(write, (path for path in git.hooks if path in protect))
     # The innermost path decides, so one that is inside the server's own would open it again.
     private = [os.path.realpath(path) for path in server.files]
     write, read = _outside(private, write), _outside(private, read)
@@ -77,10 +103,11 @@ def fill_in(profile: Profile, project: str, principal: str, server: ServerPaths)
         network=profile.network,
         processes=profile.processes,
         tolerate=list(profile.tolerate),
+        kernel=kernel,
     )
     _require_text((*write, *protect, *hide, *read, *server.files, *server.sockets))
-    _make_directories(directories)
-    return SessionSandbox(confinement, env)
+    missing = [path for path in directories if not os.path.lexists(path)]
+    return SessionSandbox(confinement, env, missing)
 
 
 def unavailable(guarantee: Guarantee, cause: str, remedy: str) -> Refusal:
@@ -170,16 +197,6 @@ def _cache_name(project: str, principal: str) -> str:
     digest = hashlib.sha256(os.fsencode(f"{principal}\0{project}")).hexdigest()[:16]
     name = re.sub(r"[^A-Za-z0-9_]+", "-", os.path.basename(project)).strip("-")[:32]
     return f"{name or 'project'}-{digest}"
-
-
-def _make_directories(directories: list[str]) -> None:
-    for directory in directories:
-        try:
-            if not os.path.lexists(directory):
-                os.makedirs(directory, 0o700, exist_ok=True)
-        except OSError as error:
-            details = {"path": directory, "error": error.strerror}
-            log.warning("cannot make a directory for a sandbox", extra=details)
 
 
 def _require_text(paths: Iterable[str]) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from ptyrpc.addresses import default_address, default_config_file, default_state_dir, unix_path
 from ptyrpc.errors import Reason, Refusal, shortage
-from ptyrpc.sandbox.confinement import Confinement, KernelSupport, Network
+from ptyrpc.sandbox.confinement import KernelSupport, Network
 from ptyrpc.sandbox.guarantees import Gap, missing_guarantees, require_guarantees
 from ptyrpc.sandbox.paths import is_within
 from ptyrpc.sandbox.probe import probe_kernel
@@ -34,7 +34,7 @@ class Sandboxes:
         kernel = await self._probe()
         try:
             sandbox = self.fill_in(profile, project, principal, kernel)
-            gaps = require_guarantees(sandbox.confinement)
+            gaps = require_guarantees(sandbox.as_if_made())
             if (gap := self._open_port(profile.network)) and "server" not in gaps:
                 if "server" not in profile.tolerate:
                     raise unavailable("server", *gap)
@@ -53,13 +53,11 @@ class Sandboxes:
                 f"the project {quoted(project, 500)} is inside the server's state directory",
                 "move one of them",
             )
-        sandbox = fill_in(profile, project, principal, _server_paths(self._settings, project))
-        sandbox.confinement.kernel = kernel
-        return sandbox
+        return fill_in(profile, project, principal, _server_paths(self._settings, project), kernel)
 
-    def gaps(self, confinement: Confinement) -> dict[str, Gap]:
-        gap = self._open_port(confinement.network)
-        return missing_guarantees(confinement) | ({"server": gap} if gap else {})
+    def gaps(self, sandbox: SessionSandbox) -> dict[str, Gap]:
+        gap = self._open_port(sandbox.confinement.network)
+        return missing_guarantees(sandbox.as_if_made()) | ({"server": gap} if gap else {})
 
     def _open_port(self, network: Network) -> Gap | None:
         """Under `--insecure`, a command that can reach the server's port can approve its asks."""

@@ -71,8 +71,7 @@ def _report(
         kernel = probe_kernel()
         # A limit is added so that the report also says whether one would hold.
         limited = replace(profile, processes=profile.processes or 1)
-        confinement = sandboxes.fill_in(limited, directory, "local", kernel).confinement
-        gaps = sandboxes.gaps(confinement)
+        gaps = sandboxes.gaps(sandboxes.fill_in(limited, directory, "local", kernel))
     except (OSError, Refusal) as error:
         raise CommandError(str(error)) from None
 

@@ -14,8 +14,8 @@ from ptyrpc.access.project import Projects
 from ptyrpc.errors import Reason, Refusal, invalid, shortage
 from ptyrpc.hooks import SpawnDraft
 from ptyrpc.linux.paths import open_directory, path_of
-from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.sandbox.profile import NO_SANDBOX
+from ptyrpc.sandbox.session_sandbox import SessionSandbox
 from ptyrpc.server.call import Call
 from ptyrpc.server.requests import fields, spawn_env
 from ptyrpc.server.requests.spawn_sandbox import choose_profile
@@ -46,7 +46,7 @@ class SpawnPlan:
     is_external: bool
     # What `before_spawn` has put in front of the command. Rules and the record leave it out.
     wrapper: list[str]
-    sandbox: Confinement | None
+    sandbox: SessionSandbox | None
     # The profile to check as the action `sandbox`, or "" if the Spawn leaves no default.
     sandbox_to_check: str
 
@@ -118,9 +118,9 @@ class SpawnPlanner:
         workdir = _open("workdir", draft.workdir, project)
         call.until_acted.callback(os.close, workdir)
         real_workdir = path_of(workdir)
-        sandbox, caches, gaps = None, dict[str, str](), list[str]()
+        sandbox, gaps = None, list[str]()
         if draft.sandbox != NO_SANDBOX:
-            (sandbox, caches), gaps = await self._sandboxes.plan(
+            sandbox, gaps = await self._sandboxes.plan(
                 draft.sandbox,
                 profiles.by_name[draft.sandbox],
                 os.fsdecode(real_project),
@@ -158,7 +158,7 @@ class SpawnPlanner:
             draft.inherited_env,
             self._config.env,
             draft.env,
-            caches,
+            sandbox.env if sandbox else {},
         )
         is_external = not (real_workdir + b"/").startswith(real_project.rstrip(b"/") + b"/")
         # A profile that the hook chose is the operator's choice, and needs no permission.

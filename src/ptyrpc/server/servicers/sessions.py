@@ -82,6 +82,8 @@ class SessionServicer:
         return pb2.CloseOwnerResponse()
 
     async def _start(self, plan: SpawnPlan, call: Call) -> Session:
+        if plan.sandbox:
+            plan.sandbox.make_directories()
         try:
             return await self._spawner.spawn(
                 plan.record,
@@ -89,7 +91,7 @@ class SessionServicer:
                 plan.workdir,
                 call.began,
                 wrapper=plan.wrapper,
-                sandbox=plan.sandbox,
+                sandbox=plan.sandbox.confinement if plan.sandbox else None,
             )
         except Refusal as refusal:
             raise plan.env.without_inherited_path(refusal) from None
