@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.access.configs import ONCE, REJECT, asks
+from tests.access.configs import ONCE, REJECT, asks, permissions
 from tests.mcp.host import Agent, api_of, output_of
 from tests.mcp.test_waits import SILENT_SERVER, connect_to
 
@@ -76,7 +76,10 @@ def test_only_an_approved_session_outside_the_sandbox_takes_input(confined, api)
     assert "cannot change" in confined.run("true", id=approved, sandbox="workspace", fails=True)
 
 
-def test_a_held_connection_is_told_and_so_is_its_refusal(confined, api):
+def test_a_held_connection_is_told_and_so_is_its_refusal(serve, make_host):
+    server = serve(permissions("allow * *", "ask network 127.0.0.1:*"))
+    options, api = ["--address", server.address, "--sandbox", "workspace"], server.api()
+    confined = Agent(make_host(*options, cwd=server.project))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         destination = f"127.0.0.1:{listener.getsockname()[1]}"
         fetch = f"import urllib.request as u; u.urlopen('http://{destination}')"
