@@ -48,6 +48,8 @@ def test_a_failure_is_explained_and_leaving_needs_an_ask_each_time(confined, ser
         confined.result(request_id, fails=decision == REJECT)
         assert outside.exists() == (existed or decision == ONCE)
     assert "exit code 1" in confined.run(f"rm {outside}")
+    confined.run("cd $(mktemp -d)")
+    assert "First cd" in confined.run("true", sandbox="none", fails=True)
 
 
 def test_a_command_cannot_move_the_project(serve, make_host, tmp_path):

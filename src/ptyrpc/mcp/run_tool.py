@@ -146,14 +146,22 @@ async def _run_alone(context: ToolContext, call: arguments.Run) -> Reply:
 
     A shell that stayed would let one approval cover every later command.
     """
-    started = await context.spawn(
-        "bash",
-        *("-c", call.script),
-        description=call.script[:DESCRIPTION_CHARACTERS],
-        workdir=context.shells.workdir,
-        sandbox=call.sandbox,
-        request_id=context.call.request_id,
-    )
+    try:
+        started = await context.spawn(
+            "bash",
+            *("-c", call.script),
+            description=call.script[:DESCRIPTION_CHARACTERS],
+            workdir=context.shells.workdir,
+            sandbox=call.sandbox,
+            request_id=context.call.request_id,
+        )
+    except PtyrpcError as error:
+        if error.reason != ErrorReason.BAD_WORKDIR or not context.shells.workdir:
+            raise
+        raise ToolError(
+            f"Nothing was run, because your shell's directory, {context.shells.workdir}, cannot be "
+            "used under that profile. A sandbox has its own /tmp. First cd to another directory."
+        ) from None
     context.call.session_ids.add(started.session.id)
     result = await context.wait({started.session.id: 0}, _until(context, call))
     return context.with_spawn_notes(await context.report(result), started)
