@@ -1,12 +1,14 @@
 """The side channel between a keeper and its shell. Nothing on the terminal can pass for a report.
 
-The shell inherits three descriptors, and its hooks then mark them to be closed on exec:
+The shell inherits four descriptors, and its hooks then mark them to be closed on exec:
 
 3. The script file, which is in memory. It holds the hooks at first, and then each script.
 4. A pipe for reports. A report is a series of fields that each end with NUL: `dDIRECTORY`, perhaps
    `sTEXT`, such as a typed command, and last `!KIND STATUS TOKEN`.
 5. A pipe for answers. The shell waits until it reads its token there, on a line of its own. It
    prints nothing meanwhile, so the keeper can find the report's exact position in the output.
+6. A pipe for answers to bash's subshells, in which some hooks run. After Ctrl-C such a subshell
+   may still be reading while the shell goes on, and on one pipe each could take the other's answer.
 """
 
 import os
@@ -25,7 +27,7 @@ from ptyrpc.keeper.spawn.command import Command, CommandStarter
 from ptyrpc.limits import SCRIPT_BYTES, WORKDIR_BYTES
 from ptyrpc.protocol.messages import Start
 
-_LAST_FIELD = re.compile(rb"!([a-z-]{1,20}) (-?\d{1,9}) ([\d.]{1,40})")
+_LAST_FIELD = re.compile(rb"!([a-z-]{1,20}) (-?\d{1,9}) ([\w-]{1,40})")
 _FIELD_BYTES = SCRIPT_BYTES + 32
 _DAY = 86_400
 
@@ -91,8 +93,9 @@ class Channel:
         self._script = os.memfd_create("script")
         self.reports, self._shells_reports = os.pipe()
         self._shells_answers, self._answers = os.pipe()
-        os.set_blocking(self.reports, False)
-        os.set_blocking(self._answers, False)
+        self._subshells_answers, self._answers_to_subshells = os.pipe()
+        for descriptor in (self.reports, self._answers, self._answers_to_subshells):
+            os.set_blocking(descriptor, False)
         self._unfinished = self._workdir = self._text = b""
         self._stamp = 0
         if not self.set_script(self.dialect.hooks):
@@ -100,10 +103,11 @@ class Channel:
 
     def start_shell(self, starter: CommandStarter, start: Start, workdir: int) -> Command:
         argv, env = start.argv + self.dialect.arguments, start.env | self.dialect.env
-        extra = {3: self._script, 4: self._shells_reports, 5: self._shells_answers}
+        pipes = {4: self._shells_reports, 5: self._shells_answers, 6: self._subshells_answers}
+        extra = {3: self._script, **pipes}
         command = starter.start(replace(start, argv=argv, env=env), workdir, extra)
-        os.close(self._shells_reports)
-        os.close(self._shells_answers)
+        for descriptor in pipes.values():
+            os.close(descriptor)
         return command
 
     def set_script(self, script: bytes) -> bool:
@@ -144,5 +148,8 @@ class Channel:
                 yield Report(last[1].decode(), int(last[2]) & 0xFF, workdir, text, last[3])
 
     def answer(self, report: Report) -> None:
+        is_subshell = report.token.startswith(b"subshell")
         with suppress(OSError):  # The shell has gone, or it did not send this report.
-            os.write(self._answers, report.token + b"\n")
+            os.write(
+                self._answers_to_subshells if is_subshell else self._answers, report.token + b"\n"
+            )

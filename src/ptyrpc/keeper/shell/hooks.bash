@@ -7,14 +7,15 @@ PS1='\W\$ '
 shopt -s cmdhist lithist
 INPUTRC=/dev/null bind 'set enable-bracketed-paste on' 2>/dev/null
 
-# Move descriptors 3 to 5 to 250 to 252, and close them on exec. bash has no command for that. But
+# Move descriptors 3 to 6 to 250 to 253, and close them on exec. bash has no command for that. But
 # while a redirection lasts, it keeps the old descriptor in the first free slot from 10 up, with
 # that flag set, and a copy of that slot inherits the flag.
 for __ptyrpc_slot in {10..99}; do [[ -e /dev/fd/$__ptyrpc_slot ]] || break; done
 { exec 250<&"$__ptyrpc_slot"; } 3<&-
 { exec 251>&"$__ptyrpc_slot"; } 4>&-
 { exec 252<&"$__ptyrpc_slot"; } 5<&-
-exec 3<&- 4>&- 5<&-
+{ exec 253<&"$__ptyrpc_slot"; } 6<&-
+exec 3<&- 4>&- 5<&- 6<&-
 unset __ptyrpc_slot
 
 __ptyrpc_reports=0 __ptyrpc_history=0 __ptyrpc_in_script=
@@ -24,7 +25,8 @@ __ptyrpc_reports=0 __ptyrpc_history=0 __ptyrpc_in_script=
 __ptyrpc_report() {
     builtin local - TMOUT=0 __ptyrpc_answer
     builtin set +aeu
-    builtin local __ptyrpc_token="$BASHPID.$((++__ptyrpc_reports))"
+    builtin local __ptyrpc_token="$((++__ptyrpc_reports))" __ptyrpc_answers=252
+    [[ $BASHPID == "$$" ]] || __ptyrpc_token=subshell-$BASHPID __ptyrpc_answers=253
     {
         builtin printf '\0d%s\0' "$PWD"
         if [[ $3 == history ]]; then
@@ -35,10 +37,10 @@ __ptyrpc_report() {
         fi
         builtin printf '\0!%s %s %s\0' "$1" "$2" "$__ptyrpc_token"
     } >&251 || {
-        builtin echo 'ptyrpc: the shell cannot go on without its descriptors 250 to 252' >/dev/tty
+        builtin echo 'ptyrpc: the shell cannot go on without its descriptors 250 to 253' >/dev/tty
         builtin exit 1
     }
-    while IFS= builtin read -ru 252 __ptyrpc_answer; do
+    while IFS= builtin read -ru "$__ptyrpc_answers" __ptyrpc_answer; do
         [[ $__ptyrpc_answer == "$__ptyrpc_token" ]] && builtin break
     done
     builtin return 0

@@ -14,7 +14,7 @@ zmodload -F zsh/system b:sysopen b:sysread p:sysparams && zmodload zsh/sched || 
 sysopen -r -o cloexec -u __ptyrpc_script_fd /dev/fd/3 || exit
 sysopen -w -o cloexec -u __ptyrpc_report_fd /dev/fd/4 || exit
 sysopen -r -o cloexec -u __ptyrpc_answer_fd /dev/fd/5 || exit
-exec 3<&- 4>&- 5<&-
+exec 3<&- 4>&- 5<&- 6<&-
 readonly __ptyrpc_script_fd __ptyrpc_report_fd __ptyrpc_answer_fd
 
 typeset -g __ptyrpc_reports=0 __ptyrpc_entered= __ptyrpc_status=0 __ptyrpc_script=

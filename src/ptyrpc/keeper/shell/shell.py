@@ -41,7 +41,7 @@ class _PendingRun:
     reply: Reply
     began: float
     interrupted_at: float | None = None
-    triggered: bool = False
+    triggered_at: float | None = None
 
 
 class Shell:
@@ -130,9 +130,11 @@ class Shell:
         else:
             # The reply to a query in the last command's output must not reach the next command.
             owes_reply = self._terminal.screen.busy and waited < _INTERRUPT_SECONDS
-            if not (pending.triggered or command or owes_reply):
+            if self._trigger_is_lost(pending):
+                pending.triggered_at = pending.interrupted_at = None
+            if not (pending.triggered_at or command or owes_reply):
                 self._prepare(pending)
-            self._loop.after(0.1 if pending.triggered else min(waited / 4, 0.05), self._advance)
+            self._loop.after(0.1 if pending.triggered_at else min(waited / 4, 0.05), self._advance)
 
     def _prepare(self, pending: _PendingRun) -> None:
         terminal = self._terminal
@@ -148,12 +150,18 @@ class Shell:
             elif time.monotonic() - pending.interrupted_at > _INTERRUPT_SECONDS:
                 self._trigger(pending, _CLEAR_LINE)
 
+    def _trigger_is_lost(self, pending: _PendingRun) -> bool:
+        """Ctrl-C can discard the trigger without a new prompt: bash may note it and read on."""
+        if pending.triggered_at is None:
+            return False
+        return time.monotonic() - pending.triggered_at > _INTERRUPT_SECONDS and self._is_idle()
+
     def _is_idle(self) -> bool:
         """Whether the shell has read all input, and waits for more without having run a command."""
         return self._terminal.is_idle() and not self._channel.has_report()
 
     def _trigger(self, pending: _PendingRun, before: bytes = b"") -> None:
-        pending.triggered = True
+        pending.triggered_at = time.monotonic()
         self._recorder.hold()
         self._terminal.send(before + self._channel.dialect.trigger + b"\n")
 
@@ -187,14 +195,14 @@ class Shell:
             self._advance()
 
     def _is_trigger(self, text: str) -> bool:
-        is_expected = bool(self._pending and self._pending.triggered)
+        is_expected = bool(self._pending and self._pending.triggered_at)
         return is_expected or text.encode().endswith(self._channel.dialect.trigger)
 
     def _handle(self, report: Report) -> bool:
         """Act on a report. Return False if a full disk has prevented that."""
         pending = self._pending
         is_script = report.kind == "script"
-        if is_script and pending and pending.triggered:
+        if is_script and pending and pending.triggered_at:
             trigger, script = self._channel.dialect.trigger, pending.request.script
             self._recorder.release(lambda echo: for_terminal(echo, trigger, script))
         elif self._blank_line_is_due:
@@ -231,7 +239,7 @@ class Shell:
 
     def _on_script(self, options: str) -> None:
         pending = self._pending
-        if not (pending and pending.triggered):
+        if not (pending and pending.triggered_at):
             self._channel.set_script(b"\n")  # Its Run has been refused, so it must not run now.
             return
         request = pending.request
@@ -271,7 +279,7 @@ class Shell:
         self._deliveries = None if self._terminal.has_unread() else self._terminal.deliveries
         if pending:
             # If the trigger had been typed, a Ctrl-C has discarded it.
-            pending.triggered, pending.interrupted_at = False, None
+            pending.triggered_at = pending.interrupted_at = None
 
     def _start(self, script: str, position: int, *, is_typed: bool) -> None:
         self._is_typed = is_typed
