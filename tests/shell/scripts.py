@@ -52,6 +52,7 @@ OTHERS = [
     "head -c 300000 /dev/zero | tr '\\0' y",
     # Unusual output
     *("printf 'no newline'", "printf '\\n\\n'", "printf 'a\\rb'", "printf ' '", "printf 'a\\0b'"),
+    "printf 'a  \\nb\\t\\n \\n\\tc '",
     "printf '\\377\\376\\200 not UTF-8'",
     "printf '" + "".join(f"\\{byte:03o}" for byte in range(256)) + "'",
     "seq 500 | gzip -nf",
@@ -77,6 +78,8 @@ OTHERS = [
     "set -e; for n in 1 2; do echo $n; test $n = 0; done; echo no",
     "set -e; (false; echo no); echo no",
     "set -e; value=$(false); echo no",
+    "set -e; f() { false; echo on; }; ! f; if f; then echo on; fi; f; echo no",
+    "set -e; { false; echo no; } | cat; cat <(false; echo no); (trap 'echo bye' EXIT; false)",
     "set -aC; exported=1; printenv exported; env | grep -c __ptyrpc",
     # Other shells, descriptors and the terminal
     *("sh -c 'echo nested; exit 6'", "bash -c 'echo $((1 + 1))'", "echo 'echo piped' | sh"),

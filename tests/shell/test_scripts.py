@@ -9,8 +9,9 @@ import pytest
 from ptyrpc.v1 import wait_pb2
 from tests.harness import need
 from tests.shell.scripts import REJECTED, SCRIPTS
+from tests.shell.support import Shell
 
-PLAIN = re.compile(rb"(?:[ -~]*[!-~]\n|\n)*")
+PLAIN = re.compile(rb"[ -~\t\n]*")
 THEMES = {
     "bash": [
         "PROMPT_COMMAND='echo theme'; PS1='[\\u]$(false) '; PS0='start\\n'",
@@ -80,6 +81,40 @@ def test_strict_options_stay_in_force_and_end_only_the_script(shell):
 def test_an_unset_variable_ends_the_whole_script(shell, guard):
     text, code = shell.outcome(f"{guard}\necho after")
     assert ("missing" in text, "after" in text, code) == (True, False, 1)
+
+
+@pytest.mark.parametrize("mistake", ["echo $missing", "f() { : ${missing:?}; }; f", "fi", "echo '"])
+def test_bash_survives_a_mistake_under_strict_options(api, mistake):
+    shell = Shell(api)
+    for start in ("set -eu\n", ""):
+        text, code = shell.outcome(f"{start}{mistake}\necho af''ter")
+        assert (text.startswith("bash: "), "after" in text, code != 0) == (True, False, True)
+        assert shell.outcome("echo $? $LINENO; set -eu") == (f"{code} 1\n", 0)
+    assert shell.outcome("false; echo after") == ("", 1)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "start"),
+    [
+        (":", "trap : ERR"),
+        ("trap : ERR", ":"),
+        ("f() { trap - ERR; }", "f"),
+        ("echo 'trap : ERR' >file", ". ./file"),
+    ],
+)
+def test_errexit_holds_whatever_becomes_of_the_err_trap(api, tmp_path, earlier, start):
+    shell = Shell(api, workdir=str(tmp_path))
+    shell.run(earlier)
+    result = shell.start(f"set -e; {start}; (exit 3); echo after")
+    assert ("after" in result.text, result.command.exit_code) == (False, 3)
+
+
+def test_only_real_job_notices_are_left_out(shell):
+    assert shell.outcome("echo '[4] 1234'") == ("[4] 1234\n", 0)
+    assert shell.outcome("printf a; (exit 3) & wait $!") == ("a", 3)
+    assert shell.outcome("true & wait; echo '[1] 1234'") == ("[1] 1234\n", 0)
+    assert shell.outcome("true & /bin/sleep 0.05; echo b") == ("b\n", 0)
+    assert "sleep 60" in shell.run("sleep 60 & jobs").text
 
 
 def test_a_trace_shows_only_the_script(shell):

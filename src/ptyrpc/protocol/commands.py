@@ -43,6 +43,8 @@ class ShellCommand(Struct):
     start_position: int
     start_time_ns: int
     end: CommandEnd | None = None
+    # Whether the shell had started a background job by the command's end.
+    may_have_job_notices: bool = False
 
     def ended(
         self, exit_code: int, workdir: str, position: int, next_position: int | None

@@ -16,7 +16,7 @@ from ptyrpc.output.text.lines import Line
 from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.protocol.state import Cause, Screen, State
 from ptyrpc.sessions.store.record import Snapshot
-from ptyrpc.sessions.waiting import WaitOutcome
+from ptyrpc.sessions.wait_outcome import WaitOutcome
 from ptyrpc.sessions.watching import Gap, Output
 from ptyrpc.text import head_bytes
 from ptyrpc.v1 import permission_service_pb2 as permission_pb2

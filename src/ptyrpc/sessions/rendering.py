@@ -64,9 +64,20 @@ class Renderer:
         self._states: WeakKeyDictionary[Session, _SessionState] = WeakKeyDictionary()
 
     async def render(
-        self, session: Session, view: LogView, start: int, end: int, budget: int, deadline: float
+        self,
+        session: Session,
+        view: LogView,
+        start: int,
+        end: int,
+        budget: int,
+        deadline: float,
+        *,
+        exact: bool,
     ) -> Rendering | None:
-        """Return None if rendering fails, or is not done by `deadline` on the monotonic clock."""
+        """Return None if rendering fails, or is not done by `deadline` on the monotonic clock.
+
+        With `exact`, lines that were simply printed keep their trailing spaces.
+        """
         if end < view.first_position:
             return Rendering(RenderedText(""))
         span = await self._span_at(session, view, end, deadline)
@@ -77,7 +88,7 @@ class Renderer:
         elif start == end:
             text = RenderedText("")
         elif span.start <= start:
-            text = await self._plain(session, view, start, end, budget, deadline)
+            text = await self._plain(session, view, start, end, budget, deadline, exact=exact)
         else:
             text = None
         if text:
@@ -105,13 +116,21 @@ class Renderer:
             return await excerpt(self._scheduler, view, start, end, budget, seconds, deadline)
 
     async def _plain(
-        self, session: Session, view: LogView, start: int, end: int, budget: int, deadline: float
+        self,
+        session: Session,
+        view: LogView,
+        start: int,
+        end: int,
+        budget: int,
+        deadline: float,
+        *,
+        exact: bool,
     ) -> RenderedText | None:
         async with self._room(session, end - start, deadline) as has_room:
             if not has_room:
                 return None
             scheduler, seconds = self._scheduler.of(view.principal), (deadline - monotonic()) / 4
-            return await render_plain(scheduler, view, start, end, budget, seconds)
+            return await render_plain(scheduler, view, start, end, budget, seconds, exact=exact)
 
     @asynccontextmanager
     async def _room(self, session: Session, size: int, deadline: float) -> AsyncIterator[bool]:

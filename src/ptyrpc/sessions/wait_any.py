@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from ptyrpc.sessions.waiting import Stop, StopReason, Waiter
+from ptyrpc.sessions.wait_outcome import Stop, StopReason
+from ptyrpc.sessions.waiting import Waiter
 
 
 async def first_to_stop(waiters: Sequence[Waiter]) -> tuple[Waiter, Stop]:

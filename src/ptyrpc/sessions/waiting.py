@@ -2,48 +2,24 @@
 
 import asyncio
 from dataclasses import dataclass
-from enum import Enum, auto
 from time import monotonic
-from typing import NamedTuple
 
 from ptyrpc.limits import SEARCH_SECONDS
 from ptyrpc.output.log.view import LogView
-from ptyrpc.output.page import retry_if_dropped
 from ptyrpc.output.scan_scheduler import ScanScheduler
-from ptyrpc.output.search.match_follower import Match, MatchFollower
+from ptyrpc.output.search.match_follower import MatchFollower
 from ptyrpc.output.search.pattern import Pattern
 from ptyrpc.output.search.typed_input import TypedInput
-from ptyrpc.output.text.excerpt import Excerpt, settled_end
-from ptyrpc.protocol import messages
 from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.sessions.ports import Port, Ports
 from ptyrpc.sessions.rendering import Renderer
 from ptyrpc.sessions.session import Session
+from ptyrpc.sessions.wait_outcome import Stop, StopReason, WaitOutcome, text_of_wait
+from ptyrpc.sessions.wait_polls import InputPoll, PortPoll
 
-# The kernel sends no event when a process starts to wait for input, so the keeper is polled. That
-# happens soon after any output, and then less and less often.
-_FIRST_PROBE_SECONDS = 0.001
-_LAST_PROBE_SECONDS = 0.1
-# Nor does it send one when a process starts to listen. Output often follows at once, though.
-_FIRST_PORT_POLL_SECONDS = 0.005
-_LAST_PORT_POLL_SECONDS = 0.1
 _MAX_DEADLINE_MARGIN = 0.25
-# Rendering may take this long. If the call's deadline ends the wait, it gets at most the reserve.
-_RENDER_SECONDS, _MAX_RENDER_RESERVE = 5.0, 0.5
-# A wait that has stopped queues at most this long for its turn to make a large text.
-_TEXT_SECONDS = 15.0
-
-
-class StopReason(Enum):
-    """Why a wait ended. The names are those of the proto enum Reason."""
-
-    MATCH = auto()
-    EXIT = auto()
-    IDLE = auto()
-    INPUT_WANTED = auto()
-    WAIT_EXPIRED = auto()
-    LISTENING = auto()
-    COMMAND_DONE = auto()
+# If the call's deadline ends the wait, at most this long is kept for rendering.
+_MAX_RENDER_RESERVE = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,29 +38,6 @@ class Condition:
     def require_possible_in(self, session: Session) -> None:
         if self.command_done:
             session.require_shell()
-
-
-class Stop(NamedTuple):
-    """Why and where a wait has stopped."""
-
-    reason: StopReason
-    view: LogView
-    # The position to stop at. None stands for the end of the view.
-    end: int | None = None
-    match: Match | None = None
-
-
-@dataclass(frozen=True)
-class WaitOutcome:
-    stop: StopReason
-    match: Match | None
-    secret: bool
-    position: int
-    dropped_bytes: int
-    text: Excerpt
-    alternate: bool
-    ports: list[Port]
-    command: ShellCommand | None
 
 
 class Waiter:
@@ -114,7 +67,7 @@ class Waiter:
             if condition.pattern
             else None
         )
-        self._began = self._next_probe = self._next_port_poll = now = monotonic()
+        self._began = now = monotonic()
         # The wait expires a little before the deadline, so that the caller still gets a result.
         margin = min(_MAX_DEADLINE_MARGIN, time_left / 3) if time_left else 0
         self._reply_by = now + time_left - margin if time_left is not None else float("inf")
@@ -122,8 +75,7 @@ class Waiter:
         self._expiry = min(now + condition.timeout, self._reply_by - reserve)
         # Output that is already there counts, however short the timeout.
         self._scan_until = min(max(self._expiry, now + SEARCH_SECONDS), self._reply_by - reserve)
-        self._secret = False
-        self._new_ports: list[Port] = []
+        self._input_poll, self._port_poll = InputPoll(session), PortPoll(session, ports)
         # The command whose end the wait is for, as of so many changes to the session's commands.
         self._command: ShellCommand | None = None
         self._command_changes = -1
@@ -177,13 +129,18 @@ class Waiter:
         session, condition = self._session, self._condition
         wake_times = [self._expiry]
         if condition.listening and not session.has_exited:
-            if monotonic() >= min(self._next_port_poll, self._expiry) and await self._listens():
+            if (
+                monotonic() >= min(self._port_poll.due, self._expiry)
+                and await self._port_poll.holds()
+            ):
                 return StopReason.LISTENING
-            wake_times.append(self._next_port_poll)
+            wake_times.append(self._port_poll.due)
         if condition.input_wanted and not (session.record.pipes or session.has_exited):
-            if monotonic() >= self._next_probe and await self._input_is_wanted():
+            if monotonic() >= self._input_poll.due and await self._input_poll.holds(
+                self._scan_until
+            ):
                 return StopReason.INPUT_WANTED
-            wake_times.append(self._next_probe)
+            wake_times.append(self._input_poll.due)
         if condition.idle is not None:
             wake_times.append(idle_at := max(self._began, session.last_output_at) + condition.idle)
             if idle_at <= min(monotonic(), self._expiry):
@@ -197,71 +154,36 @@ class Waiter:
         if session.extent.total_bytes == view.total_bytes and not session.ended:
             await session.changed.wait(min(wake_times) - monotonic())
         if session.extent.total_bytes > view.total_bytes:
-            self._next_probe = 0
+            self._input_poll.due = 0
         return None
 
-    async def _listens(self) -> bool:
-        self._new_ports = await self._ports.of(self._session, self._session.commands.old_sockets)
-        quiet = monotonic() - max(self._began, self._session.last_output_at)
-        self._next_port_poll = monotonic() + min(
-            max(quiet / 4, _FIRST_PORT_POLL_SECONDS), _LAST_PORT_POLL_SECONDS
+    async def outcome(self, stop: Stop) -> WaitOutcome:
+        ports = await self._ports_to_report(stop.reason)
+        secret = self._input_poll.secret and stop.reason is StopReason.INPUT_WANTED
+        text = await text_of_wait(
+            self._renderer,
+            self._session,
+            self._start,
+            stop,
+            self._command,
+            self._condition.max_text_bytes,
+            self._reply_by,
+            rendered=self._condition.rendered,
         )
-        return bool(self._new_ports)
+        return WaitOutcome(
+            stop=stop.reason,
+            match=stop.match,
+            secret=secret,
+            ports=ports,
+            command=self._command,
+            **text._asdict(),
+        )
 
-    async def _ports_to_report(self, stop: StopReason) -> list[Port]:
-        if stop is StopReason.LISTENING:
-            return self._new_ports
+    async def _ports_to_report(self, reason: StopReason) -> list[Port]:
         if self._condition.listening:
-            return await self._ports.of(self._session, self._session.commands.old_sockets)
+            if reason is not StopReason.LISTENING:
+                await self._port_poll.holds()
+            return self._port_poll.found
         if self._session.id in self._ports.forwarded:
             return await self._ports.of(self._session)
         return []
-
-    async def _input_is_wanted(self) -> bool:
-        answer = self._session.call(messages.Probe(deep=True))
-        await asyncio.wait([answer], timeout=max(self._scan_until - monotonic(), 0))
-        quiet = monotonic() - max(self._began, self._session.last_output_at)
-        self._next_probe = monotonic() + min(
-            max(quiet / 2, _FIRST_PROBE_SECONDS), _LAST_PROBE_SECONDS
-        )
-        if answer.done() and isinstance(probed := answer.result(), messages.Probed):
-            self._secret = probed.secret
-            return probed.input_wanted
-        return False
-
-    async def outcome(self, stopped: Stop) -> WaitOutcome:
-        stop, view, end, match = stopped
-        ports = await self._ports_to_report(stop)
-        budget = self._condition.max_text_bytes
-        secret = self._secret and stop is StopReason.INPUT_WANTED
-        render_by = min(monotonic() + _RENDER_SECONDS, self._reply_by)
-        clean_by = min(monotonic() + _TEXT_SECONDS, self._reply_by)
-
-        command = self._command
-
-        async def gather() -> WaitOutcome:
-            start = max(self._start, view.first_position)
-            position = settled_end(view, start) if end is None else end
-            start = min(start, position)
-            if self._condition.rendered and (
-                shown := await self._renderer.render(
-                    self._session, view, start, position, budget, render_by
-                )
-            ):
-                start = max(start, min(view.first_position, position))
-                text, alternate = Excerpt(*shown.text), shown.alternate
-            else:
-                # Clean text is also what a wait returns if rendering has failed.
-                alternate = False
-                text = await self._renderer.clean(
-                    self._session, view, start, position, budget, clean_by
-                )
-            if stop is StopReason.COMMAND_DONE and command and command.end:
-                # The next wait starts after the end, so that it does not report this command again.
-                position = min(command.end.next_position or position, view.total_bytes)
-            dropped = start - self._start
-            return WaitOutcome(
-                stop, match, secret, position, dropped, text, alternate, ports, command
-            )
-
-        return await retry_if_dropped(gather)

@@ -15,7 +15,7 @@ import os
 import re
 import select
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ptyrpc.errors import exhausted
+from ptyrpc.keeper.shell.script_text import for_bash, for_zsh
 from ptyrpc.keeper.spawn.command import Command, CommandStarter
 from ptyrpc.limits import SCRIPT_BYTES, WORKDIR_BYTES
 from ptyrpc.protocol.messages import Start
@@ -44,8 +45,8 @@ class Dialect(NamedTuple):
     trigger: bytes
     # What the shell puts before the text of a typed command.
     text_prefix: re.Pattern[bytes]
-    # Whether an unset variable ends only its line of a script.
-    resumes_after_errors: bool = False
+    # Makes the script file's contents from a script and the shell's options.
+    script_file: Callable[[str, str], bytes]
 
 
 _DIALECTS = {
@@ -56,7 +57,7 @@ _DIALECTS = {
         b"",
         rb'\builtin eval "$__ptyrpc"&&:',
         re.compile(rb"\A *\d+[ *] "),
-        resumes_after_errors=True,
+        for_bash,
     ),
     "zsh": Dialect(
         Path(__file__).with_name("hooks.zsh").read_bytes(),
@@ -65,6 +66,7 @@ _DIALECTS = {
         b". /dev/fd/3",
         rb'\builtin eval "$__ptyrpc"',
         re.compile(rb"\A"),
+        for_zsh,
     ),
 }
 
@@ -74,7 +76,7 @@ class Report(NamedTuple):
 
     - `typed`: a line that was typed is about to run.
     - `script`: the script file is about to be read. The text is the shell's options, as in `$-`.
-    - `end`: a command has ended.
+    - `end`: a command has ended. After a script the text is `$!`, if any job has been started.
     - `prompt`: the prompt is about to be shown. This ends a command too, if no `end` has.
     - `unhooked-prompt`: the same, but the shell needs one more prompt to put all its hooks back.
     - `blank-line`: a hook is about to print an empty line, which is no command's output.

@@ -117,7 +117,7 @@ __ptyrpc_begin() {
 
 __ptyrpc_end() {
     __ptyrpc_in_script=
-    __ptyrpc_report end "$1"
+    __ptyrpc_report end "$1" "${!-}"
     __ptyrpc_install
     builtin return "$1"
 }
@@ -126,12 +126,35 @@ __ptyrpc_end() {
 trap '{ __ptyrpc_install; } 2>/dev/null' RETURN
 
 # With `set -e`, a failure ends the script and not the shell. Each function returns in turn, and
-# then the script does.
+# then the script or the subshell does.
 __ptyrpc_may_go_on() {
-    [[ $- != *e* || -z ${__ptyrpc_in_script-} || $BASHPID != "$$" ]] || builtin return "$1"
+    [[ $- != *e* || -z ${__ptyrpc_in_script-} ]] || builtin return "$1"
 }
+readonly __ptyrpc_error_hook='{ __ptyrpc_may_go_on "$?" || \builtin return "$?"; } 2>/dev/null'
 set -E
-trap '{ __ptyrpc_may_go_on "$?" || \builtin return "$?"; } 2>/dev/null' ERR
+trap "$__ptyrpc_error_hook" ERR
+# The functions below use this name, so that they do not match the pattern themselves.
+readonly __ptyrpc_error_name=ERR
+readonly __ptyrpc_error_trap="$(trap -p ERR)"
+
+# With `set -e`, bash also exits at a syntax error or an unset variable, and runs no trap first.
+# Within `command eval ... && true` it ignores that option, so the trap above must do all its work.
+# If that trap has been replaced, or a function matches the pattern $2 and so might defeat it,
+# this chooses `builtin eval` instead, where the option holds. $1 is the last exit status.
+__ptyrpc_choose_eval() {
+    __ptyrpc_status=$1 __ptyrpc_eval=builtin
+    [[ $(builtin trap -p "$__ptyrpc_error_name") != "$__ptyrpc_error_trap" ]] ||
+        [[ $(builtin declare -f; builtin alias) =~ $2 ]] ||
+        builtin declare -F command >/dev/null ||
+        __ptyrpc_eval=command
+    builtin export -n __ptyrpc_status __ptyrpc_eval
+}
+
+# `command eval` starts by removing the trap.
+__ptyrpc_enter_eval() {
+    [[ $__ptyrpc_eval == builtin ]] || builtin trap "$__ptyrpc_error_hook" "$__ptyrpc_error_name"
+    builtin return "$__ptyrpc_status"
+}
 
 # The keeper types `eval "$__ptyrpc"` to run a script. `&& :` keeps a failure from ending the shell
 # under `set -e`, and `builtin` keeps that exemption from reaching into the script.
@@ -139,6 +162,6 @@ readonly __ptyrpc='{ __ptyrpc_begin "$?" && \builtin true; } 2>/dev/null; '\
 '\builtin source /dev/fd/250 && { \builtin true; } 2>/dev/null; '\
 '{ __ptyrpc_end "$?" && \builtin true; } &>/dev/null'
 readonly -f __ptyrpc_report __ptyrpc_install __ptyrpc_prompt __ptyrpc_mail
-readonly -f __ptyrpc_begin __ptyrpc_end __ptyrpc_may_go_on
+readonly -f __ptyrpc_begin __ptyrpc_end __ptyrpc_may_go_on __ptyrpc_choose_eval __ptyrpc_enter_eval
 
 __ptyrpc_prompt 0

@@ -110,7 +110,7 @@ __ptyrpc_last_status() {
 __ptyrpc_end() {
     builtin emulate -LR zsh
     builtin typeset -g +x __ptyrpc_status __ptyrpc_script= __ptyrpc_in_script=
-    __ptyrpc_report end $1
+    __ptyrpc_report end $1 ${!#0}
 }
 
 # zsh has no read-only functions. If a command removes these, they are defined again from a copy.

@@ -1,29 +1,55 @@
 """The two forms of a script: the one that the shell reads, and the one that the terminal shows."""
 
 import re
+from shlex import quote
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Ways to make an unset variable an error: `set -u`, and `${NAME?}` with or without a colon.
 _GUARDS_VARIABLES = re.compile(r"\bset\s[^\n;]{0,80}?-[a-zA-Z]{0,20}u|nounset|\$\{\w{1,200}:?\?")
+_SETS_ERREXIT = re.compile(r"\bset\s[^\n;]{0,80}?-[a-zA-Z]{0,20}e|errexit")
+# Where the ERR trap cannot stand in for `set -e`: code that may change the trap, turn off errtrace,
+# or run other code that does. Nor does `!` exempt a function's commands from the trap.
+# bash uses this pattern too, so it is also a POSIX regular expression.
+_DEFEATS_TRAP = re.compile(
+    "(^|[^A-Za-z0-9_./-])(ERR|errtrace|source|eval)([^A-Za-z0-9_./-]|$)"
+    "|trap [^;]{0,200} err|[+][a-zA-Z]{0,20}E"
+    "|(^|[;&|({\n]|then|do|else)[ \t]{0,200}[.!][ \t]"
+)
 _CHANGES_SYNTAX = re.compile(r"\b(?:alias|extglob)\b")
 _ONLY_COMMENTS = re.compile(r"(?:\s|#.*+)*+")
 
 
-def for_shell(script: str, options: str, *, resumes_after_errors: bool) -> bytes:
+def for_bash(script: str, options: str) -> bytes:
     """`options` is the shell's `$-`. The script's line numbers stay as they are."""
+    is_strict = "e" in options or _SETS_ERREXIT.search(script)
+    trap_suffices = "E" in options and not _DEFEATS_TRAP.search(script)
     # After an unset variable, an interactive bash goes on with the next line, where a script would
     # stop. Braces make all lines one command. But bash then parses them all before it runs any, so
     # braces are used only where they matter, and where no line changes how later ones are parsed.
     if (
-        resumes_after_errors
-        and ("u" in options or _GUARDS_VARIABLES.search(script))
+        ("u" in options or _GUARDS_VARIABLES.search(script))
         and "\n" in script.strip()
         and not _ONLY_COMMENTS.fullmatch(script)
         and not _CHANGES_SYNTAX.search(script)
     ):
         script = f"{{ {script}\n\n}}"
-    # The hooks have turned tracing off, so that their own commands stay out of the output.
-    return (rb"\builtin set -x; " if "x" in options else b"") + script.encode()
+    script = _with_tracing(script, options)
+    if is_strict and trap_suffices:
+        # See these two functions in hooks.bash.
+        script = quote(rf"__ptyrpc_enter_eval && \builtin true; {script}")
+        pattern = _DEFEATS_TRAP.pattern.replace("\n", r"\n")
+        choose = f"""__ptyrpc_choose_eval "$?" $'{pattern}'"""
+        script = rf'{choose}; "$__ptyrpc_eval" eval {script} && \builtin true'
+    return script.encode()
+
+
+def for_zsh(script: str, options: str) -> bytes:
+    return _with_tracing(script, options).encode()
+
+
+def _with_tracing(script: str, options: str) -> str:
+    """The hooks have turned tracing off, so that their own commands stay out of the output."""
+    return rf"\builtin set -x; {script}" if "x" in options else script
 
 
 def for_terminal(echo: bytes, trigger: bytes, script: str) -> bytes:

@@ -11,12 +11,14 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ptyrpc.errors import Reason, exhausted
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply
 from ptyrpc.keeper.shell.channel import Channel, Report
-from ptyrpc.keeper.shell.script_text import for_shell, for_terminal
+from ptyrpc.keeper.shell.script_text import for_terminal
 from ptyrpc.keeper.terminal.terminal import Terminal
 from ptyrpc.limits import SCRIPT_BYTES, SHELL_READY_SECONDS
 from ptyrpc.linux.listening import sockets_below
@@ -66,7 +68,7 @@ class Shell:
         self._pending: _PendingRun | None = None
         self._workdir = ""
         self._input_at = 0.0
-        self._is_typed = self._blank_line_is_due = False
+        self._is_typed = self._blank_line_is_due = self._has_started_jobs = False
         # Whether the last report was a prompt. If so, these say who had the terminal, how long the
         # output was, and how many times input had been sent. That is None if some was still unread.
         self._at_prompt = False
@@ -222,6 +224,7 @@ class Shell:
             self._recorder.hold()
             self._loop.after(_BLANK_LINE_SECONDS, self._drop_blank_line)
         elif report.kind == "end":
+            self._has_started_jobs |= bool(report.text)
             self._end(report.status)
         elif report.kind == "prompt":
             self._on_prompt(report, ran_nothing=was_at_prompt)
@@ -243,8 +246,7 @@ class Shell:
             self._channel.set_script(b"\n")  # Its Run has been refused, so it must not run now.
             return
         request = pending.request
-        resumes = self._channel.dialect.resumes_after_errors
-        script = for_shell(request.script, options, resumes_after_errors=resumes)
+        script = self._channel.dialect.script_file(request.script, options)
         if not self._channel.set_script(script):
             refusal = exhausted("memory")
             self._refuse(messages.Failed(refusal.reason, refusal.message))
@@ -294,7 +296,8 @@ class Shell:
             # position always says whether that wait has seen the end.
             on_new_line = position == command.start_position or self._recorder.last_byte == b"\n"
             separator = b"\r" if on_new_line else b"\r\n"
-            self._publish(command.ended(status, self._workdir, position, position + len(separator)))
+            command = command.ended(status, self._workdir, position, position + len(separator))
+            self._publish(replace(command, may_have_job_notices=self._has_started_jobs))
             self._recorder.add(separator)
 
     def _publish(self, command: ShellCommand, old_sockets: list[int] | None = None) -> None:

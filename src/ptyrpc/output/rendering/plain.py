@@ -57,11 +57,19 @@ _ON_TERMINAL, _ON_PIPES = _Grammar(rb"\r\n|\n\r"), _Grammar(rb"\n")
 
 
 async def render_plain(
-    scheduler: ScanScheduler, view: LogView, start: int, end: int, budget: int, seconds: float
+    scheduler: ScanScheduler,
+    view: LogView,
+    start: int,
+    end: int,
+    budget: int,
+    seconds: float,
+    *,
+    exact: bool = False,
 ) -> RenderedText | None:
     """Return the rendered text of output on the primary screen, or None if it is not plain.
 
     Of long output only the head and the tail are examined, since the rest is omitted anyway.
+    With `exact`, output in which no line is edited keeps its trailing spaces.
     """
     size = view.size_at(start)
     columns = size.columns if size else SCREEN_SIDE
@@ -75,7 +83,9 @@ async def render_plain(
         found = await excerpt(scheduler, view, position, position + len(data), most, seconds)
         # Edits in a line that wraps are left to the emulator.
         wraps = kind == "edited" and any(_may_wrap(x, columns) for x in found.text.split("\n"))
-        return None if wraps or found.omitted_lines else _trim(found.text)
+        if wraps or found.omitted_lines:
+            return None
+        return found.text if exact and kind == "appended" else _trim(found.text)
 
     reach = budget + _MARGIN
     is_long = end - start > 2 * reach

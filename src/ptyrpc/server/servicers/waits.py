@@ -15,7 +15,8 @@ from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.stopped import StoppedProcesses
 from ptyrpc.sessions.wait_any import first_to_stop
-from ptyrpc.sessions.waiting import Condition, Waiter, WaitOutcome
+from ptyrpc.sessions.wait_outcome import WaitOutcome
+from ptyrpc.sessions.waiting import Condition, Waiter
 from ptyrpc.v1 import wait_pb2
 
 
