@@ -91,9 +91,9 @@ class Registry:
         # keeper may since have reported that it did this write for the previous server.
         earlier = self.request_ids.find(Fingerprint(request.request_key, request.request_digest))
         if earlier and (done := earlier.write):
-            return messages.Written(done.position, done.written, done.secret, session.line)
+            return messages.Written(done.position, done.written, done.secret, session.input.line)
         self._typing_until[session.scope.principal] = monotonic() + _TYPING_SECONDS
-        return await session.write(request)
+        return await session.input.write(request)
 
     def evict(self, sessions: Collection[Session], successor: Session) -> None:
         """Remove ended sessions to make room for a new one."""

@@ -5,27 +5,27 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.output.log.format import Extent
-from ptyrpc.output.log.timeline import Size, SizeHistory, load_sizes
 from ptyrpc.output.log.view import LogView
 from ptyrpc.output.scan_scheduler import ScanScheduler
-from ptyrpc.output.search.typed_input import InputHistory, TypedInput
-from ptyrpc.output.summary import Summary, summarize
+from ptyrpc.output.summary import Summary
 from ptyrpc.protocol import messages
-from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.receipts import WriteReceipt, load_receipts, unpack_receipts
 from ptyrpc.protocol.state import SOCKET_FILE, Cause, State, load_state, may_have_started
 from ptyrpc.sessions.commands import CommandHistory
 from ptyrpc.sessions.keeper_client import KeeperClient, expect
 from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper_off
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
+from ptyrpc.sessions.session_input import SessionInput
+from ptyrpc.sessions.session_output import SessionOutput
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
 from ptyrpc.sessions.store.refused_connections import RefusedConnections
 from ptyrpc.sessions.store.session_files import (
@@ -85,22 +85,20 @@ class Session:
         self.refused = RefusedConnections(directory)
         # A Write holds this from its permission check until its input has been queued.
         self.write_lock = WriteLock(lambda: self._keeper)
+        self.input = SessionInput(
+            self.call, partial(observer.on_input, self), partial(observer.on_receipts, self)
+        )
         self.commands = CommandHistory(directory)
         self._resize_lock = asyncio.Lock()
         self._observer = observer
-        self._scheduler = scheduler
         self._phase = Phase.STARTING
         self._state = State(record.rows, record.columns)
-        self._extent = Extent()
-        self._sizes: SizeHistory | None = None
-        self._line = InputLine()
-        self._typed = InputHistory()
+        self._output = SessionOutput(record, directory, scheduler)
         self._last_output_at = 0.0
         self._keeper: KeeperClient | None = None
         self._ending: asyncio.Task[None] | None = None
         self._timeout: asyncio.TimerHandle | None = None
         self._readers = 0
-        self._summary: asyncio.Task[Summary] | None = None
 
     @property
     def phase(self) -> Phase:
@@ -122,11 +120,7 @@ class Session:
 
     @property
     def extent(self) -> Extent:
-        return self._extent
-
-    @property
-    def line(self) -> InputLine:
-        return self._line
+        return self._output.extent
 
     @property
     def last_output_at(self) -> float:
@@ -141,27 +135,20 @@ class Session:
 
     @property
     def kept_bytes(self) -> int:
-        return self._extent.total_bytes - self._extent.first_position
+        return self._output.extent.total_bytes - self._output.extent.first_position
 
     def snapshot(self) -> Snapshot:
         refused = self.refused.all() if self.record.sandbox else []
-        return Snapshot(self.record, self._state, self._extent, refused)
+        return Snapshot(self.record, self._state, self._output.extent, refused)
 
     # Reading the output
 
     def view(self) -> LogView:
-        return self._view(final=self.ended)
+        return self._output.view(self._state, final=self.ended)
 
     async def summary(self) -> Summary:
         """Return the last lines of a session whose command has exited."""
-        if not self._extent.total_bytes:
-            return Summary()
-        # The result is shared by all callers. A failure is not, as a shortage may have caused it.
-        if self._summary is None or (self._summary.done() and self._summary.exception()):
-            self._summary = asyncio.create_task(
-                summarize(self._scheduler, self._view(final=True), self.record.pipes)
-            )
-        return await asyncio.shield(self._summary)
+        return await self._output.summary(self._state)
 
     @contextmanager
     def being_read(self) -> Iterator[None]:
@@ -181,32 +168,7 @@ class Session:
             await self.changed.wait(deadline - time.monotonic())
         if self._readers:
             await self.summary()  # Their exit events need this after the files have gone.
-        self._extent = self._extent._replace(first_position=self._extent.total_bytes)
-
-    def _view(self, *, final: bool) -> LogView:
-        record = self.record
-        return LogView(
-            self.directory,
-            record.segment_bytes,
-            self._extent,
-            pipes=record.pipes,
-            final=final,
-            principal=self.scope.principal,
-            sizes=None if record.pipes else self._size_history(),
-        )
-
-    def _size_history(self) -> SizeHistory:
-        """Return the terminal's sizes, of which the last is the one in the session's state.
-
-        The timeline is read once, and the keeper's reports then keep the history up to date. If the
-        keeper is too old to write a timeline, earlier output gets the first size that is known.
-        """
-        state = self._state
-        current = Size(self._extent.total_bytes, state.rows, state.columns)
-        if self._sizes is None:
-            self._sizes = SizeHistory(load_sizes(self.directory) or [current._replace(position=0)])
-        self._sizes.add(current)
-        return self._sizes
+        self._output.forget()
 
     # Requests to the keeper
 
@@ -224,11 +186,13 @@ class Session:
         if not self.record.shell:
             raise messages.NOT_A_SHELL.refusal()
 
-    def call(self, request: messages.Request) -> asyncio.Future[messages.Report]:
+    def call(
+        self, request: messages.Request, on_answer: Callable[[messages.Report], None] | None = None
+    ) -> asyncio.Future[messages.Report]:
         """Send a request to the keeper, and return its future answer, which may be Failed."""
         self.require_running()
         assert self._keeper
-        return self._keeper.call(request)
+        return self._keeper.call(request, on_answer)
 
     async def request(self, request: messages.Request, answer_type: type[R]) -> R:
         """Send a request to the keeper, and return its answer or raise its refusal."""
@@ -238,52 +202,12 @@ class Session:
         async with self._resize_lock:
             return expect(await uninterrupted(self.call(request)), answer_type)
 
-    async def write(self, request: messages.Write) -> messages.Written:
-        # The write is recorded even if its caller has gone, so that a retry types nothing.
-        def record(written: messages.Report) -> None:
-            if isinstance(written, messages.Written):
-                self._remember(request, written)
-                self._observer.on_input(self, written.count)
-                if request.request_key:
-                    self._observer.on_receipts(self, [request.receipt(written)])
-
-        self.require_running()
-        assert self._keeper
-        return expect(await uninterrupted(self._keeper.call(request, record)), messages.Written)
-
-    async def run(self, request: messages.Run) -> int:
-        """Start a script in a shell, and return the position at which its output starts."""
-
-        # The start is recorded even if its caller has gone, so that a retry runs nothing.
-        def record(started: messages.Report) -> None:
-            if isinstance(started, messages.RunStarted):
-                self._line = InputLine()
-                self._observer.on_input(self, len(request.script.encode()))
-                if request.request_key:
-                    self._observer.on_receipts(self, [request.receipt(started)])
-
-        self.require_running()
-        assert self._keeper
-        answer = await uninterrupted(self._keeper.call(request, record))
-        return expect(answer, messages.RunStarted).position
-
     async def until_runs_are_known(self) -> None:
         """Wait for the keeper's Hello, which says what it has run for an earlier server."""
         if (keeper := self._keeper) and not keeper.greeting.done():
             await keeper.call(messages.Probe(deep=False))
             if not keeper.greeting.done():
                 raise messages.UNRESPONSIVE.refusal()
-
-    def typed_input(self, request: messages.Write, position: int) -> TypedInput:
-        """Return what is known of a write that was queued at `position`, to recognise its echo."""
-        return self._typed.find(request.request_key, position, request.typed())
-
-    def _remember(self, request: messages.Write, written: messages.Written) -> None:
-        if not written.secret:
-            begun = b"" if self._line.secret else self._line.text
-            typed = TypedInput(written.position, request.typed(), written.kernel_echo, begun)
-            self._typed.add(request.request_key, typed)
-        self._line = written.line
 
     def pause_output(self, seconds: float) -> None:
         if self._keeper:
@@ -331,7 +255,7 @@ class Session:
         """Serve the session from its files, because its keeper is alive but has not reported."""
         assert self._keeper
         self._state = replace(load_state(self.directory) or self._state, exit=None)
-        self._extent = measure_log(self.directory, self.record)
+        self._output.extent = measure_log(self.directory, self.record)
         self._enter(Phase.UNCONFIRMED)
 
     def on_keeper_gone(self) -> None:
@@ -367,13 +291,15 @@ class Session:
         if self.has_exited:
             return
         if isinstance(report, messages.OutputGrew):
-            self._observer.on_output(self, report.extent.total_bytes - self._extent.total_bytes)
-            self._extent, self._last_output_at = report.extent, time.monotonic()
+            self._observer.on_output(
+                self, report.extent.total_bytes - self._output.extent.total_bytes
+            )
+            self._output.extent, self._last_output_at = report.extent, time.monotonic()
         elif isinstance(report, messages.CommandChanged):
             self.commands.update(report)
         elif isinstance(report, messages.Hello):
             self.commands.on_hello(report.latest_command)
-            self._extent, self._line = report.extent, report.line
+            self._output.extent, self.input.line = report.extent, report.line
             self._state = replace(report.state, exit=None)
             self._enter(Phase.RUNNING)
             if timeout := self.record.timeout:
@@ -386,16 +312,9 @@ class Session:
                 self._enter(Phase.EXITING)
                 self._on_exit(report.state)
             else:
-                self._set_state(report.state)
+                self._output.note_size(self._state, report.state)
+                self._state = report.state
         self.changed.notify()
-
-    def _set_state(self, state: State) -> None:
-        if (state.rows, state.columns) != (self._state.rows, self._state.columns):
-            # A keeper reports all earlier output before its new state. During a shortage of
-            # descriptors the timeline is read later, and has this size by then.
-            with suppress(OSError):
-                self._size_history().add(Size(self._extent.total_bytes, state.rows, state.columns))
-        self._state = state
 
     def _load_exit(self) -> None:
         try:
@@ -414,5 +333,5 @@ class Session:
 
     def _on_exit(self, state: State) -> None:
         assert state.exit
-        self._extent = state.exit.extent
+        self._output.extent = state.exit.extent
         self._observer.on_exit(self, state)

@@ -79,7 +79,7 @@ class PermissionInterceptor(Interceptor):
         call.until_acted.callback(session.write_lock.release)
         make_check = await self._check_maker(call, session.record)
         session.require_running()
-        line, typed = session.line, request.input.typed()
+        line, typed = session.input.line, request.input.typed()
         if session.record.pipes and not self._guard.may_ask:
             # Only the audit log will see this, and it keeps just the start of a write to a pipe.
             line = line._replace(text=line.text[:_AUDITED_STDIN_BYTES])
@@ -92,7 +92,7 @@ class PermissionInterceptor(Interceptor):
             check.is_stream = True
             await self._guard.authorize([check])
             return
-        check.secret = session.line.secret
+        check.secret = session.input.line.secret
         if by := await self._guard.allowed_outright(check):
             # No hook or approver will see this input, so only the audit entry must hide it if it is
             # a password. The keeper's answer to the write says whether it is. Writing the entry

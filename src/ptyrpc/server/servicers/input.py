@@ -21,6 +21,6 @@ class InputServicer:
         typed = None
         echoed = not (done.secret or request.session.record.pipes)
         if request.wait and request.wait.pattern and echoed:
-            typed = request.session.typed_input(request.input, done.position)
+            typed = request.session.input.typed(request.input, done.position)
         result = await self._waits.run(call, request.session, done.position, request.wait, typed)
         return pb2.WriteResponse(bytes_written=done.written, position=done.position, result=result)

@@ -30,7 +30,9 @@ class ShellServicer:
         earlier = self._request_ids.find(fingerprint)
         if earlier and earlier.write:
             return earlier.write.position
-        return await session.run(messages.Run(request.script, fingerprint.key, fingerprint.digest))
+        return await session.input.run(
+            messages.Run(request.script, fingerprint.key, fingerprint.digest)
+        )
 
     async def list_commands(self, request: ListCommands, call: Call) -> pb2.ListCommandsResponse:
         async def page() -> pb2.ListCommandsResponse:
