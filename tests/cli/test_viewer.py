@@ -115,10 +115,9 @@ def test_the_screen_has_its_colours_and_enter_attaches(api, cli, terminal):
     window.type("", "C-]")
     window.shows("PRINCIPAL", "│got kq", "waiting for a password")
 
-    window.type("", "Down")
-    window.shows("1 piped")
-    window.type("", "Enter")
-    window.shows("has no terminal")
+    # Keys that arrive together count in their order, so this does not attach to the first row.
+    window.type("", "Down", "Enter")
+    window.shows("1 piped", "has no terminal")
     window.type("q")
     assert (window.exit_code(), window.screen().alternate) == (0, False)
 

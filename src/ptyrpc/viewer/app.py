@@ -27,6 +27,12 @@ _PROBE_SECONDS = 1.0
 _SEARCH_HINT = "An RE2 pattern; Enter searches, Escape ends the search"
 _NUMBER_COLUMNS = ("TIME", "LINES")
 _ASK_CHARACTERS = 500
+# As a priority binding, this would overtake an arrow key that came just before it.
+_ATTACH = Binding("enter", "app.attach", "Attach (Ctrl-] returns)")
+
+
+class _SessionTable(DataTable[Text]):
+    BINDINGS: ClassVar[list[BindingType]] = [_ATTACH]
 
 
 class Viewer(App[None]):
@@ -37,7 +43,7 @@ class Viewer(App[None]):
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#sessions"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "attach", "Attach (Ctrl-] returns)", priority=True),
+        _ATTACH,
         ("l", "toggle_lines", "Lines"),
         # A priority binding moves the focus before the next key is routed. Otherwise a "k" in a
         # pasted search pattern could trigger Kill.
@@ -68,7 +74,7 @@ class Viewer(App[None]):
         self._stale = asyncio.Event()
 
     def compose(self) -> ComposeResult:
-        self._table = DataTable[Text](id="sessions", cursor_type="row")
+        self._table = _SessionTable(id="sessions", cursor_type="row")
         self._output = OutputPane()
         self._ask_list, self._problem = Static(id="asks"), Static(id="problem")
         self._search = Input(placeholder=_SEARCH_HINT, select_on_focus=False)
@@ -96,7 +102,7 @@ class Viewer(App[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         is_typing = self.screen.is_modal or self.focused is self._search
-        return not (is_typing and action in ("search", "attach"))
+        return not (is_typing and action == "search")
 
     def action_search(self) -> None:
         self._search.display = True
