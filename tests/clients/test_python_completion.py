@@ -10,7 +10,7 @@ from contextlib import closing
 import anyio
 import pytest
 
-from ptyrpc.client import AsyncClient, Client, InvalidArgumentError, PtyrpcError
+from ptyrpc.client import AsyncClient, Client, InvalidArgumentError, Mode, PtyrpcError
 from tests.clients.lossy_proxy import LossyProxy
 from tests.clients.sdk_suite.fixtures import await_streams
 from tests.harness import eventually
@@ -33,6 +33,11 @@ Client(sys.argv[1], owner=sys.argv[2]).run_to_end("sleep", "99")
 def proxy(server):
     with closing(LossyProxy({"": server})) as proxy:
         yield proxy
+
+
+def test_an_unspecified_mode_is_pipes_as_in_the_other_sdks(server, api):
+    with Client(server.address, owner=api.owner) as client:
+        assert client.run_to_end("echo", mode=Mode.MODE_UNSPECIFIED).stdout == b"\n"
 
 
 def test_threads_share_a_blocking_client(server, api):

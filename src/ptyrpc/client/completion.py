@@ -66,6 +66,7 @@ def run_to_end(
     as many of stderr, are kept. The other arguments are those of `spawn`. A command that fails is a
     result, and not an error. If this call is interrupted or fails, the command is killed.
     """
+    mode = mode or Mode.MODE_PIPES
     content = b"" if input is None else input_bytes("input", input)
     if content and mode != Mode.MODE_PIPES:
         raise invalid("input", "needs MODE_PIPES, because a terminal would alter it")
