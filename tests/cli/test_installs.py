@@ -1,6 +1,7 @@
 """The command line where some packages are missing: an extra, or all that only a server needs."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -71,3 +72,6 @@ def test_a_client_needs_none_of_the_servers_packages(cli):
     for args in (["run", "--timeout", "1m", "echo", "hello"], ["list"], ["ps"]):
         done = run_without(SERVER_MODULES, cli, *args)
         assert (done.returncode, bool(done.stdout)) == (0, True), done.stderr
+    done = run_without(SERVER_MODULES, cli, "policy", "check", "ls")
+    assert done.returncode == 1
+    assert re.fullmatch(r"ptyrpc: this needs the Python module \w+, which .*\n", done.stderr)

@@ -60,6 +60,18 @@ def test_restart_replaces_a_released_server_and_keeps_its_sessions(fresh, machin
     )
 
 
+@pytest.mark.timeout(300)
+def test_stop_keeps_the_sessions_of_a_released_server(fresh, machine):
+    subprocess.run(
+        [*install_release().command_line, "spawn", "cat"],
+        env=fresh.env | NO_PYTHONPATH,
+        cwd=machine.project,
+        check=True,
+    )
+    assert "kept 1 session" in fresh("stop", "--keep")[1]
+    assert "alive" in fresh("write", "cat", "alive", "--enter", "--pattern", "alive")[0]
+
+
 def test_restart_leaves_a_server_that_was_started_by_hand(make_cli, serve, machine):
     server = serve(fork=False)
     cli = make_cli(HOME=str(machine.home), XDG_STATE_HOME="")

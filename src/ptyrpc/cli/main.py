@@ -81,6 +81,9 @@ def main() -> None:
     except (CommandError, StartupError) as error:
         print_diagnostic(str(error))
         sys.exit(error.status if isinstance(error, CommandError) else 1)
+    except ModuleNotFoundError as error:  # A client-only install lacks the server's packages.
+        print_diagnostic(f"this needs the Python module {error.name}, which is not installed")
+        sys.exit(1)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         sys.exit(error.exit_code)
