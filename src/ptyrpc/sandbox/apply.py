@@ -6,13 +6,18 @@ Any step that fails raises, so the command starts with all of its confinement or
 import errno
 import os
 import resource
+from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import msgpack
+
 from ptyrpc.errors import Reason, Refusal, exhausted, shortage
+from ptyrpc.linux.landlock import landlock_abi
 from ptyrpc.linux.namespaces import drop_privileges, unshare
 from ptyrpc.linux.seccomp import install_filter
-from ptyrpc.sandbox.confinement import Confinement
-from ptyrpc.sandbox.guarantees import require_guarantees
+from ptyrpc.linux.socket_diag import open_diag
+from ptyrpc.sandbox.confinement import Confinement, KernelSupport
+from ptyrpc.sandbox.guarantees import missing_guarantees, require_guarantees
 from ptyrpc.sandbox.landlock_rules import restrict_beside_mounts, restrict_without_mounts
 from ptyrpc.sandbox.layout import COVERED, Layout, View
 from ptyrpc.sandbox.mount_tree import TERMINAL, build_mounts, mounted_views
@@ -61,6 +66,26 @@ def confine(
         return _confine_without_namespaces(confinement, layout, env, spare_tmp)
     except OSError as error:
         raise _failure(error) from None
+
+
+def warm_up_sandbox() -> None:
+    """Run the parts of `confine` that change nothing, while nobody is waiting for this process.
+
+    A forked process copies each page that it first writes to, and Python writes to all it uses.
+    """
+    example = Confinement(
+        write=["/var/tmp"],
+        protect=["/var/tmp/absent"],
+        hide=["/etc/passwd", "/absent"],
+        network="none",
+        kernel=KernelSupport(namespaces=True, seccomp=True, landlock_abi=landlock_abi()),
+    )
+    example = msgpack.decode(msgpack.encode(example), type=Confinement)
+    with suppress(OSError, Refusal):
+        layout = Layout(example, _under(_REPLACED, ["/tmp/absent"]))
+        missing_guarantees(example, layout)
+        mounted_views(layout)
+        open_diag().close()
 
 
 def _confine_with_namespaces(

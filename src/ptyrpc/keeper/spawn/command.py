@@ -1,5 +1,6 @@
 """Starting a session's command, on a terminal or on pipes."""
 
+import mmap
 import os
 import termios
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,10 @@ from ptyrpc.keeper.spawn.sandbox_upkeep import SandboxUpkeep
 from ptyrpc.linux.pty import Pty, open_pty
 from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.protocol.messages import Start
+
+# The launcher's keepers share this byte. It says whether the latest command had a sandbox, which is
+# the best guess about the next one.
+_last_was_confined = mmap.mmap(-1, 1)
 
 
 class Command(NamedTuple):
@@ -53,7 +58,7 @@ class CommandStarter:
     def prepare(self) -> None:
         """Fork the child and open a terminal. If that fails, `start` tries again and says why."""
         with suppress(OSError):
-            self._child = PreforkedChild()
+            self._child = PreforkedChild(expect_sandbox=bool(_last_was_confined[0]))
             self._pty = open_pty()
 
     def start(self, start: Start, workdir: int, extra: Mapping[int, int] | None = None) -> Command:
@@ -62,6 +67,7 @@ class CommandStarter:
         The caller still owns those descriptors afterwards.
         """
         path, confinement, spare_tmp = "", b"", f"{start.directory}/tmp"
+        _last_was_confined[0] = bool(start.confinement)
         if start.confinement:
             confinement = msgpack.encode(start.confinement)
         else:

@@ -20,7 +20,7 @@ from msgspec import msgpack
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
 from ptyrpc.linux.prctl import die_with_parent
-from ptyrpc.sandbox.apply import Confined, confine
+from ptyrpc.sandbox.apply import Confined, confine, warm_up_sandbox
 from ptyrpc.sandbox.confinement import Confinement
 
 _STDIO_COUNT = 3
@@ -46,7 +46,7 @@ class Program(NamedTuple):
 
 
 class PreforkedChild:
-    def __init__(self) -> None:
+    def __init__(self, *, expect_sandbox: bool = False) -> None:
         self._channel, childs_channel = socket.socketpair()
         with childs_channel:
             try:
@@ -55,7 +55,7 @@ class PreforkedChild:
                 self._channel.close()
                 raise
             if self.pid == 0:
-                _run_child(childs_channel)
+                _run_child(childs_channel, expect_sandbox)
 
     def is_waiting(self) -> bool:
         """Return False if the child has been killed since it was forked."""
@@ -94,7 +94,7 @@ class PreforkedChild:
         self._channel.close()
 
 
-def _run_child(channel: socket.socket) -> NoReturn:
+def _run_child(channel: socket.socket, expect_sandbox: bool) -> NoReturn:
     """Leave the keeper's session and descriptors behind, wait for the program, and execute it."""
     command = ""
     try:
@@ -103,6 +103,8 @@ def _run_child(channel: socket.socket) -> NoReturn:
         os.setsid()
         os.closerange(_STDIO_COUNT, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+        if expect_sandbox:
+            warm_up_sandbox()
         _, (workdir, *descriptors), _, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
         program = Program(*marshal.loads(_read_to_end(channel)))
         command = program.argv[0]
