@@ -1,9 +1,11 @@
 """Ways out of a sandbox that need more than one system call, or a particular machine."""
 
+import os
 import re
 import socket
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -188,3 +190,14 @@ def test_where_the_keeper_cannot_be_handed_calls_they_are_refused(serve_on):
     result = server.api().run(f"chmod 600 {server.log_file}", sandbox="read-only")
     assert "not permitted" in result.text
     assert server.log_file.stat().st_mode == mode
+
+
+def test_a_caller_cannot_bring_a_socket_under_tmp_into_sight_on_an_older_kernel(serve_on):
+    api = serve_on(Machine(abi=6)).api()
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:
+        script, env = f"ls -d {directory} 2>&-", {"PATH": f"{directory}:{os.defpath}"}
+        assert api.run(script, env=env, sandbox="read-only").text == f"{directory}\n"
+        with listen(f"{directory}/default"):
+            assert api.run(script, env=env, sandbox="read-only").text == ""
+            with refused("BAD_WORKDIR", "hidden"):
+                api.sh(script, workdir=directory, sandbox="read-only")

@@ -6,6 +6,7 @@ This only reads the file system. `mount_tree` and `landlock_rules` put the resul
 import os
 import stat
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from ptyrpc.errors import Reason, Refusal
@@ -54,7 +55,7 @@ class Layout:
         self._wish(["/proc", "/sys"], "protect")
         reached = self.shown + [resolver.resolve(path) for path in needed]
         if confinement.kernel.namespaces:
-            self._replace_shared_directories(reached, runtime_dirs)
+            self._replace_shared_directories(reached, runtime_dirs, confinement.kernel.landlock_abi)
             if confinement.network == "open":
                 reached += self._wish(["/etc/resolv.conf"], "read")
         self._decide_views()
@@ -103,7 +104,7 @@ class Layout:
         return kept
 
     def _replace_shared_directories(
-        self, reached: list[Resolved], runtime_dirs: Sequence[str]
+        self, reached: list[Resolved], runtime_dirs: Sequence[str], abi: int
     ) -> None:
         for path in ("/run", "/var/run", *runtime_dirs):
             if self._resolver.resolve(path).path not in ("/", *self._wishes):
@@ -114,9 +115,12 @@ class Layout:
                 continue
             # A project under /tmp often uses files beside it, so its whole top directory stays.
             view: View = "write" if "write" in self._wishes.get("/", ()) else "read"
-            depth = temporary.count("/") + 2
-            inside = [path for path, _ in reached if path.startswith(f"{temporary}/")]
-            self._wish({"/".join(path.split("/")[:depth]) for path in inside}, view)
+            tops = _tops_under(temporary, reached)
+            if abi < UNIX_SOCKET_ABI:
+                # A caller must not get at tmux or an SSH agent by naming it as the workdir.
+                chosen = tops - _tops_under(temporary, self.shown)
+                tops -= {top for top in chosen if _has_socket(top)}
+            self._wish(tops, view)
 
     def _decide_views(self) -> None:
         self.views = {}
@@ -201,3 +205,21 @@ def _decide(wishes: set[_Wish], outer: View) -> View | None:
 
 def _steps_of(paths: list[Resolved]) -> set[str]:
     return {step for resolved in paths for step in resolved.steps}
+
+
+def _tops_under(directory: str, paths: list[Resolved]) -> set[str]:
+    """Return the entries of a directory that these paths are in."""
+    depth = directory.count("/") + 2
+    inside = (path for path, _ in paths if path.startswith(f"{directory}/"))
+    return {"/".join(path.split("/")[:depth]) for path in inside}
+
+
+def _has_socket(path: str) -> bool:
+    """Return whether a path is a socket, or a directory with one among its own entries."""
+    with suppress(OSError):
+        if not stat.S_ISDIR(mode := os.stat(path).st_mode):
+            return stat.S_ISSOCK(mode)
+        with os.scandir(path) as entries:
+            others = (entry for entry in entries if not entry.is_file() and not entry.is_dir())
+            return any(stat.S_ISSOCK(entry.stat(follow_symlinks=False).st_mode) for entry in others)
+    return True
