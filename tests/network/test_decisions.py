@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from ptyrpc import limits
+from tests.access.configs import ALWAYS, ONCE
 from tests.harness import eventually
 from tests.network.support import CONFIG, LOOPBACK_CONFIG, run, start, the_ask
 
@@ -67,14 +68,23 @@ def test_a_wildcard_does_not_allow_an_inner_address(server, api, origin):
     assert not [line for line in server.resolver_log() if line.startswith("stopped")]
 
 
-def test_nobody_is_asked_about_an_address_that_needs_a_rule(server, api, origin):
-    destinations = [f"{host}:{origin.port}" for host in ("localhost", "[::1]")]
-    result = run(api, f"curl -s {' '.join(destinations)}")
-    for destination, line in zip(destinations, result.text.splitlines(), strict=True):
-        assert f'{{ action = "network", resource = "{destination}", effect = "allow" }}' in line
-    assert result.denials == destinations
-    assert server.decisions(result.session.id) == [(d, "deny", "address") for d in destinations]
-    assert not origin.requests
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"])
+def test_an_approver_can_open_a_loopback_port_but_not_with_a_wildcard(serve, origin, host):
+    api = serve("").api(owner="work")
+    destination, script = f"{host}:{origin.port}", f"curl -s {origin.url(host=host)}"
+    for decision in (ONCE, ALWAYS):
+        session_id = start(api, script)
+        ask = the_ask(api)
+        assert ask.resources == [destination]
+        api.AnswerAsk(id=ask.id, decision=decision)
+        assert api.finish(session_id).text == "hello\n"
+    assert run(api, script).text == "hello\n"
+
+    api.RevokeApproval(id=api.ListApprovals().approvals[0].id)
+    session_id = start(api, script)
+    api.AnswerAsk(id=the_ask(api).id, decision=ALWAYS, save=["*"])
+    api.finish(session_id)
+    assert "without a wildcard" in run(api, script).text
 
 
 def test_the_address_that_was_checked_is_the_one_that_is_used(server, api, origin):

@@ -128,7 +128,7 @@ except TimeoutError:
 def test_a_request_that_gives_up_on_its_own_server_is_audited(server, api):
     result = run(api, f"curl -s -m 1 {(destination := f'localhost:{free_port()}')}")
     assert result.denials == [destination]
-    assert "needs a rule" in result.session.refused_connections[0].cause
+    assert "nothing listened" in result.session.refused_connections[0].cause
     decisions = eventually(lambda: server.decisions(result.session.id))
     assert decisions == [(destination, "deny", "address")]
 

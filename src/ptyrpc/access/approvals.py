@@ -65,6 +65,14 @@ class Approvals:
                 left = still
         return None if left else ids
 
+    def spell_out(self, check: Check) -> bool:
+        """Return whether an approval names all of a check's resources, with no wildcard."""
+        wanted = set(check.resources)
+        return any(
+            wanted.issubset(approval.resources) and not approval.uncovered(check, wanted)
+            for approval in self._approvals.values()
+        )
+
     def add(self, check: Check, patterns: list[str], approver: str) -> Approval:
         approval = Approval(
             id=new_id("apr", self._node),

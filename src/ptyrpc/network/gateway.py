@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from typing import Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 from ptyrpc import limits
 from ptyrpc.errors import Refusal
@@ -42,6 +42,13 @@ _UNANSWERED = (
     "no rule allows it, and the command gave up before an approver answered; "
     "`ptyrpc approve` shows asks"
 )
+_NO_LISTENER = (
+    "nothing listened on that port, in the session or outside, before the command gave up"
+)
+
+
+class _Allowed(NamedTuple):
+    by_approver: bool
 
 
 class Checks(Protocol):
@@ -49,8 +56,11 @@ class Checks(Protocol):
 
     async def authorize(
         self, record: SessionRecord, destination: str, before_asking: Callable[[], None]
-    ) -> None:
-        """Return once the destination is allowed, or raise a Refusal, as `before_asking` may."""
+    ) -> bool:
+        """Return once the destination is allowed, or raise a Refusal, as `before_asking` may.
+
+        The result says whether an approver has allowed this very destination.
+        """
 
     def names_host(self, record: SessionRecord, destination: str) -> bool:
         """Return whether a rule names the host without a wildcard."""
@@ -81,12 +91,12 @@ class Gateway:
     ) -> Route:
         try:
             listener = await self._own.find(destination)
-            listener = listener or await self._authorize(client, destination)
+            allowed = listener or await self._authorize(client, destination)
             async with asyncio.timeout(limits.CONNECT_SECONDS):
-                if listener:
-                    return Route(await self._own.connect(listener))
+                if isinstance(allowed, Listener):
+                    return Route(await self._own.connect(allowed))
                 # A name is looked up only once it is allowed, because a lookup can carry data out.
-                return await self._open_outside(destination, tunnel)
+                return await self._open_outside(destination, tunnel, allowed.by_approver)
         except Refusal as refusal:
             self._session.refused.add(str(destination), refusal.message)
             raise ProxyError(HTTPStatus.FORBIDDEN, refusal.message) from None
@@ -98,24 +108,27 @@ class Gateway:
     def note_unanswered(self) -> None:
         """Record the connections that still wait for a decision, because the session has ended."""
         for destination in self._held.values():
-            needs_rule = self._needs_rule(destination, destination.known_addresses)
-            why = _rule_needed(destination) if needs_rule else _UNANSWERED
+            why = _NO_LISTENER if self._may_be_starting(destination) else _UNANSWERED
             self._session.refused.add(str(destination), why)
 
-    async def _authorize(self, client: socket.socket, destination: Destination) -> Listener | None:
-        """Return None once the destination is allowed, or the session's own new listener there.
+    async def _authorize(
+        self, client: socket.socket, destination: Destination
+    ) -> Listener | _Allowed:
+        """Return once the destination is allowed, or with the session's own new listener there.
 
         A script often polls for a server that it has just started. Its first request must not be
         refused at once, nor left waiting for an approver once that server listens.
         """
         record, name = self._session.record, str(destination)
-        check_address = partial(self._check_addresses, destination, destination.known_addresses)
 
-        async def decision() -> None:
+        async def decision() -> _Allowed:
             if self._may_be_starting(destination):
                 await asyncio.sleep(_STARTING_SECONDS)
             # Nobody is asked about an address that would be refused whatever the answer.
-            await self._checks.authorize(record, name, before_asking=check_address)
+            check = partial(
+                self._check_addresses, destination, destination.known_addresses, by_approver=True
+            )
+            return _Allowed(await self._checks.authorize(record, name, before_asking=check))
 
         async def own_listener() -> Listener:
             while True:
@@ -123,9 +136,10 @@ class Gateway:
                 if listener := await self._own.find(destination):
                     return listener
 
-        async def given_up() -> None:
+        async def given_up() -> NoReturn:
             await _until_gone(client)
-            check_address()
+            if self._may_be_starting(destination):
+                raise self._checks.refuse(record, name, _NO_LISTENER)
             self._session.refused.add(name, _UNANSWERED)
             raise ProxyError(HTTPStatus.FORBIDDEN, _UNANSWERED)
 
@@ -143,7 +157,9 @@ class Gateway:
             and all(listener.port != destination.port for listener in all_listeners())
         )
 
-    async def _open_outside(self, destination: Destination, tunnel: bool) -> Route:
+    async def _open_outside(
+        self, destination: Destination, tunnel: bool, by_approver: bool
+    ) -> Route:
         try:
             upstream = upstream_for(destination, os.environ, tunnel=tunnel)
         except ValueError as error:
@@ -151,7 +167,7 @@ class Gateway:
         if upstream:
             return await self._open_upstream(destination, upstream)
         addresses = await self._resolver.addresses(destination)
-        self._check_addresses(destination, addresses)
+        self._check_addresses(destination, addresses, by_approver=by_approver)
         # A second lookup could give another answer, so these very addresses are used.
         return Route(await connect_to_any(addresses, destination.port))
 
@@ -167,11 +183,16 @@ class Gateway:
             why = f"cannot reach the server's own proxy: {describe(error)}"
             raise ProxyError(HTTPStatus.BAD_GATEWAY, why) from None
 
-    def _check_addresses(self, destination: Destination, addresses: Sequence[Address]) -> None:
+    def _check_addresses(
+        self, destination: Destination, addresses: Sequence[Address], *, by_approver: bool = False
+    ) -> None:
         record, name = self._session.record, str(destination)
         if self._is_reserved(destination.port) and any(map(is_local, addresses)):
             why = f"{name} belongs to this ptyrpc server, which no sandboxed command may reach"
             raise self._checks.refuse(record, name, why)
+        # An approver who is shown `localhost` knows where it leads, which a name could disguise.
+        if by_approver and destination.is_loopback:
+            return
         if self._needs_rule(destination, addresses):
             raise self._checks.refuse(record, name, _rule_needed(destination))
 

@@ -129,7 +129,8 @@ class App:
         self._owners = Owners(
             self._registry, self._spawner, closed_owners, leases, self._asks, self._audit
         )
-        self._networks = Networks(ConnectionChecks(self._guard, self._projects), self._ports)
+        connection_checks = ConnectionChecks(self._guard, self._approvals, self._projects)
+        self._networks = Networks(connection_checks, self._ports)
         self._registry.on_added.append(self._on_session_added)
         self._registry.on_ended.append(self._on_session_ended)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from ptyrpc.access.approvals import Approvals
 from ptyrpc.access.checks import Check
 from ptyrpc.access.guard import Guard
 from ptyrpc.access.principals import Principal
@@ -50,17 +51,24 @@ async def project_of(projects: Projects, record: SessionRecord, principal: Princ
 class ConnectionChecks:
     """Decides the connections that sandboxed sessions ask the proxy for. No call is involved."""
 
-    def __init__(self, guard: Guard, projects: Projects) -> None:
+    def __init__(self, guard: Guard, approvals: Approvals, projects: Projects) -> None:
         self._guard = guard
+        self._approvals = approvals
         self._projects = projects
 
     async def authorize(
         self, record: SessionRecord, destination: str, before_asking: Callable[[], None]
-    ) -> None:
-        """Return once a `HOST:PORT` is allowed, or raise a Refusal. Cancelling ends any ask."""
+    ) -> bool:
+        """Return once a `HOST:PORT` is allowed, or raise a Refusal. Cancelling ends any ask.
+
+        The result says whether an approver has allowed this very destination, now or earlier.
+        """
+        asked = False
 
         def while_asking() -> AbstractContextManager[None]:
+            nonlocal asked
             before_asking()
+            asked = True
             return nullcontext()
 
         principal = self._guard.policy.named(record.principal)
@@ -72,6 +80,7 @@ class ConnectionChecks:
             why = "the session's principal is no longer in the server's config"
             raise self._guard.deny(check, "role", Refusal(Reason.BLOCKED, why))
         await self._guard.authorize([check], while_asking)
+        return asked or self._approvals.spell_out(check)
 
     def names_host(self, record: SessionRecord, destination: str) -> bool:
         """Return whether a rule names the host with no wildcard, as a private address requires."""
