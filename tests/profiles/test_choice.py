@@ -49,6 +49,14 @@ def test_leaving_the_servers_default_is_asked_about_even_with_no_rules(serve):
     assert server.restart().api().Get(id=session.id).session.sandbox == "read-only"
 
 
+def test_an_ask_to_leave_the_default_names_the_calls_variables(serve):
+    api = serve(DEFAULT).api()
+    call = spawning(api, "true", sandbox="none", env={"LD_PRELOAD": "secret.so"})
+    (ask,) = asks(api)
+    assert ask.message == 'the call also sets the variables "LD_PRELOAD"'
+    call.cancel()
+
+
 def test_leaving_a_hosts_default_is_asked_about(serve):
     api = serve().api()
     assert profile_of(api, default_sandbox="read-only") == "read-only"

@@ -25,6 +25,7 @@ from ptyrpc.server.session_checks import CheckMaker, project_of
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
+from ptyrpc.text import quoted
 
 # A character takes at most four bytes.
 _AUDITED_STDIN_BYTES = 4 * (AUDITED_STDIN_CHARACTERS + 1)
@@ -60,7 +61,11 @@ class PermissionInterceptor(Interceptor):
         if entries := resources.of_env(plan.callers_env):
             checks.append(make_check("env", entries))
         if plan.sandbox_to_check:
-            checks.append(make_check("sandbox", [plan.sandbox_to_check]))
+            checks.append(check := make_check("sandbox", [plan.sandbox_to_check]))
+            if plan.callers_env:
+                # These may need no ask of their own, and yet decide what the command does.
+                names = ", ".join(sorted(plan.callers_env))
+                check.note = f"the call also sets the variables {quoted(names, 2000)}"
         checks.append(make_check("spawn", [record.command_line]))
 
         def while_asking() -> AbstractContextManager[None]:
