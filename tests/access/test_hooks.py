@@ -6,6 +6,7 @@ import pytest
 
 from tests.access.configs import ONCE, asks, permissions, spawning
 from tests.harness import ROOT, eventually, refused, seconds
+from tests.shell.support import Shell
 
 EXAMPLES = f"""
 [hooks]
@@ -51,6 +52,9 @@ def test_the_examples_wrapper_runs_but_rules_see_the_real_command(serve):
     assert api.finish(api.spawn("nice", labels=low)).text == f"{min(os.nice(0) + 5, 19)}\n"
     with refused("BLOCKED", "rm x"):
         api.spawn("rm", "x", labels=low)
+    for program in ("bash", "zsh"):
+        shell = Shell(api, program, labels=low)
+        assert shell.outcome("nice") == (f"{min(os.nice(0) + 5, 19)}\n", 0)
 
 
 def test_what_before_spawn_makes_is_what_is_validated_and_checked(hooked):

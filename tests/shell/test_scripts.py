@@ -184,6 +184,13 @@ def test_terminal_settings_do_no_harm(shell, settings):
     assert shell.outcome("printf a; (exit 2)") == ("a", 2)
 
 
+@pytest.mark.parametrize("left_on", [r"\033[?1049h", r"\033(0", r"\033)0\016"])
+def test_what_a_command_leaves_on_does_not_spoil_the_next_text(shell, left_on):
+    shell.run(f"printf '{left_on}x'")
+    assert shell.outcome("echo abc") == ("abc\n", 0)
+    assert shell.outcome(r"printf 'x\n\033[Aabc\n'") == ("abc\n", 0)
+
+
 @pytest.mark.parametrize(
     ("script", "text", "code"),
     [("echo bye; exit 7", "bye\n", 7), ("exec sh -c 'echo bye; exit 8'", "bye\n", 8)],

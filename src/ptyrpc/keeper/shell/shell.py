@@ -124,11 +124,7 @@ class Shell:
                 )
             )
         elif waited > SHELL_READY_SECONDS:
-            self._refuse(
-                _busy(
-                    f"it did not get to an empty prompt in {SHELL_READY_SECONDS} s; read its output"
-                )
-            )
+            self._refuse(_NO_PROMPT if self._group else _NO_REPORTS)
         else:
             # The reply to a query in the last command's output must not reach the next command.
             owes_reply = self._terminal.screen.busy and waited < _INTERRUPT_SECONDS
@@ -206,7 +202,9 @@ class Shell:
         is_script = report.kind == "script"
         if is_script and pending and pending.triggered_at:
             trigger, script = self._channel.dialect.trigger, pending.request.script
-            self._recorder.release(lambda echo: for_terminal(echo, trigger, script))
+            # A program that was killed, or binary output, must not spoil this script's text.
+            resets = self._terminal.screen.take_resets()
+            self._recorder.release(lambda echo: resets + for_terminal(echo, trigger, script))
         elif self._blank_line_is_due:
             self._drop_blank_line()
         else:
@@ -310,3 +308,10 @@ class Shell:
 
 def _busy(why: str) -> messages.Failed:
     return messages.Failed(Reason.SHELL_BUSY, f"the shell is busy: {why}")
+
+
+_NO_PROMPT = _busy(f"it did not get to an empty prompt in {SHELL_READY_SECONDS} s; read its output")
+_NO_REPORTS = _busy(
+    f"its hooks have not reported in {SHELL_READY_SECONDS} s; read its output, and check that any "
+    "wrapper passes on its environment and descriptors 3 to 6"
+)

@@ -25,6 +25,7 @@ from ptyrpc.keeper.terminal.plain import BYTE_PATTERNS
 from ptyrpc.limits import MIB
 from ptyrpc.output.log.format import SEGMENTS_KEPT, Extent
 from ptyrpc.output.log.view import LogView
+from ptyrpc.output.rendering.switches import MODE_SWITCH, RESET
 from ptyrpc.output.text.escapes import split_unfinished
 from ptyrpc.protocol.state import Screen
 
@@ -38,6 +39,8 @@ _QUERY = re2.compile(rb"\x1b(?:[Z\]P_]|\[[0-?]*[ -/]*[cnpqtux]|\[[0-?]*2048)", B
 # This matches a sequence that sets xterm's modifyOtherKeys to the level in its group, or turns it
 # off, as a hard or soft reset also does. The emulator cannot tell level 1 from level 0.
 _OTHER_KEYS = re.compile(rb"\x1b(?:\[>0*4;0*([1-3])m|\[>0*4(?:;0*)?m|\[>m|\[>0*4n|\[!p|c)")
+_SCREEN_SWITCH = re.compile(MODE_SWITCH + b"|" + RESET)
+_OTHER_CHARSET = re.compile(rb"\x1b[()][0A]")
 
 
 class ScreenTracker:
@@ -70,6 +73,7 @@ class ScreenTracker:
         # The level of modifyOtherKeys, from 0 to 2. It is always up to date, so a key such as
         # Ctrl-C does not have to wait for the emulator.
         self.other_keys_level = 0
+        self._is_alternate = self._has_other_charset = False
 
     @property
     def busy(self) -> bool:
@@ -86,6 +90,9 @@ class ScreenTracker:
                 self._due = end
             if levels := _OTHER_KEYS.findall(data):
                 self.other_keys_level = min(int(levels[-1] or 0), 2)
+            if switches := _SCREEN_SWITCH.findall(data):
+                self._is_alternate = switches[-1].endswith(b"h")
+            self._has_other_charset |= bool(_OTHER_CHARSET.search(data))
         if self._lagging() and not self.busy:
             self._lazy.skip(self._view(), end)
         if self._lagging():
@@ -93,6 +100,13 @@ class ScreenTracker:
         if self.busy:
             self._schedule_turn()
             self._on_lag(self._lagging())
+
+    def take_resets(self) -> bytes:
+        """Return output that leaves the alternate screen and any other character set, if needed."""
+        screen = b"\x1b[?1049l" if self._is_alternate else b""
+        charset = b"\x1b(B\x1b)B\x0f" if self._has_other_charset else b""
+        self._is_alternate = self._has_other_charset = False
+        return screen + charset
 
     def when_current(self, action: Callable[[Emulator], None]) -> None:
         """Call `action` once the emulator has seen all output so far, and no more."""
