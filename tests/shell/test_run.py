@@ -97,12 +97,20 @@ def test_wait_any_returns_the_shell_whose_command_ends(api):
     assert done(waiting.result().result).session.id == shells[1].id
 
 
-@pytest.mark.parametrize("script", ["cat; echo no", "read line; echo no", "while :; do cat; done"])
-def test_ctrl_c_ends_the_script(shell, script):
-    shell.reading(script)
-    result = shell.type(keys=["C-c"])
-    assert (result.command.exit_code, "no" in result.text) == (130, False)
-    assert shell.outcome("echo a") == ("a\n", 0)
+@pytest.mark.parametrize("strict", [False, True])
+def test_ctrl_c_ends_the_script(shell, strict):
+    shell.run("set -e" if strict else ":")
+    for script in [
+        "cat",
+        "read line",
+        "while :; do cat; done",
+        "(cat; echo no)",
+        "f() { cat; }; f",
+    ]:
+        shell.reading(f"{script}; echo no")
+        result = shell.type(keys=["C-c"])
+        assert (result.command.exit_code, "no" in result.text) == (130, False), script
+        assert shell.outcome("false; echo a") == (("", 1) if strict else ("a\n", 0)), script
 
 
 def test_ctrl_c_at_any_moment_of_a_run_leaves_the_shell_usable(shell):

@@ -140,14 +140,16 @@ readonly __ptyrpc_error_trap="$(trap -p ERR)"
 # With `set -e`, bash also exits at a syntax error or an unset variable, and runs no trap first.
 # Within `command eval ... && true` it ignores that option, so the trap above must do all its work.
 # If that trap has been replaced, or a function matches the pattern $2 and so might defeat it,
-# this chooses `builtin eval` instead, where the option holds. $1 is the last exit status.
+# this chooses `builtin eval` instead, where the option holds. $1 is the last exit status, and $3
+# is the script.
 __ptyrpc_choose_eval() {
-    __ptyrpc_status=$1 __ptyrpc_eval=builtin
+    __ptyrpc_status=$1 __ptyrpc_script=$3 __ptyrpc_eval=builtin
+    builtin export -n __ptyrpc_status __ptyrpc_script
     [[ $(builtin trap -p "$__ptyrpc_error_name") != "$__ptyrpc_error_trap" ]] ||
         [[ $(builtin declare -f; builtin alias) =~ $2 ]] ||
         builtin declare -F command >/dev/null ||
         __ptyrpc_eval=command
-    builtin export -n __ptyrpc_status __ptyrpc_eval
+    builtin export -n __ptyrpc_eval
 }
 
 # `command eval` starts by removing the trap.
@@ -155,6 +157,8 @@ __ptyrpc_enter_eval() {
     [[ $__ptyrpc_eval == builtin ]] || builtin trap "$__ptyrpc_error_hook" "$__ptyrpc_error_name"
     builtin return "$__ptyrpc_status"
 }
+readonly __ptyrpc_strict_run='__ptyrpc_enter_eval && \builtin true; '\
+'\builtin eval "$__ptyrpc_script" && { \builtin true; } 2>/dev/null'
 
 # The keeper types `eval "$__ptyrpc"` to run a script. `&& :` keeps a failure from ending the shell
 # under `set -e`, and `builtin` keeps that exemption from reaching into the script.

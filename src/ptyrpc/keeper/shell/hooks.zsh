@@ -107,8 +107,34 @@ __ptyrpc_last_status() {
     builtin return $__ptyrpc_status
 }
 
+# Under `set -e`, Ctrl-C is a failure too, but zsh runs no ZERR trap for it. So such a script gets a
+# trap for that signal, unless it has one. The script file has been read, and can hold the list.
+__ptyrpc_catch_interrupt() {
+    builtin emulate -LR zsh
+    builtin setopt no_local_traps
+    builtin trap >/dev/fd/$__ptyrpc_script_fd || builtin return $1
+    [[ $(</dev/fd/$__ptyrpc_script_fd) == *INT* ]] || TRAPINT() {
+        { __ptyrpc_interrupted; builtin return 130 } 2>/dev/null
+    }
+    builtin return $1
+}
+
+__ptyrpc_interrupted() {
+    builtin setopt no_local_options no_local_traps
+    if (( ZSH_SUBSHELL )); then
+        # A subshell must die of the signal, or the shell would go on with the script.
+        builtin trap - INT
+        builtin kill -INT ${sysparams[pid]}
+    elif [[ -o err_exit ]]; then
+        builtin setopt no_err_exit
+        __ptyrpc_failure=130
+    fi
+}
+
 __ptyrpc_end() {
     builtin emulate -LR zsh
+    builtin setopt no_local_traps
+    [[ $functions[TRAPINT] != *__ptyrpc_interrupted* ]] || builtin trap - INT
     builtin typeset -g +x __ptyrpc_status __ptyrpc_script= __ptyrpc_in_script=
     __ptyrpc_report end $1 ${!#0}
 }

@@ -1,12 +1,12 @@
 """The two forms of a script: the one that the shell reads, and the one that the terminal shows."""
 
 import re
-from shlex import quote
+import shlex
 
 _UNUSUAL = re.compile(r"[^\t\n -~]")
 # Ways to make an unset variable an error: `set -u`, and `${NAME?}` with or without a colon.
 _GUARDS_VARIABLES = re.compile(r"\bset\s[^\n;]{0,80}?-[a-zA-Z]{0,20}u|nounset|\$\{\w{1,200}:?\?")
-_SETS_ERREXIT = re.compile(r"\bset\s[^\n;]{0,80}?-[a-zA-Z]{0,20}e|errexit")
+_SETS_ERREXIT = re.compile(r"\bset\s[^\n;]{0,80}?-[a-zA-Z]{0,20}e|(?i:err_?exit)")
 # Where the ERR trap cannot stand in for `set -e`: code that may change the trap, turn off errtrace,
 # or run other code that does. Nor does `!` exempt a function's commands from the trap.
 # bash uses this pattern too, so it is also a POSIX regular expression.
@@ -21,7 +21,7 @@ _ONLY_COMMENTS = re.compile(r"(?:\s|#.*+)*+")
 
 def for_bash(script: str, options: str) -> bytes:
     """`options` is the shell's `$-`. The script's line numbers stay as they are."""
-    is_strict = "e" in options or _SETS_ERREXIT.search(script)
+    is_strict = _may_use_errexit(script, options)
     trap_suffices = "E" in options and not _DEFEATS_TRAP.search(script)
     # After an unset variable, an interactive bash goes on with the next line, where a script would
     # stop. Braces make all lines one command. But bash then parses them all before it runs any, so
@@ -34,17 +34,27 @@ def for_bash(script: str, options: str) -> bytes:
     ):
         script = f"{{ {script}\n\n}}"
     script = _with_tracing(script, options)
-    if is_strict and trap_suffices:
-        # See these two functions in hooks.bash.
-        script = quote(rf"__ptyrpc_enter_eval && \builtin true; {script}")
-        pattern = _DEFEATS_TRAP.pattern.replace("\n", r"\n")
-        choose = f"""__ptyrpc_choose_eval "$?" $'{pattern}'"""
-        script = rf'{choose}; "$__ptyrpc_eval" eval {script} && \builtin true'
+    if is_strict and trap_suffices:  # hooks.bash explains this.
+        script = (
+            f'__ptyrpc_choose_eval "$?" {_quote(_DEFEATS_TRAP.pattern)} {_quote(script)}; '
+            r'"$__ptyrpc_eval" eval "$__ptyrpc_strict_run" && { \builtin true; } 2>/dev/null'
+        )
     return script.encode()
 
 
 def for_zsh(script: str, options: str) -> bytes:
-    return _with_tracing(script, options).encode()
+    is_strict = _may_use_errexit(script, options)
+    catch = r'__ptyrpc_catch_interrupt "$?" && \builtin true; ' if is_strict else ""
+    return (catch + _with_tracing(script, options)).encode()
+
+
+def _may_use_errexit(script: str, options: str) -> bool:
+    return "e" in options or bool(_SETS_ERREXIT.search(script))
+
+
+def _quote(text: str) -> str:
+    """Quote text for bash, on one line."""
+    return shlex.quote(text).replace("\n", r"'$'\n''")
 
 
 def _with_tracing(script: str, options: str) -> str:
