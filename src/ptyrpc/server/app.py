@@ -226,8 +226,11 @@ class App:
     def _on_session_ended(self, session: Session) -> None:
         self._quotas.release(session.id)
         self._networks.on_session_ended(session)
+        # A Kill may still clean up. The proxy withdraws its own asks, as their clients have gone.
         self._asks.withdraw(
-            lambda check: check.session_id == session.id and check.action != "kill",
+            lambda check: (
+                check.session_id == session.id and check.action not in ("kill", "network")
+            ),
             messages.ENDED.refusal(),
             by="session ended",
         )
