@@ -9,7 +9,7 @@ _POOL_BYTES, _POOL_HEADER_BYTES = 16 * 1024, 48
 _BLOCK_STEP, _LARGEST_BLOCK = 16, 512
 # This ends the search in a Python whose allocator works differently.
 _MAX_BYTES_PER_SIZE = 512 * 1024
-_MALLOC_FILLERS = 2000
+_MALLOC_FILLERS = 500
 
 
 def fill_gaps() -> list[object]:
