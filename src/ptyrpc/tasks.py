@@ -1,4 +1,4 @@
-"""Small asyncio tools that the server's parts share."""
+"""Small asyncio tools that the server and the front ends share."""
 
 import asyncio
 import logging
@@ -72,6 +72,21 @@ async def uninterrupted(work: Awaitable[T]) -> T:
         if not future.cancelled():
             future.exception()  # Retrieving the exception stops asyncio from logging it.
         raise
+
+
+async def first_of(*jobs: Coroutine[Any, Any, T]) -> T:
+    """Run jobs until one returns or raises. If several end together, the earliest given counts.
+
+    The others have stopped by the time this ends, so the caller may close what they were using.
+    """
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
+    return next(task for task in tasks if task in done).result()
 
 
 class BackgroundTasks:

@@ -13,6 +13,7 @@ from ptyrpc.mcp.context import ToolContext, connections_of
 from ptyrpc.mcp.conversation import Conversation, Detached
 from ptyrpc.mcp.replies import OpenCall, Reply, ToolError
 from ptyrpc.mcp.tools import TOOLS
+from ptyrpc.tasks import first_of
 from ptyrpc.text import quoted, visible
 
 # Sends the host a progress notification: the seconds so far, and a message.
@@ -116,16 +117,8 @@ class ToolCall:
         if isinstance(parsed, arguments.Run) and not parsed.id:
             request_ids.append(self._call.shell_request_id)
         client, session_id = self._conversation.client, getattr(parsed, "id", "")
-        tasks = [
-            asyncio.create_task(until_held(client, each, session_id, known=known))
-            for each in request_ids
-        ]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            return done.pop().result()
-        finally:
-            for task in tasks:
-                task.cancel()
+        waits = (until_held(client, each, session_id, known=known) for each in request_ids)
+        return await first_of(*waits)
 
     async def _keep_alive(self) -> Reply:
         """Keep the host from giving up on a long call, and restart a server that dies in it.

@@ -22,7 +22,6 @@ from ptyrpc.network.resolver import HostResolver
 from ptyrpc.network.sockets import (
     connect_to_any,
     describe,
-    first_of,
     is_local,
     until_event,
     until_ready,
@@ -30,6 +29,7 @@ from ptyrpc.network.sockets import (
 from ptyrpc.network.upstream import Upstream, upstream_for
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.record import SessionRecord
+from ptyrpc.tasks import first_of
 
 # How often a connection that waits for an approver looks whether it still has to.
 _HELD_POLL_SECONDS = 0.2

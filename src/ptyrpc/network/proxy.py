@@ -18,7 +18,6 @@ from ptyrpc.network.sockets import (
     closing_or_resetting,
     copy,
     describe,
-    first_of,
     pass_on_end,
     receive,
     relay,
@@ -26,6 +25,7 @@ from ptyrpc.network.sockets import (
     until_ready,
 )
 from ptyrpc.network.upstream import Upstream
+from ptyrpc.tasks import first_of
 from ptyrpc.text import quoted
 
 _URL = re.compile(r"(?i:http)://(?:[^/?#\\]*@)?([^/?#]*)([^#]*)")

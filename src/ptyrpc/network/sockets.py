@@ -11,15 +11,12 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
 
 from ptyrpc.limits import KIB
 from ptyrpc.network.destination import Address
-from ptyrpc.tasks import uninterrupted
-
-T = TypeVar("T")
+from ptyrpc.tasks import first_of
 
 # One step of a copy moves this much at most, and then the server's other work has its turn. All
 # copies share the buffer, because nothing in it is needed once a step is over.
@@ -192,19 +189,6 @@ async def pass_on_end(source: socket.socket, sink: socket.socket) -> None:
     with suppress(OSError):
         sink.shutdown(socket.SHUT_WR)
     await until_event(source, select.POLLERR, _BROKEN_POLL_SECONDS)
-
-
-async def first_of(*jobs: Coroutine[Any, Any, T]) -> T:
-    """Run jobs until one returns or raises. The others have stopped by the time this ends."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        # A socket must not be closed while a task still waits on its descriptor.
-        await uninterrupted(asyncio.gather(*tasks, return_exceptions=True))
-    return next(task for task in tasks if task in done).result()
 
 
 async def relay(one: socket.socket, other: socket.socket) -> None:

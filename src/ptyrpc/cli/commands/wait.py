@@ -16,6 +16,7 @@ from ptyrpc.cli.results import report_wait
 from ptyrpc.cli.session_names import SessionFinder
 from ptyrpc.cli.waiting_options import waiting
 from ptyrpc.client import AsyncClient, PtyrpcError, Reason, Session, Until, WaitResult
+from ptyrpc.tasks import first_of
 
 
 @click.command()
@@ -46,7 +47,8 @@ def wait(
         groups: dict[Target, dict[str, Session]] = defaultdict(dict)
         for found in map(finder.find, names):
             groups[found.target][found.session.id] = found.session
-        result = asyncio.run(_first(groups, until, position))
+        waits = (_wait(each, sessions, until, position) for each, sessions in groups.items())
+        result = asyncio.run(first_of(*waits))
         if as_json:
             print_json(result)
         elif len(names) > 1 and result.reason == Reason.REASON_WAIT_EXPIRED:
@@ -54,22 +56,6 @@ def wait(
         elif len(names) > 1:
             print(result.session.id, flush=True)
         return report_wait(result, until, None if as_json else sys.stdout)
-
-
-async def _first(
-    groups: dict[Target, dict[str, Session]], until: Until | None, position: int | None
-) -> WaitResult:
-    waits = [
-        asyncio.create_task(_wait(target, sessions, until, position))
-        for target, sessions in groups.items()
-    ]
-    try:
-        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        return min(done, key=waits.index).result()
-    finally:
-        for task in waits:
-            task.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
 
 
 async def _wait(
