@@ -19,11 +19,10 @@ def listeners_below(pid: int) -> list[Listener]:
     The cost grows with the number of their descriptors. Unless we are root, the kernel hides the
     descriptors of a process that has changed its user or has made itself undumpable.
     """
-    by_link = {f"socket:[{listener.inode}]": listener for listener in all_listeners()}
-    if not by_link:
+    if not (listeners := all_listeners()):
         return []
-    held = {link for process in pids_below(pid) for link in _descriptor_links(process)}
-    return [listener for link, listener in by_link.items() if link in held]
+    held = set(sockets_below(pid))
+    return [listener for listener in listeners if listener.inode in held]
 
 
 def sockets_below(pid: int) -> list[int]:

@@ -275,6 +275,18 @@ Report = (
     | Failed
 )
 
+
+def shell_busy(why: str) -> Failed:
+    return Failed(Reason.SHELL_BUSY, f"the shell is busy: {why}")
+
+
+def still_running(command: ShellCommand) -> Failed:
+    return shell_busy(
+        f"command {command.number} is still running; wait for it with command_done, "
+        "answer or interrupt it with Write, or use another shell"
+    )
+
+
 ENDED = Failed(Reason.NOT_RUNNING, "the session's command has ended; spawn another")
 NOT_A_SHELL = Failed(
     Reason.NOT_A_SHELL, "the session was not spawned with `shell`, so it does not report commands"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ptyrpc.errors import Reason, exhausted
+from ptyrpc.errors import exhausted
 from ptyrpc.keeper.loop import READ, Loop
 from ptyrpc.keeper.recorder import Recorder
 from ptyrpc.keeper.server_connection import Reply
@@ -89,7 +89,11 @@ class Shell:
         """Answer once the script has started, or cannot."""
         self._on_readable()
         if self._pending:
-            reply(_busy("another script is about to start; wait for it with command_done"))
+            reply(
+                messages.shell_busy(
+                    "another script is about to start; wait for it with command_done"
+                )
+            )
         else:
             self._pending = _PendingRun(request, reply, time.monotonic())
             self._advance()
@@ -117,12 +121,7 @@ class Shell:
         waited = time.monotonic() - pending.began
         command = self._running
         if command and time.monotonic() > self._input_at + _INPUT_GRACE_SECONDS:
-            self._refuse(
-                _busy(
-                    f"command {command.number} is still running; wait for it with command_done, "
-                    "answer or interrupt it with Write, or use another shell"
-                )
-            )
+            self._refuse(messages.still_running(command))
         elif waited > SHELL_READY_SECONDS:
             self._refuse(_NO_PROMPT if self._group else _NO_REPORTS)
         else:
@@ -306,12 +305,10 @@ class Shell:
         self._on_change(self.latest)
 
 
-def _busy(why: str) -> messages.Failed:
-    return messages.Failed(Reason.SHELL_BUSY, f"the shell is busy: {why}")
-
-
-_NO_PROMPT = _busy(f"it did not get to an empty prompt in {SHELL_READY_SECONDS} s; read its output")
-_NO_REPORTS = _busy(
+_NO_PROMPT = messages.shell_busy(
+    f"it did not get to an empty prompt in {SHELL_READY_SECONDS} s; read its output"
+)
+_NO_REPORTS = messages.shell_busy(
     f"its hooks have not reported in {SHELL_READY_SECONDS} s; read its output, and check that any "
     "wrapper passes on its environment and descriptors 3 to 6"
 )

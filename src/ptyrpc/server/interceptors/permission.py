@@ -12,7 +12,6 @@ from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.access.scripts.checking import ScriptChecks, checks_for
 from ptyrpc.access.scripts.parsing import ScriptParser, is_short
-from ptyrpc.errors import Reason, Refusal
 from ptyrpc.limits import AUDITED_STDIN_CHARACTERS
 from ptyrpc.protocol import messages
 from ptyrpc.server.call import Call
@@ -161,8 +160,4 @@ def _require_idle(session: Session) -> None:
     """Refuse a Run that could not start anyway, so that nobody is asked about it."""
     session.require_running()
     if (latest := session.commands.latest) and not latest.end:
-        raise Refusal(
-            Reason.SHELL_BUSY,
-            f"the shell is busy: command {latest.number} is still running; wait for it with "
-            "command_done, answer or interrupt it with Write, or use another shell",
-        )
+        raise messages.still_running(latest).refusal()
