@@ -35,7 +35,7 @@ class Confined(NamedTuple):
     """What the command and its keeper need from a sandbox that has been entered."""
 
     env: dict[str, str]
-    # The descriptors of `SessionNetwork.sockets`.
+    # The descriptors of `NetworkSetup.sockets`.
     network: list[int]
     # With namespaces, the descriptors and the mounts for the keeper's `MountGuard`. Without them,
     # the listener, if there is one, and the views for its `CallBroker`.

@@ -7,7 +7,7 @@ from ptyrpc.errors import Reason, Refusal
 from ptyrpc.linux.landlock import SCOPE_ABI, UNIX_SOCKET_ABI
 from ptyrpc.sandbox.confinement import Confinement
 from ptyrpc.sandbox.layout import Layout
-from ptyrpc.sandbox.paths import Resolver, is_within
+from ptyrpc.sandbox.paths import PathResolver, is_within
 from ptyrpc.text import quoted
 
 # What a confined command cannot do, by the name of each guarantee.
@@ -79,7 +79,7 @@ def missing_guarantees(confinement: Confinement, layout: Layout | None = None) -
 
 def _may_create_server_file(confinement: Confinement) -> bool:
     """This quick test saves most spawns from working out their layout twice."""
-    resolver = Resolver()
+    resolver = PathResolver()
     writable = [resolver.resolve(path).path for path in confinement.write]
     return any(
         is_within(step, directory)

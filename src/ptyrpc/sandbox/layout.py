@@ -12,7 +12,7 @@ from typing import Literal
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.linux.landlock import UNIX_SOCKET_ABI
 from ptyrpc.sandbox.confinement import Confinement
-from ptyrpc.sandbox.paths import Resolved, Resolver, parent_of, split_off_absent
+from ptyrpc.sandbox.paths import PathResolver, Resolved, parent_of, split_off_absent
 from ptyrpc.text import quoted
 
 # A "private" directory is a new, writable one. A "rebuilt" directory is a new, read-only one that
@@ -34,7 +34,7 @@ class Layout:
         self, confinement: Confinement, needed: Sequence[str] = (), runtime_dirs: Sequence[str] = ()
     ) -> None:
         """`needed` has the workdir and the like, which a private /tmp must not put out of sight."""
-        self._resolver = resolver = Resolver()
+        self._resolver = resolver = PathResolver()
         self._wishes: dict[str, set[_Wish]] = {}
         self.modes = resolver.modes
         # The paths whose view differs from their parent's. Parents come before their children.

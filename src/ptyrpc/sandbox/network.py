@@ -16,7 +16,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 NETWORK_SOCKETS = 2
 
 
-class SessionNetwork(NamedTuple):
+class NetworkSetup(NamedTuple):
     """What the child has made."""
 
     # The child passes these to its keeper, and the command never has them. One is a sock_diag
@@ -28,7 +28,7 @@ class SessionNetwork(NamedTuple):
     env: dict[str, str]
 
 
-def set_up_network(network: Network, *, own_namespace: bool) -> SessionNetwork:
+def set_up_network(network: Network, *, own_namespace: bool) -> NetworkSetup:
     """Bring up the loopback of a new network namespace, and make the proxy's listener.
 
     Call this after `unshare`, while the child still has its capabilities and no Landlock rules.
@@ -39,14 +39,14 @@ def set_up_network(network: Network, *, own_namespace: bool) -> SessionNetwork:
         sockets.append(diag := open_diag())
         bring_loopback_up(diag)
     if network != "rules":
-        return SessionNetwork(sockets, None, {})
+        return NetworkSetup(sockets, None, {})
     listener = socket.create_server(
         ("127.0.0.1", _PROXY_PORT if own_namespace else 0), backlog=1024
     )
     port = listener.getsockname()[1]
     # Node ignores the proxy variables unless it is told to use them.
     env = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{port}") | {"NODE_USE_ENV_PROXY": "1"}
-    return SessionNetwork([*sockets, listener], port, env)
+    return NetworkSetup([*sockets, listener], port, env)
 
 
 def without_proxy_settings(env: Mapping[str, str]) -> dict[str, str]:

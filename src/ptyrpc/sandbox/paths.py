@@ -41,7 +41,7 @@ def split_off_absent(paths: list[str]) -> tuple[list[str], list[str]]:
     return present, absent
 
 
-class Resolver:
+class PathResolver:
     """Looks at each directory entry only once, since a profile's paths share most of theirs."""
 
     def __init__(self) -> None:

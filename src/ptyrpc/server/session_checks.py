@@ -41,7 +41,9 @@ class CheckMaker:
         )
 
 
-async def project_of(projects: Projects, record: SessionRecord, principal: Principal) -> Project:
+async def project_for_approvals(
+    projects: Projects, record: SessionRecord, principal: Principal
+) -> Project:
     """Return the project whose stored approvals count for a principal's use of a session."""
     if record.project and projects.chosen_by(principal):
         return await projects.identify(record.project)
@@ -74,7 +76,7 @@ class ConnectionChecks:
         principal = self._guard.policy.named(record.principal)
         project = self._projects.own
         if principal:
-            project = await project_of(self._projects, record, principal)
+            project = await project_for_approvals(self._projects, record, principal)
         check = CheckMaker(record, record.scope, project)("network", [destination])
         if principal is None:
             why = "the session's principal is no longer in the server's config"

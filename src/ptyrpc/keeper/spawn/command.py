@@ -33,7 +33,7 @@ class Command(NamedTuple):
     pty: Pty | None
     # The keeper's non-blocking end of the command's stdin, if that is a pipe.
     stdin: int | None = None
-    # The descriptors of `SessionNetwork.sockets`, which the keeper holds for the server.
+    # The descriptors of `NetworkSetup.sockets`, which the keeper holds for the server.
     network: Sequence[int] = ()
     sandbox: SandboxUpkeep | None = None
 

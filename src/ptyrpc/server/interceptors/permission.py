@@ -20,7 +20,7 @@ from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.shell import Run
 from ptyrpc.server.requests.spawn import NewSpawn, Spawn
 from ptyrpc.server.requests.write import Write
-from ptyrpc.server.session_checks import CheckMaker, project_of
+from ptyrpc.server.session_checks import CheckMaker, project_for_approvals
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.spawner import Spawner
 from ptyrpc.sessions.store.record import SessionRecord
@@ -138,7 +138,7 @@ class PermissionInterceptor(Interceptor):
         project = self._projects.own
         # Only stored approvals need the id, so git is not run where there can be no ask.
         if may_ask or self._guard.may_ask:
-            project = await project_of(self._projects, record, call.principal)
+            project = await project_for_approvals(self._projects, record, call.principal)
         return CheckMaker(record, call.scope, project, call.request_id)
 
     async def _script_checks(self, script: str, call: Call) -> ScriptChecks:
