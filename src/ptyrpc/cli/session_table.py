@@ -1,4 +1,4 @@
-"""The table of sessions that `list` prints, as does `ps` when it has no terminal."""
+"""The table of sessions that `list` prints, and the note that a list covers only one node."""
 
 from collections.abc import Sequence
 

@@ -16,7 +16,7 @@ from ptyrpc.text import visible
 @opt.as_json
 @opt.server_target
 def reload(as_json: bool, target: Target) -> None:
-    """Have the server read its rules and principals again. A bad config changes nothing."""
+    """Reload the rules, principals and sandbox profiles. A bad config changes nothing."""
     with replace(target, may_start=False).connect() as client:
         reloaded = client.reload()
         if as_json:

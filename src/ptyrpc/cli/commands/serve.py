@@ -37,8 +37,8 @@ def serve(
 ) -> None:
     """Run the server.
 
-    SIGHUP reloads rules and principals, SIGUSR1 drains, and SIGTERM stops. SIGUSR2 stops and leaves
-    the sessions for the next server.
+    SIGHUP reloads rules, principals and sandbox profiles. SIGUSR1 drains, and SIGTERM stops.
+    SIGUSR2 stops and leaves the sessions for the next server.
     """
     from ptyrpc.server.entry import serve as run_server
     from ptyrpc.server.settings import Settings
