@@ -113,6 +113,16 @@ CASES = {
         [ON + "$ ", raw(SCRIPT), f"{SCRIPT}{UP * 600}{SCRIPT}\r\n{OFF}\rhi\r\n¶"],
         "hi",
     ),
+    "the kernel's echo of later lines between two commands": (
+        [
+            ON + "$ ",
+            raw(SCRIPT.replace("\r", "") + "\n"),
+            f": hi 0\r\n{OFF}\r: hi 598\r\n: hi 599\r\n",
+            *(f"{ON}$ : hi {number}\r\n{OFF}\r" for number in range(1, 600)),
+            f"{ON}$ echo hi\r\n{OFF}\rhi\r\n¶",
+        ],
+        "hi",
+    ),
     "a preview under the input": (
         ["> ", raw("1+1\r"), f"1+1\r\n{GREY}2{PLAIN}\x1b[6G{UP}\x1b[1B\x1b[2K{UP}\r\r\n2\r\n¶"],
         "2",

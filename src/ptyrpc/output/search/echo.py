@@ -48,6 +48,8 @@ class Echoes:
         behind = b"" if typed.kernel_echo else view.read_back(start, 0, _MODE_BYTES)
         editing = behind.rfind(PASTE_ON) > behind.rfind(PASTE_OFF)
         self._tracker = EchoTracker(self._expected, editing=editing)
+        # For each line of the latest block, how many typed lines had had their echo before it.
+        self._lines_drawn: list[int] = []
         # If earlier writes began the line, some of its echo comes before this write's position.
         *replayed, self._carried = view.read_back(typed.position, start, _REPLAYED_BYTES).split(
             b"\n"
@@ -62,11 +64,12 @@ class Echoes:
         """
         tracker, outputs = self._tracker, {}
         raw = block.raw or self._raw_line(view, start, block)
-        self._carried = b""
+        self._carried, self._lines_drawn = b"", []
         # Looking for one byte first is many times quicker, and most output has no question mark.
         if tracker.resting and not (b"?" in raw and PASTE_MODE in raw):
             return {}
         for index, line in enumerate(raw.split(b"\n")[: block.count]):
+            self._lines_drawn.append(tracker.lines_drawn)
             if not tracker.resting or PASTE_MODE in line:
                 visible = clean(line, block.columns) if block.raw else block.text()
                 if (output := tracker.read(line, visible)) is not None:
@@ -75,10 +78,12 @@ class Echoes:
 
     def is_late_echo(self, view: LogView, start: int, block: Block, index: int, line: str) -> bool:
         """Return whether a line that `take` has let pass is echo nevertheless."""
-        if self._tracker.take_overdue(line):
+        # The list is empty if the tracker has passed over the whole block.
+        drawn = self._lines_drawn[index] if self._lines_drawn else self._tracker.lines_drawn
+        if self._tracker.take_overdue(line, drawn):
             return True
         raw = block.raw.split(b"\n")[index] if block.raw else self._raw_line(view, start, block)
-        return any(drawn in lines for drawn, lines in self._after_prompts(raw, line))
+        return any(rest in lines for rest, lines in self._after_prompts(raw, line))
 
     def judge_unfinished(self, view: LogView, start: int, block: Block) -> Verdict:
         raw, line = self._raw_line(view, start, block), block.text()

@@ -95,10 +95,18 @@ class EchoTracker:
         """Whether only a line that switches bracketed paste mode needs to be read."""
         return self._patience <= 0 or not (self._expects_input or self._may_repaint)
 
-    def take_overdue(self, line: str) -> bool:
-        """Return whether a line that passed as output holds input that has had no echo yet."""
+    @property
+    def lines_drawn(self) -> int:
+        """How many of the typed lines have had their echo."""
+        return self._line
+
+    def take_overdue(self, line: str, lines_drawn: int) -> bool:
+        """Return whether a line that passed as output holds input that has had no echo yet.
+
+        `lines_drawn` is what that property was when the line came.
+        """
         characters = squeezed(line)
-        if self._is_backlog(characters):
+        if self._is_backlog(characters, lines_drawn):
             return True
         if self._patience > 0 or not self._expects_input:
             return False
@@ -126,7 +134,7 @@ class EchoTracker:
         """Judge a line that may still grow. It is not taken, and must be passed again."""
         trial = copy(self)
         output = trial.read(raw, visible)
-        if output is None and self._is_backlog(squeezed(visible)):
+        if output is None and self._is_backlog(squeezed(visible), self._line):
             return Verdict("")
         if output is None:
             return Verdict(None, trial._seconds_of_doubt(Drawing(raw.rpartition(PASTE_ON)[2])))
@@ -145,14 +153,14 @@ class EchoTracker:
         in_turn = self._editing or self._drawn > 0 or not self._editor_echoes
         return in_turn and self._line < len(self._lines)
 
-    def _is_backlog(self, characters: str) -> bool:
+    def _is_backlog(self, characters: str, lines_drawn: int) -> bool:
         """Return whether this is a piece of input that is still to come, echoed out of turn.
 
         Input beyond the kernel's buffer enters it late, and is echoed if a command is running then.
         """
         if not (self._expected.has_backlog and characters):
             return False
-        later = self._lines[self._line :]
+        later = self._lines[lines_drawn:]
         return characters in later or (
             len(characters) > _ROW_PIECE and characters in "".join(later)
         )
@@ -176,7 +184,7 @@ class EchoTracker:
         """Read a line in which an editor starts. `head` may be output that had no newline."""
         shown = clean(head)
         first = self._read(head, shown) if shown.strip() else None
-        first = "" if self._is_backlog(squeezed(shown)) else first
+        first = "" if self._is_backlog(squeezed(shown), self._line) else first
         self._editing = self._new_prompt = self._may_repaint = True
         self._at_cursor, self._patience, self._repaint_rows = False, _PATIENCE_LINES, 0
         if self._echoes_again and not self._editor_echoes:
