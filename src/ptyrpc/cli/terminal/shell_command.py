@@ -25,6 +25,8 @@ from ptyrpc.v1.pty_service_pb2 import WatchResponse
 # Run says where the output starts only when its wait ends. So it gets a short one, which is enough
 # for most commands, and later calls do the rest of the waiting.
 _RUN_SECONDS = 0.05
+# When its reader has gone, a command is interrupted up to this often, with this long in between.
+_INTERRUPTS, _INTERRUPT_SECONDS = 3, 1.0
 _PROGRESS = Until(command_done=True, timeout=0.001, max_text_bytes=1)
 _INPUT_WANTED = replace(_PROGRESS, input_wanted=True, timeout=limits.WAIT_SECONDS)
 
@@ -91,7 +93,7 @@ class _ShellCommand:
         except BrokenPipeError:
             # A pipeline expects its writer to stop. SIGPIPE could end the shell itself.
             if self.result.reason == Reason.REASON_WAIT_EXPIRED:
-                await self._interrupt()
+                await self._interrupt_until_done(waiting)
             raise
         finally:
             waiting.cancel()
@@ -159,6 +161,17 @@ class _ShellCommand:
                 print_diagnostic(
                     f"the command is waiting for input; answer with `{write}`, or press Ctrl-C"
                 )
+
+    async def _interrupt_until_done(self, waiting: asyncio.Task[None]) -> None:
+        """A loop misses an interrupt that reaches its current program just as that exits.
+
+        A person would press Ctrl-C again, but nobody is watching here.
+        """
+        for _ in range(_INTERRUPTS):
+            await self._client.signal(self._session_id, "INT")
+            await asyncio.wait([waiting], timeout=_INTERRUPT_SECONDS)
+            if waiting.done():
+                return
 
     async def _interrupt(self) -> int | None:
         """Pass the first Ctrl-C on to the command. After a second, return a status to exit with."""
