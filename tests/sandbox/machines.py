@@ -58,8 +58,12 @@ class MachineServer(Server):
     def own(self, top):
         """Give a tree that the test has made to the server's user."""
         if self._changes_user:
-            for path in (top, *top.rglob("*")):
-                os.lchown(path, ORDINARY_USER, ORDINARY_USER)
+            os.lchown(top, ORDINARY_USER, ORDINARY_USER)
+            for parent, directories, files in os.walk(top):
+                # The server made its state directory itself, and removes files there at any time.
+                directories[:] = [d for d in directories if Path(parent, d) != self.state_dir]
+                for name in directories + files:
+                    os.lchown(Path(parent, name), ORDINARY_USER, ORDINARY_USER)
 
 
 def profile(name, **keys):
