@@ -203,3 +203,17 @@ def test_closing_fails_a_stream_in_another_thread(server, api):
     threading.Thread(target=client.close).start()
     with pytest.raises(PtyrpcError, match="has been closed"):
         next(events)
+
+
+def test_closing_fails_a_call_that_is_about_to_be_sent(server, monkeypatch):
+    client = Client(server.address)
+    find_method = client._method
+
+    def find_method_and_close(name):
+        method = find_method(name)
+        client.close()  # Another thread can do this at any point.
+        return method
+
+    monkeypatch.setattr(client, "_method", find_method_and_close)
+    with pytest.raises(PtyrpcError, match="has been closed"):
+        client.server_info()

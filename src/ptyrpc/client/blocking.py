@@ -170,6 +170,11 @@ class _BlockingStepRunner:
         except grpc.RpcError as error:
             failure = errors.closed() if client._closed else errors.from_rpc(error, client.address)
             raise failure from None
+        except ValueError:
+            # gRPC raises this if another thread has closed the channel since `_method` returned.
+            if client._closed:
+                raise errors.closed() from None
+            raise
 
 
 def _reply_of(call: Any, late_replies: list[Any]) -> Any:
