@@ -1,11 +1,13 @@
 """The network of a session that outlives its server."""
 
 import signal
+import socket
 
 import pytest
 
+from ptyrpc.protocol.network import NETWORK_SOCKET_FILE
 from tests.harness import eventually
-from tests.network.support import CONFIG, free_port, run
+from tests.network.support import CONFIG, WEB_SERVER, free_port, run, start
 from tests.network.test_ports import address_of, answers, start_hasher
 
 
@@ -39,6 +41,21 @@ def test_nothing_gets_out_without_a_server_and_the_next_one_resumes(serve, origi
     assert origin.request_lines == ["GET /hello HTTP/1.1"]
     kept = [*api.Get(id=ended).session.refused_connections, *result.session.refused_connections]
     assert [each.destination for each in kept] == ["denied.test:1", "denied.test:2"]
+
+
+def test_a_match_waits_for_the_ports_of_a_network_that_is_still_starting(serve, origin):
+    server = serve()
+    api = server.api()
+    session_id = start(api, f"echo up; {WEB_SERVER} {origin.port}")
+    address_of(api, session_id)
+    server.crash()
+    # A keeper lends its network to one server at a time, so this keeps the next one waiting.
+    with socket.socket(socket.AF_UNIX) as borrower:
+        borrower.connect(str(server.state_dir / "sessions" / session_id / NETWORK_SOCKET_FILE))
+        api = server.start().api()
+        call = api.Wait.future(id=session_id, position=0, wait={"pattern": "up"})
+        eventually(lambda: call.done() or api.GetServerInfo().usage.streams)
+    assert [each.port for each in call.result().result.ports] == [origin.port]
 
 
 def test_damaged_files_cost_only_what_they_held(serve, origin):

@@ -35,6 +35,7 @@ class Networks:
             network = SessionNetwork(
                 session, self._checks, self._ports, self._capacity, self._is_reserved
             )
+            self._ports.network_started[session] = network.started
             task = self._tasks.start(network.run(resumed=self._is_recovering))
             self._running[session.id] = network, task
             task.add_done_callback(lambda _: self._running.pop(session.id))

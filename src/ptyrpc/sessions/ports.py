@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from time import monotonic, thread_time
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -14,6 +15,8 @@ from ptyrpc.sessions.session import Session
 # A search that takes longer than this is repeated only after `_REST_FACTOR` times as long.
 _CHEAP_SECONDS = 0.02
 _REST_FACTOR = 4
+# A keeper that is slow to lend its network delays the result of a wait by this much at most.
+_NETWORK_START_SECONDS = 3.0
 
 # A listener, and the `HOST:PORT` that reaches it from the server's machine.
 Reachable = tuple[Listener, str]
@@ -28,13 +31,22 @@ class Ports:
     def __init__(self) -> None:
         # For each session that has a network of its own, a function that returns its listeners.
         self.forwarded: dict[str, Callable[[], list[Reachable]]] = {}
+        # For each confined session, an event that is set once its network has started.
+        self.network_started: WeakKeyDictionary[Session, asyncio.Event] = WeakKeyDictionary()
         self._searches: WeakKeyDictionary[Session, asyncio.Task[list[Listener]]]
         self._searches = WeakKeyDictionary()
         self._rest_until: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
 
+    async def until_known(self, session: Session) -> None:
+        """Wait for a confined session's network to start, since it has no addresses before."""
+        if self._is_starting(session):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_NETWORK_START_SECONDS):
+                    await self.network_started[session].wait()
+
     async def of(self, session: Session, ignoring: Collection[int] = ()) -> list[Port]:
         """Return the session's ports, lowest first, without the sockets that have these inodes."""
-        if session.has_exited or not session.state.keeper_pid:
+        if session.has_exited or not session.state.keeper_pid or self._is_starting(session):
             return []
         if list_forwarded := self.forwarded.get(session.id):
             found = list_forwarded()
@@ -46,6 +58,10 @@ class Ports:
             if listener.inode not in ignoring:
                 addresses.setdefault(listener.port, address)
         return [Port(*item) for item in addresses.items()][: limits.PORTS]
+
+    def _is_starting(self, session: Session) -> bool:
+        started = self.network_started.get(session)
+        return started is not None and not started.is_set() and not session.has_exited
 
     async def _search(self, session: Session) -> list[Listener]:
         """Search the session's processes in a thread. Waits on one session share a search."""

@@ -180,6 +180,7 @@ class Waiter:
         )
 
     async def _ports_to_report(self, reason: StopReason) -> list[Port]:
+        await self._ports.until_known(self._session)
         if self._condition.listening:
             if reason is not StopReason.LISTENING:
                 await self._port_poll.holds()
