@@ -243,7 +243,7 @@ class Server:
         return [entry for entry in self.log() if words in entry["message"]]
 
     def audit(self):
-        lines = (self.state_dir / "audit.jsonl").read_text().splitlines()
+        lines = (self.state_dir / "audit.jsonl").read_text().split("\n")[:-1]
         return [json.loads(line) for line in lines]
 
     def processes(self, name=None):
