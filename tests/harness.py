@@ -163,6 +163,11 @@ def server_environment(**variables):
     return {**os.environ, "LANG": "C.UTF-8", **variables}
 
 
+def _whole_lines(path):
+    """The lines of a log, without a last one that the server is still writing."""
+    return path.read_text().split("\n")[:-1]
+
+
 class Server:
     """`ptyrpc serve` with a home, project, state directory and socket of its own.
 
@@ -236,15 +241,14 @@ class Server:
         return Api(self.channel(), owner, token, metadata)
 
     def log(self):
-        lines = self.log_file.read_text().split("\n")[:-1]
+        lines = _whole_lines(self.log_file)
         return [json.loads(line) for line in lines if line.startswith("{")]
 
     def logged(self, words):
         return [entry for entry in self.log() if words in entry["message"]]
 
     def audit(self):
-        lines = (self.state_dir / "audit.jsonl").read_text().split("\n")[:-1]
-        return [json.loads(line) for line in lines]
+        return [json.loads(line) for line in _whole_lines(self.state_dir / "audit.jsonl")]
 
     def processes(self, name=None):
         """The server and every live process that stems from it, as {pid: name}.
