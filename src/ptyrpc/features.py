@@ -25,4 +25,6 @@ FEATURES = (
     "listening",
     "wait_any",
     "sandbox",
+    "control",
+    "timed",
 )

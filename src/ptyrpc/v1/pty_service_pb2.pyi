@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from ptyrpc.v1 import session_pb2 as _session_pb2
@@ -314,6 +315,7 @@ class WriteRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     CLOSE_STDIN_FIELD_NUMBER: _builtins.int
+    CONTROL_TOKEN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The session."""
     text: _builtins.str
@@ -334,6 +336,10 @@ class WriteRequest(_message.Message):
     """For a session that was spawned with `stdin`: close the pipe once this input
     and all earlier input has gone in, so that the command reads end of file.
     Later input gets STDIN_CLOSED. Feature: `stdin`.
+    """
+    control_token: _builtins.str
+    """The token from TakeControl, which is required while someone has control. A
+    token whose stream has closed gets CONTROL_ENDED. Feature: `control`.
     """
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -360,10 +366,11 @@ class WriteRequest(_message.Message):
         request_id: _builtins.str = ...,
         wait: _wait_pb2.WaitCondition | None = ...,
         close_stdin: _builtins.bool = ...,
+        control_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["close_stdin", b"close_stdin", "escaped", b"escaped", "id", b"id", "keys", b"keys", "paste", b"paste", "raw_bytes", b"raw_bytes", "request_id", b"request_id", "text", b"text", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["close_stdin", b"close_stdin", "control_token", b"control_token", "escaped", b"escaped", "id", b"id", "keys", b"keys", "paste", b"paste", "raw_bytes", b"raw_bytes", "request_id", b"request_id", "text", b"text", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -712,6 +719,7 @@ class RunRequest(_message.Message):
     SCRIPT_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    CONTROL_TOKEN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The session. One that was spawned without `shell` gets NOT_A_SHELL, and one
     whose last command is still running gets SHELL_BUSY.
@@ -722,6 +730,8 @@ class RunRequest(_message.Message):
     """
     request_id: _builtins.str
     """As in Write: a repeat runs nothing, and waits again for the same command."""
+    control_token: _builtins.str
+    """As in Write. Feature: `control`."""
     @_builtins.property
     def wait(self) -> _wait_pb2.WaitCondition:
         """Other conditions that may end the wait before the command ends, which then
@@ -736,10 +746,11 @@ class RunRequest(_message.Message):
         script: _builtins.str = ...,
         wait: _wait_pb2.WaitCondition | None = ...,
         request_id: _builtins.str = ...,
+        control_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["wait", b"wait"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "request_id", b"request_id", "script", b"script", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["control_token", b"control_token", "id", b"id", "request_id", b"request_id", "script", b"script", "wait", b"wait"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -837,6 +848,7 @@ class WatchRequest(_message.Message):
     LITERALS_FIELD_NUMBER: _builtins.int
     SKIP_OUTPUT_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
+    TIMED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """A session, running or ended. Its output comes in order, with nothing twice
     and nothing missing unless a `gap` says so; then `exit`, and the stream ends.
@@ -857,6 +869,11 @@ class WatchRequest(_message.Message):
     """Send one `match` event at the first line that matches this RE2 pattern."""
     skip_output: _builtins.bool
     """Leave out `output` and `gap` events."""
+    timed: _builtins.bool
+    """With `id`: give each `output` event its `time` and `size`, and send `resize`
+    events in order with the output. It works on an ended session too.
+    Feature: `timed`.
+    """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Send that event at the first line that holds any of these strings."""
@@ -882,10 +899,11 @@ class WatchRequest(_message.Message):
         literals: _abc.Iterable[_builtins.str] | None = ...,
         skip_output: _builtins.bool = ...,
         lease: _duration_pb2.Duration | None = ...,
+        timed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["lease", b"lease"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_now", b"from_now", "id", b"id", "lease", b"lease", "literals", b"literals", "notices", b"notices", "pattern", b"pattern", "position", b"position", "skip_output", b"skip_output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_now", b"from_now", "id", b"id", "lease", b"lease", "literals", b"literals", "notices", b"notices", "pattern", b"pattern", "position", b"position", "skip_output", b"skip_output", "timed", b"timed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -902,6 +920,7 @@ class WatchResponse(_message.Message):
     MATCH_FIELD_NUMBER: _builtins.int
     EXIT_FIELD_NUMBER: _builtins.int
     HEARTBEAT_FIELD_NUMBER: _builtins.int
+    RESIZE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def output(self) -> Global___OutputEvent:
         """More output."""
@@ -922,6 +941,10 @@ class WatchResponse(_message.Message):
     def heartbeat(self) -> _session_pb2.Heartbeat:
         """There has been no other event for a while."""
 
+    @_builtins.property
+    def resize(self) -> Global___ResizeEvent:
+        """The terminal changed its size. Sent only with `timed`."""
+
     def __init__(
         self,
         *,
@@ -930,12 +953,13 @@ class WatchResponse(_message.Message):
         match: Global___MatchEvent | None = ...,
         exit: Global___ExitEvent | None = ...,
         heartbeat: _session_pb2.Heartbeat | None = ...,
+        resize: Global___ResizeEvent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "exit", b"exit", "gap", b"gap", "heartbeat", b"heartbeat", "match", b"match", "output", b"output"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "exit", b"exit", "gap", b"gap", "heartbeat", b"heartbeat", "match", b"match", "output", b"output", "resize", b"resize"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "exit", b"exit", "gap", b"gap", "heartbeat", b"heartbeat", "match", b"match", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "exit", b"exit", "gap", b"gap", "heartbeat", b"heartbeat", "match", b"match", "output", b"output", "resize", b"resize"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["output", "gap", "match", "exit", "heartbeat"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["output", "gap", "match", "exit", "heartbeat", "resize"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -950,26 +974,76 @@ class OutputEvent(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     STREAM_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     """The position of the first byte."""
     data: _builtins.bytes
     """The bytes; at most 512 KiB."""
     stream: _session_pb2.Stream.ValueType
     """Where they came from."""
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """With `timed`: when the program produced the bytes, to within 50 ms. Unset for
+        a session that was started by a release that kept no times. Feature: `timed`.
+        """
+
+    @_builtins.property
+    def size(self) -> _session_pb2.Size:
+        """With `timed`: the terminal's size when the program produced the bytes. Unset
+        with MODE_PIPES. Feature: `timed`.
+        """
+
     def __init__(
         self,
         *,
         position: _builtins.int = ...,
         data: _builtins.bytes = ...,
         stream: _session_pb2.Stream.ValueType = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+        size: _session_pb2.Size | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["size", b"size", "time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "position", b"position", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "position", b"position", "size", b"size", "stream", b"stream", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OutputEvent: _TypeAlias = OutputEvent  # noqa: Y015
+
+@_typing.final
+class ResizeEvent(_message.Message):
+    """A change of the terminal's size."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITION_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """The position of the first byte that was produced at the new size."""
+    @_builtins.property
+    def size(self) -> _session_pb2.Size:
+        """The new size."""
+
+    @_builtins.property
+    def time(self) -> _timestamp_pb2.Timestamp:
+        """When the size changed. Unset if the session has no times."""
+
+    def __init__(
+        self,
+        *,
+        position: _builtins.int = ...,
+        size: _session_pb2.Size | None = ...,
+        time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["size", b"size", "time", b"time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["position", b"position", "size", b"size", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResizeEvent: _TypeAlias = ResizeEvent  # noqa: Y015
 
 @_typing.final
 class GapEvent(_message.Message):
@@ -1142,7 +1216,9 @@ class ListRequest(_message.Message):
     page_token: _builtins.str
     """The last reply's `next_page_token`, or empty for the first page."""
     all_owners: _builtins.bool
-    """Include the caller's other owners; for an admin, everyone's sessions."""
+    """Include the caller's other owners. An admin or an observer gets everyone's
+    sessions.
+    """
     @_builtins.property
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[_session_pb2.Status.ValueType]:
         """Only sessions with one of these statuses; any if empty."""
@@ -1304,8 +1380,11 @@ class ResizeRequest(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     SIZE_FIELD_NUMBER: _builtins.int
+    CONTROL_TOKEN_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """The session."""
+    control_token: _builtins.str
+    """As in Write. Feature: `control`."""
     @_builtins.property
     def size(self) -> _session_pb2.Size:
         """Required: the size."""
@@ -1315,10 +1394,11 @@ class ResizeRequest(_message.Message):
         *,
         id: _builtins.str = ...,
         size: _session_pb2.Size | None = ...,
+        control_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["size", b"size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "size", b"size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["control_token", b"control_token", "id", b"id", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1496,6 +1576,64 @@ class Cursor(_message.Message):
 Global___Cursor: _TypeAlias = Cursor  # noqa: Y015
 
 @_typing.final
+class TakeControlRequest(_message.Message):
+    """Which session to take control of."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The session. It must be the caller's own, unless the caller is an admin."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TakeControlRequest: _TypeAlias = TakeControlRequest  # noqa: Y015
+
+@_typing.final
+class TakeControlResponse(_message.Message):
+    """The first message grants control. Later ones are heartbeats."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROL_TOKEN_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
+    HEARTBEAT_FIELD_NUMBER: _builtins.int
+    control_token: _builtins.str
+    """In the first message: the token to pass to Write, Run and Resize. It works
+    only for this session and this principal, until the stream closes.
+    """
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """In the first message: the session as it now stands."""
+
+    @_builtins.property
+    def heartbeat(self) -> _session_pb2.Heartbeat:
+        """Set in each later message."""
+
+    def __init__(
+        self,
+        *,
+        control_token: _builtins.str = ...,
+        session: _session_pb2.Session | None = ...,
+        heartbeat: _session_pb2.Heartbeat | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["heartbeat", b"heartbeat", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["control_token", b"control_token", "heartbeat", b"heartbeat", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TakeControlResponse: _TypeAlias = TakeControlResponse  # noqa: Y015
+
+@_typing.final
 class CloseOwnerRequest(_message.Message):
     """Closes the owner named in the call's metadata."""
 
@@ -1593,7 +1731,7 @@ class GetServerInfoResponse(_message.Message):
 
     @_builtins.property
     def roles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The caller's roles: `user`, `approver`, `admin` or `proxy`."""
+        """The caller's roles: `user`, `observer`, `approver`, `admin` or `proxy`."""
 
     @_builtins.property
     def usage(self) -> Global___Usage:

@@ -124,6 +124,11 @@ class PtyServiceStub:
                 request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenRequest.SerializeToString,
                 response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenResponse.FromString,
                 _registered_method=True)
+        self.TakeControl = channel.unary_stream(
+                '/ptyrpc.v1.PtyService/TakeControl',
+                request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlRequest.SerializeToString,
+                response_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlResponse.FromString,
+                _registered_method=True)
         self.CloseOwner = channel.unary_unary(
                 '/ptyrpc.v1.PtyService/CloseOwner',
                 request_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.CloseOwnerRequest.SerializeToString,
@@ -265,6 +270,17 @@ class PtyServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TakeControl(self, request, context):
+        """Reserves a running session's input for the caller, for as long as this stream
+        is open. Meanwhile Write, Run and Resize need the first message's token, and
+        get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+        stream closes, the terminal gets its earlier size back. The stream ends when
+        the session does. Feature: `control`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CloseOwner(self, request, context):
         """Ends and removes the owner's sessions, spawns in flight, notices and pending
         asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
@@ -358,6 +374,11 @@ def add_PtyServiceServicer_to_server(servicer, server):
                     servicer.GetScreen,
                     request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenRequest.FromString,
                     response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenResponse.SerializeToString,
+            ),
+            'TakeControl': grpc.unary_stream_rpc_method_handler(
+                    servicer.TakeControl,
+                    request_deserializer=ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlRequest.FromString,
+                    response_serializer=ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlResponse.SerializeToString,
             ),
             'CloseOwner': grpc.unary_unary_rpc_method_handler(
                     servicer.CloseOwner,
@@ -790,6 +811,33 @@ class PtyService:
             '/ptyrpc.v1.PtyService/GetScreen',
             ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenRequest.SerializeToString,
             ptyrpc_dot_v1_dot_pty__service__pb2.GetScreenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TakeControl(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/ptyrpc.v1.PtyService/TakeControl',
+            ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlRequest.SerializeToString,
+            ptyrpc_dot_v1_dot_pty__service__pb2.TakeControlResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -90,6 +90,13 @@ class PtyServiceStub:
     """Sends a signal to the foreground process group."""
     GetScreen: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.GetScreenRequest, _pty_service_pb2.GetScreenResponse]
     """Returns what the terminal shows now, or showed at the end."""
+    TakeControl: _grpc.UnaryStreamMultiCallable[_pty_service_pb2.TakeControlRequest, _pty_service_pb2.TakeControlResponse]
+    """Reserves a running session's input for the caller, for as long as this stream
+    is open. Meanwhile Write, Run and Resize need the first message's token, and
+    get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+    stream closes, the terminal gets its earlier size back. The stream ends when
+    the session does. Feature: `control`.
+    """
     CloseOwner: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.CloseOwnerRequest, _pty_service_pb2.CloseOwnerResponse]
     """Ends and removes the owner's sessions, spawns in flight, notices and pending
     asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
@@ -160,6 +167,13 @@ class PtyServiceAsyncStub(PtyServiceStub):
     """Sends a signal to the foreground process group."""
     GetScreen: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.GetScreenRequest, _pty_service_pb2.GetScreenResponse]  # type: ignore[assignment]
     """Returns what the terminal shows now, or showed at the end."""
+    TakeControl: _aio.UnaryStreamMultiCallable[_pty_service_pb2.TakeControlRequest, _pty_service_pb2.TakeControlResponse]  # type: ignore[assignment]
+    """Reserves a running session's input for the caller, for as long as this stream
+    is open. Meanwhile Write, Run and Resize need the first message's token, and
+    get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+    stream closes, the terminal gets its earlier size back. The stream ends when
+    the session does. Feature: `control`.
+    """
     CloseOwner: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.CloseOwnerRequest, _pty_service_pb2.CloseOwnerResponse]  # type: ignore[assignment]
     """Ends and removes the owner's sessions, spawns in flight, notices and pending
     asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
@@ -317,6 +331,19 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.GetScreenResponse, _abc.Awaitable[_pty_service_pb2.GetScreenResponse]]:
         """Returns what the terminal shows now, or showed at the end."""
+
+    @_abc_1.abstractmethod
+    def TakeControl(
+        self,
+        request: _pty_service_pb2.TakeControlRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_pty_service_pb2.TakeControlResponse], _abc.AsyncIterator[_pty_service_pb2.TakeControlResponse]]:
+        """Reserves a running session's input for the caller, for as long as this stream
+        is open. Meanwhile Write, Run and Resize need the first message's token, and
+        get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+        stream closes, the terminal gets its earlier size back. The stream ends when
+        the session does. Feature: `control`.
+        """
 
     @_abc_1.abstractmethod
     def CloseOwner(

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\x05\n\x07Session\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\r\n\x05title\x18\x04 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x05 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x07 \x03(\t\x12\x0f\n\x07workdir\x18\x08 \x01(\t\x12.\n\x06labels\x18\t \x03(\x0b\x32\x1e.ptyrpc.v1.Session.LabelsEntry\x12\x1d\n\x04mode\x18\n \x01(\x0e\x32\x0f.ptyrpc.v1.Mode\x12\x1d\n\x04size\x18\x0b \x01(\x0b\x32\x0f.ptyrpc.v1.Size\x12\x0b\n\x03pid\x18\x0c \x01(\x05\x12!\n\x06status\x18\r \x01(\x0e\x32\x11.ptyrpc.v1.Status\x12\x16\n\x0enotify_on_exit\x18\x0e \x01(\x08\x12*\n\x07timeout\x18\x0f \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0b\x63reate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x04\x65xit\x18\x12 \x01(\x0b\x32\x0f.ptyrpc.v1.Exit\x12\x13\n\x0btotal_bytes\x18\x13 \x01(\x03\x12\x13\n\x0btotal_lines\x18\x14 \x01(\x03\x12\x16\n\x0e\x66irst_position\x18\x15 \x01(\x03\x12\r\n\x05stdin\x18\x16 \x01(\x08\x12\r\n\x05shell\x18\x17 \x01(\x08\x12\x0f\n\x07sandbox\x18\x18 \x01(\t\x12\x14\n\x0csandbox_gaps\x18\x19 \x03(\t\x12\x39\n\x13refused_connections\x18\x1a \x03(\x0b\x32\x1c.ptyrpc.v1.RefusedConnection\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x11RefusedConnection\x12\x13\n\x0b\x64\x65stination\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"%\n\x04Size\x12\x0c\n\x04rows\x18\x01 \x01(\x05\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x05\"\x90\x01\n\x04\x45xit\x12\x11\n\x04\x63ode\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06signal\x18\x02 \x01(\t\x12\x1f\n\x05\x63\x61use\x18\x03 \x01(\x0e\x32\x10.ptyrpc.v1.Cause\x12\x11\n\tleftovers\x18\x04 \x03(\t\x12\x11\n\tsurvivors\x18\x05 \x03(\x05\x12\x15\n\runsaved_bytes\x18\x06 \x01(\x03\x42\x07\n\x05_code\"\x0b\n\tHeartbeat*:\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0c\n\x08MODE_PTY\x10\x01\x12\x0e\n\nMODE_PIPES\x10\x02*\x7f\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATUS_RUNNING\x10\x01\x12\x12\n\x0eSTATUS_KILLING\x10\x02\x12\x11\n\rSTATUS_KILLED\x10\x03\x12\x11\n\rSTATUS_EXITED\x10\x04\x12\x0f\n\x0bSTATUS_LOST\x10\x05*\x91\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43\x41USE_FINISHED\x10\x01\x12\x0e\n\nCAUSE_KILL\x10\x02\x12\x11\n\rCAUSE_TIMEOUT\x10\x03\x12\x16\n\x12\x43\x41USE_OWNER_CLOSED\x10\x04\x12\x12\n\x0e\x43\x41USE_SHUTDOWN\x10\x05\x12\x0e\n\nCAUSE_LOST\x10\x06*F\n\x06Stream\x12\x16\n\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n\rSTREAM_STDOUT\x10\x01\x12\x11\n\rSTREAM_STDERR\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x05\n\x07Session\x12\n\n\x02id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\r\n\x05title\x18\x04 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x05 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x07 \x03(\t\x12\x0f\n\x07workdir\x18\x08 \x01(\t\x12.\n\x06labels\x18\t \x03(\x0b\x32\x1e.ptyrpc.v1.Session.LabelsEntry\x12\x1d\n\x04mode\x18\n \x01(\x0e\x32\x0f.ptyrpc.v1.Mode\x12\x1d\n\x04size\x18\x0b \x01(\x0b\x32\x0f.ptyrpc.v1.Size\x12\x0b\n\x03pid\x18\x0c \x01(\x05\x12!\n\x06status\x18\r \x01(\x0e\x32\x11.ptyrpc.v1.Status\x12\x16\n\x0enotify_on_exit\x18\x0e \x01(\x08\x12*\n\x07timeout\x18\x0f \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0b\x63reate_time\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x11 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x1d\n\x04\x65xit\x18\x12 \x01(\x0b\x32\x0f.ptyrpc.v1.Exit\x12\x13\n\x0btotal_bytes\x18\x13 \x01(\x03\x12\x13\n\x0btotal_lines\x18\x14 \x01(\x03\x12\x16\n\x0e\x66irst_position\x18\x15 \x01(\x03\x12\r\n\x05stdin\x18\x16 \x01(\x08\x12\r\n\x05shell\x18\x17 \x01(\x08\x12\x0f\n\x07sandbox\x18\x18 \x01(\t\x12\x14\n\x0csandbox_gaps\x18\x19 \x03(\t\x12\x39\n\x13refused_connections\x18\x1a \x03(\x0b\x32\x1c.ptyrpc.v1.RefusedConnection\x12\x12\n\ncontroller\x18\x1b \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x11RefusedConnection\x12\x13\n\x0b\x64\x65stination\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"%\n\x04Size\x12\x0c\n\x04rows\x18\x01 \x01(\x05\x12\x0f\n\x07\x63olumns\x18\x02 \x01(\x05\"\x90\x01\n\x04\x45xit\x12\x11\n\x04\x63ode\x18\x01 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06signal\x18\x02 \x01(\t\x12\x1f\n\x05\x63\x61use\x18\x03 \x01(\x0e\x32\x10.ptyrpc.v1.Cause\x12\x11\n\tleftovers\x18\x04 \x03(\t\x12\x11\n\tsurvivors\x18\x05 \x03(\x05\x12\x15\n\runsaved_bytes\x18\x06 \x01(\x03\x42\x07\n\x05_code\"\x0b\n\tHeartbeat*:\n\x04Mode\x12\x14\n\x10MODE_UNSPECIFIED\x10\x00\x12\x0c\n\x08MODE_PTY\x10\x01\x12\x0e\n\nMODE_PIPES\x10\x02*\x7f\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATUS_RUNNING\x10\x01\x12\x12\n\x0eSTATUS_KILLING\x10\x02\x12\x11\n\rSTATUS_KILLED\x10\x03\x12\x11\n\rSTATUS_EXITED\x10\x04\x12\x0f\n\x0bSTATUS_LOST\x10\x05*\x91\x01\n\x05\x43\x61use\x12\x15\n\x11\x43\x41USE_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x43\x41USE_FINISHED\x10\x01\x12\x0e\n\nCAUSE_KILL\x10\x02\x12\x11\n\rCAUSE_TIMEOUT\x10\x03\x12\x16\n\x12\x43\x41USE_OWNER_CLOSED\x10\x04\x12\x12\n\x0e\x43\x41USE_SHUTDOWN\x10\x05\x12\x0e\n\nCAUSE_LOST\x10\x06*F\n\x06Stream\x12\x16\n\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n\rSTREAM_STDOUT\x10\x01\x12\x11\n\rSTREAM_STDERR\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,24 +35,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_SESSION_LABELSENTRY']._loaded_options = None
   _globals['_SESSION_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_MODE']._serialized_start=1136
-  _globals['_MODE']._serialized_end=1194
-  _globals['_STATUS']._serialized_start=1196
-  _globals['_STATUS']._serialized_end=1323
-  _globals['_CAUSE']._serialized_start=1326
-  _globals['_CAUSE']._serialized_end=1471
-  _globals['_STREAM']._serialized_start=1473
-  _globals['_STREAM']._serialized_end=1543
+  _globals['_MODE']._serialized_start=1156
+  _globals['_MODE']._serialized_end=1214
+  _globals['_STATUS']._serialized_start=1216
+  _globals['_STATUS']._serialized_end=1343
+  _globals['_CAUSE']._serialized_start=1346
+  _globals['_CAUSE']._serialized_end=1491
+  _globals['_STREAM']._serialized_start=1493
+  _globals['_STREAM']._serialized_end=1563
   _globals['_SESSION']._serialized_start=104
-  _globals['_SESSION']._serialized_end=836
-  _globals['_SESSION_LABELSENTRY']._serialized_start=791
-  _globals['_SESSION_LABELSENTRY']._serialized_end=836
-  _globals['_REFUSEDCONNECTION']._serialized_start=838
-  _globals['_REFUSEDCONNECTION']._serialized_end=935
-  _globals['_SIZE']._serialized_start=937
-  _globals['_SIZE']._serialized_end=974
-  _globals['_EXIT']._serialized_start=977
-  _globals['_EXIT']._serialized_end=1121
-  _globals['_HEARTBEAT']._serialized_start=1123
-  _globals['_HEARTBEAT']._serialized_end=1134
+  _globals['_SESSION']._serialized_end=856
+  _globals['_SESSION_LABELSENTRY']._serialized_start=811
+  _globals['_SESSION_LABELSENTRY']._serialized_end=856
+  _globals['_REFUSEDCONNECTION']._serialized_start=858
+  _globals['_REFUSEDCONNECTION']._serialized_end=955
+  _globals['_SIZE']._serialized_start=957
+  _globals['_SIZE']._serialized_end=994
+  _globals['_EXIT']._serialized_start=997
+  _globals['_EXIT']._serialized_end=1141
+  _globals['_HEARTBEAT']._serialized_start=1143
+  _globals['_HEARTBEAT']._serialized_end=1154
 # @@protoc_insertion_point(module_scope)

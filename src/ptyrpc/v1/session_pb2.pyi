@@ -205,6 +205,7 @@ class Session(_message.Message):
     SANDBOX_FIELD_NUMBER: _builtins.int
     SANDBOX_GAPS_FIELD_NUMBER: _builtins.int
     REFUSED_CONNECTIONS_FIELD_NUMBER: _builtins.int
+    CONTROLLER_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the session in later calls. On a named node it ends in `.NODE`: send
     that part as `ptyrpc-node` metadata so that a proxy can route the call.
@@ -241,6 +242,10 @@ class Session(_message.Message):
     """It is a shell that reports on its commands, and takes Run. Feature: `shell`."""
     sandbox: _builtins.str
     """The sandbox profile that confines it. Empty if none does. Feature: `sandbox`."""
+    controller: _builtins.str
+    """The principal that has taken control of its input with TakeControl. Empty if
+    nobody has. Feature: `control`.
+    """
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The program's arguments."""
@@ -310,10 +315,11 @@ class Session(_message.Message):
         sandbox: _builtins.str = ...,
         sandbox_gaps: _abc.Iterable[_builtins.str] | None = ...,
         refused_connections: _abc.Iterable[Global___RefusedConnection] | None = ...,
+        controller: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "end_time", b"end_time", "exit", b"exit", "size", b"size", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "create_time", b"create_time", "description", b"description", "end_time", b"end_time", "exit", b"exit", "first_position", b"first_position", "id", b"id", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "owner", b"owner", "pid", b"pid", "principal", b"principal", "refused_connections", b"refused_connections", "sandbox", b"sandbox", "sandbox_gaps", b"sandbox_gaps", "shell", b"shell", "size", b"size", "status", b"status", "stdin", b"stdin", "timeout", b"timeout", "title", b"title", "total_bytes", b"total_bytes", "total_lines", b"total_lines", "workdir", b"workdir"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "command", b"command", "controller", b"controller", "create_time", b"create_time", "description", b"description", "end_time", b"end_time", "exit", b"exit", "first_position", b"first_position", "id", b"id", "labels", b"labels", "mode", b"mode", "notify_on_exit", b"notify_on_exit", "owner", b"owner", "pid", b"pid", "principal", b"principal", "refused_connections", b"refused_connections", "sandbox", b"sandbox", "sandbox_gaps", b"sandbox_gaps", "shell", b"shell", "size", b"size", "status", b"status", "stdin", b"stdin", "timeout", b"timeout", "title", b"title", "total_bytes", b"total_bytes", "total_lines", b"total_lines", "workdir", b"workdir"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

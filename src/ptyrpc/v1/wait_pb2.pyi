@@ -44,6 +44,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """The session listens on a TCP port; see `ports`."""
     REASON_COMMAND_DONE: _Reason.ValueType  # 7
     """A shell's command has ended; see `command`."""
+    REASON_CONTROL_RELEASED: _Reason.ValueType  # 8
+    """Nobody has control of the session."""
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
     """Why a wait stopped."""
@@ -64,6 +66,8 @@ REASON_LISTENING: Reason.ValueType  # 6
 """The session listens on a TCP port; see `ports`."""
 REASON_COMMAND_DONE: Reason.ValueType  # 7
 """A shell's command has ended; see `command`."""
+REASON_CONTROL_RELEASED: Reason.ValueType  # 8
+"""Nobody has control of the session."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -83,6 +87,7 @@ class WaitCondition(_message.Message):
     RENDERED_FIELD_NUMBER: _builtins.int
     LISTENING_FIELD_NUMBER: _builtins.int
     COMMAND_DONE_FIELD_NUMBER: _builtins.int
+    CONTROL_RELEASED_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
     """An RE2 pattern of at most 500 characters. It is tried on each line of clean
     text from the starting position on, an unfinished line such as a prompt too.
@@ -109,6 +114,10 @@ class WaitCondition(_message.Message):
     """In a shell session, stop at the first end of a command at or after the starting
     position. The result's position is past that end, so the next wait does not
     report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
+    """
+    control_released: _builtins.bool
+    """Stop once nobody has control of the session, which may be at once.
+    Feature: `control`.
     """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -141,10 +150,11 @@ class WaitCondition(_message.Message):
         rendered: _builtins.bool = ...,
         listening: _builtins.bool = ...,
         command_done: _builtins.bool = ...,
+        control_released: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["idle", b"idle", "timeout", b"timeout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_done", b"command_done", "idle", b"idle", "input_wanted", b"input_wanted", "listening", b"listening", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "rendered", b"rendered", "timeout", b"timeout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_done", b"command_done", "control_released", b"control_released", "idle", b"idle", "input_wanted", b"input_wanted", "listening", b"listening", "literals", b"literals", "max_text_bytes", b"max_text_bytes", "pattern", b"pattern", "rendered", b"rendered", "timeout", b"timeout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

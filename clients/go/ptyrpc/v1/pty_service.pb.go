@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -409,7 +410,10 @@ type WriteRequest struct {
 	// For a session that was spawned with `stdin`: close the pipe once this input
 	// and all earlier input has gone in, so that the command reads end of file.
 	// Later input gets STDIN_CLOSED. Feature: `stdin`.
-	CloseStdin    bool `protobuf:"varint,9,opt,name=close_stdin,json=closeStdin,proto3" json:"close_stdin,omitempty"`
+	CloseStdin bool `protobuf:"varint,9,opt,name=close_stdin,json=closeStdin,proto3" json:"close_stdin,omitempty"`
+	// The token from TakeControl, which is required while someone has control. A
+	// token whose stream has closed gets CONTROL_ENDED. Feature: `control`.
+	ControlToken  string `protobuf:"bytes,10,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,6 +509,13 @@ func (x *WriteRequest) GetCloseStdin() bool {
 		return x.CloseStdin
 	}
 	return false
+}
+
+func (x *WriteRequest) GetControlToken() string {
+	if x != nil {
+		return x.ControlToken
+	}
+	return ""
 }
 
 // Accepted input.
@@ -1162,7 +1173,9 @@ type RunRequest struct {
 	// while the command itself reads, and never for the shell's prompt.
 	Wait *WaitCondition `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
 	// As in Write: a repeat runs nothing, and waits again for the same command.
-	RequestId     string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// As in Write. Feature: `control`.
+	ControlToken  string `protobuf:"bytes,5,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1221,6 +1234,13 @@ func (x *RunRequest) GetWait() *WaitCondition {
 func (x *RunRequest) GetRequestId() string {
 	if x != nil {
 		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RunRequest) GetControlToken() string {
+	if x != nil {
+		return x.ControlToken
 	}
 	return ""
 }
@@ -1408,7 +1428,11 @@ type WatchRequest struct {
 	// server keeps the lease and starts its clock again. Once a lease has run out
 	// the owner can still spawn, and a new stream must set it again.
 	// Feature: `lease`.
-	Lease         *durationpb.Duration `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease *durationpb.Duration `protobuf:"bytes,8,opt,name=lease,proto3" json:"lease,omitempty"`
+	// With `id`: give each `output` event its `time` and `size`, and send `resize`
+	// events in order with the output. It works on an ended session too.
+	// Feature: `timed`.
+	Timed         bool `protobuf:"varint,9,opt,name=timed,proto3" json:"timed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1499,6 +1523,13 @@ func (x *WatchRequest) GetLease() *durationpb.Duration {
 	return nil
 }
 
+func (x *WatchRequest) GetTimed() bool {
+	if x != nil {
+		return x.Timed
+	}
+	return false
+}
+
 // One event.
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1511,6 +1542,7 @@ type WatchResponse struct {
 	//	*WatchResponse_Match
 	//	*WatchResponse_Exit
 	//	*WatchResponse_Heartbeat
+	//	*WatchResponse_Resize
 	Event         isWatchResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1598,6 +1630,15 @@ func (x *WatchResponse) GetHeartbeat() *Heartbeat {
 	return nil
 }
 
+func (x *WatchResponse) GetResize() *ResizeEvent {
+	if x != nil {
+		if x, ok := x.Event.(*WatchResponse_Resize); ok {
+			return x.Resize
+		}
+	}
+	return nil
+}
+
 type isWatchResponse_Event interface {
 	isWatchResponse_Event()
 }
@@ -1627,6 +1668,11 @@ type WatchResponse_Heartbeat struct {
 	Heartbeat *Heartbeat `protobuf:"bytes,5,opt,name=heartbeat,proto3,oneof"`
 }
 
+type WatchResponse_Resize struct {
+	// The terminal changed its size. Sent only with `timed`.
+	Resize *ResizeEvent `protobuf:"bytes,6,opt,name=resize,proto3,oneof"`
+}
+
 func (*WatchResponse_Output) isWatchResponse_Event() {}
 
 func (*WatchResponse_Gap) isWatchResponse_Event() {}
@@ -1637,6 +1683,8 @@ func (*WatchResponse_Exit) isWatchResponse_Event() {}
 
 func (*WatchResponse_Heartbeat) isWatchResponse_Event() {}
 
+func (*WatchResponse_Resize) isWatchResponse_Event() {}
+
 // Raw output, which may split a character or an escape sequence.
 type OutputEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1645,7 +1693,13 @@ type OutputEvent struct {
 	// The bytes; at most 512 KiB.
 	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// Where they came from.
-	Stream        Stream `protobuf:"varint,3,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	Stream Stream `protobuf:"varint,3,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
+	// With `timed`: when the program produced the bytes, to within 50 ms. Unset for
+	// a session that was started by a release that kept no times. Feature: `timed`.
+	Time *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// With `timed`: the terminal's size when the program produced the bytes. Unset
+	// with MODE_PIPES. Feature: `timed`.
+	Size          *Size `protobuf:"bytes,5,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1701,6 +1755,84 @@ func (x *OutputEvent) GetStream() Stream {
 	return Stream_STREAM_UNSPECIFIED
 }
 
+func (x *OutputEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *OutputEvent) GetSize() *Size {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+// A change of the terminal's size.
+type ResizeEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The position of the first byte that was produced at the new size.
+	Position int64 `protobuf:"varint,1,opt,name=position,proto3" json:"position,omitempty"`
+	// The new size.
+	Size *Size `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	// When the size changed. Unset if the session has no times.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResizeEvent) Reset() {
+	*x = ResizeEvent{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResizeEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResizeEvent) ProtoMessage() {}
+
+func (x *ResizeEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResizeEvent.ProtoReflect.Descriptor instead.
+func (*ResizeEvent) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ResizeEvent) GetPosition() int64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *ResizeEvent) GetSize() *Size {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *ResizeEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // A range of output that is no longer kept.
 type GapEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1714,7 +1846,7 @@ type GapEvent struct {
 
 func (x *GapEvent) Reset() {
 	*x = GapEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1858,7 @@ func (x *GapEvent) String() string {
 func (*GapEvent) ProtoMessage() {}
 
 func (x *GapEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[19]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1871,7 @@ func (x *GapEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GapEvent.ProtoReflect.Descriptor instead.
 func (*GapEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{19}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GapEvent) GetStart() int64 {
@@ -1771,7 +1903,7 @@ type MatchEvent struct {
 
 func (x *MatchEvent) Reset() {
 	*x = MatchEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1915,7 @@ func (x *MatchEvent) String() string {
 func (*MatchEvent) ProtoMessage() {}
 
 func (x *MatchEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[20]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1928,7 @@ func (x *MatchEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchEvent.ProtoReflect.Descriptor instead.
 func (*MatchEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{20}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *MatchEvent) GetLine() string {
@@ -1837,7 +1969,7 @@ type ExitEvent struct {
 
 func (x *ExitEvent) Reset() {
 	*x = ExitEvent{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +1981,7 @@ func (x *ExitEvent) String() string {
 func (*ExitEvent) ProtoMessage() {}
 
 func (x *ExitEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[21]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +1994,7 @@ func (x *ExitEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExitEvent.ProtoReflect.Descriptor instead.
 func (*ExitEvent) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{21}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ExitEvent) GetSession() *Session {
@@ -1904,7 +2036,7 @@ type AcknowledgeRequest struct {
 
 func (x *AcknowledgeRequest) Reset() {
 	*x = AcknowledgeRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1916,7 +2048,7 @@ func (x *AcknowledgeRequest) String() string {
 func (*AcknowledgeRequest) ProtoMessage() {}
 
 func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[22]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1929,7 +2061,7 @@ func (x *AcknowledgeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeRequest.ProtoReflect.Descriptor instead.
 func (*AcknowledgeRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{22}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AcknowledgeRequest) GetIds() []string {
@@ -1948,7 +2080,7 @@ type AcknowledgeResponse struct {
 
 func (x *AcknowledgeResponse) Reset() {
 	*x = AcknowledgeResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2092,7 @@ func (x *AcknowledgeResponse) String() string {
 func (*AcknowledgeResponse) ProtoMessage() {}
 
 func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[23]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2105,7 @@ func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
 func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{23}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{24}
 }
 
 // Which sessions to list.
@@ -1987,7 +2119,8 @@ type ListRequest struct {
 	Statuses []Status `protobuf:"varint,3,rep,packed,name=statuses,proto3,enum=ptyrpc.v1.Status" json:"statuses,omitempty"`
 	// Only sessions that have all of these labels.
 	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Include the caller's other owners; for an admin, everyone's sessions.
+	// Include the caller's other owners. An admin or an observer gets everyone's
+	// sessions.
 	AllOwners     bool `protobuf:"varint,5,opt,name=all_owners,json=allOwners,proto3" json:"all_owners,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1995,7 +2128,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2007,7 +2140,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[24]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2020,7 +2153,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{24}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListRequest) GetPageSize() int32 {
@@ -2071,7 +2204,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2216,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[25]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2229,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{25}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListResponse) GetSessions() []*Session {
@@ -2124,7 +2257,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2269,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[26]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2282,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{26}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetRequest) GetId() string {
@@ -2170,7 +2303,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2315,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[27]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2328,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{27}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetResponse) GetSession() *Session {
@@ -2218,7 +2351,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +2363,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[28]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +2376,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{28}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *KillRequest) GetId() string {
@@ -2273,7 +2406,7 @@ type KillResponse struct {
 
 func (x *KillResponse) Reset() {
 	*x = KillResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2285,7 +2418,7 @@ func (x *KillResponse) String() string {
 func (*KillResponse) ProtoMessage() {}
 
 func (x *KillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[29]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2298,7 +2431,7 @@ func (x *KillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillResponse.ProtoReflect.Descriptor instead.
 func (*KillResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{29}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *KillResponse) GetSession() *Session {
@@ -2321,14 +2454,16 @@ type ResizeRequest struct {
 	// The session.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Required: the size.
-	Size          *Size `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	Size *Size `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	// As in Write. Feature: `control`.
+	ControlToken  string `protobuf:"bytes,3,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2340,7 +2475,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[30]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2353,7 +2488,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{30}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ResizeRequest) GetId() string {
@@ -2370,6 +2505,13 @@ func (x *ResizeRequest) GetSize() *Size {
 	return nil
 }
 
+func (x *ResizeRequest) GetControlToken() string {
+	if x != nil {
+		return x.ControlToken
+	}
+	return ""
+}
+
 // A resized terminal.
 type ResizeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2381,7 +2523,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2393,7 +2535,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[31]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2406,7 +2548,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{31}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ResizeResponse) GetSession() *Session {
@@ -2429,7 +2571,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2583,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[32]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2596,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{32}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SignalRequest) GetId() string {
@@ -2480,7 +2622,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2492,7 +2634,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[33]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2505,7 +2647,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{33}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
 }
 
 // Whose screen to get.
@@ -2519,7 +2661,7 @@ type GetScreenRequest struct {
 
 func (x *GetScreenRequest) Reset() {
 	*x = GetScreenRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2531,7 +2673,7 @@ func (x *GetScreenRequest) String() string {
 func (*GetScreenRequest) ProtoMessage() {}
 
 func (x *GetScreenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[34]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2544,7 +2686,7 @@ func (x *GetScreenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetScreenRequest.ProtoReflect.Descriptor instead.
 func (*GetScreenRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{34}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetScreenRequest) GetId() string {
@@ -2579,7 +2721,7 @@ type GetScreenResponse struct {
 
 func (x *GetScreenResponse) Reset() {
 	*x = GetScreenResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +2733,7 @@ func (x *GetScreenResponse) String() string {
 func (*GetScreenResponse) ProtoMessage() {}
 
 func (x *GetScreenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[35]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +2746,7 @@ func (x *GetScreenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetScreenResponse.ProtoReflect.Descriptor instead.
 func (*GetScreenResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{35}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetScreenResponse) GetLines() []string {
@@ -2669,7 +2811,7 @@ type Cursor struct {
 
 func (x *Cursor) Reset() {
 	*x = Cursor{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2681,7 +2823,7 @@ func (x *Cursor) String() string {
 func (*Cursor) ProtoMessage() {}
 
 func (x *Cursor) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[36]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2694,7 +2836,7 @@ func (x *Cursor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cursor.ProtoReflect.Descriptor instead.
 func (*Cursor) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{36}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Cursor) GetRow() int32 {
@@ -2711,6 +2853,117 @@ func (x *Cursor) GetColumn() int32 {
 	return 0
 }
 
+// Which session to take control of.
+type TakeControlRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The session. It must be the caller's own, unless the caller is an admin.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeControlRequest) Reset() {
+	*x = TakeControlRequest{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeControlRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeControlRequest) ProtoMessage() {}
+
+func (x *TakeControlRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeControlRequest.ProtoReflect.Descriptor instead.
+func (*TakeControlRequest) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *TakeControlRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// The first message grants control. Later ones are heartbeats.
+type TakeControlResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message: the token to pass to Write, Run and Resize. It works
+	// only for this session and this principal, until the stream closes.
+	ControlToken string `protobuf:"bytes,1,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
+	// In the first message: the session as it now stands.
+	Session *Session `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	// Set in each later message.
+	Heartbeat     *Heartbeat `protobuf:"bytes,3,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeControlResponse) Reset() {
+	*x = TakeControlResponse{}
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeControlResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeControlResponse) ProtoMessage() {}
+
+func (x *TakeControlResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeControlResponse.ProtoReflect.Descriptor instead.
+func (*TakeControlResponse) Descriptor() ([]byte, []int) {
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *TakeControlResponse) GetControlToken() string {
+	if x != nil {
+		return x.ControlToken
+	}
+	return ""
+}
+
+func (x *TakeControlResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *TakeControlResponse) GetHeartbeat() *Heartbeat {
+	if x != nil {
+		return x.Heartbeat
+	}
+	return nil
+}
+
 // Closes the owner named in the call's metadata.
 type CloseOwnerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2723,7 +2976,7 @@ type CloseOwnerRequest struct {
 
 func (x *CloseOwnerRequest) Reset() {
 	*x = CloseOwnerRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2735,7 +2988,7 @@ func (x *CloseOwnerRequest) String() string {
 func (*CloseOwnerRequest) ProtoMessage() {}
 
 func (x *CloseOwnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[37]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2748,7 +3001,7 @@ func (x *CloseOwnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseOwnerRequest.ProtoReflect.Descriptor instead.
 func (*CloseOwnerRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{37}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *CloseOwnerRequest) GetKeepOutput() bool {
@@ -2767,7 +3020,7 @@ type CloseOwnerResponse struct {
 
 func (x *CloseOwnerResponse) Reset() {
 	*x = CloseOwnerResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2779,7 +3032,7 @@ func (x *CloseOwnerResponse) String() string {
 func (*CloseOwnerResponse) ProtoMessage() {}
 
 func (x *CloseOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[38]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2792,7 +3045,7 @@ func (x *CloseOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseOwnerResponse.ProtoReflect.Descriptor instead.
 func (*CloseOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{38}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{41}
 }
 
 // Asks about the server that takes the call.
@@ -2804,7 +3057,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2816,7 +3069,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[39]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2829,7 +3082,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{39}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{42}
 }
 
 // The server, and the caller as it sees them.
@@ -2846,7 +3099,7 @@ type GetServerInfoResponse struct {
 	Limits *Limits `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
 	// Who the caller is.
 	Principal string `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
-	// The caller's roles: `user`, `approver`, `admin` or `proxy`.
+	// The caller's roles: `user`, `observer`, `approver`, `admin` or `proxy`.
 	Roles []string `protobuf:"bytes,6,rep,name=roles,proto3" json:"roles,omitempty"`
 	// What the caller holds on this node.
 	Usage *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -2871,7 +3124,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2883,7 +3136,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[40]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2896,7 +3149,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{40}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -3003,7 +3256,7 @@ type HeldCall struct {
 
 func (x *HeldCall) Reset() {
 	*x = HeldCall{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3015,7 +3268,7 @@ func (x *HeldCall) String() string {
 func (*HeldCall) ProtoMessage() {}
 
 func (x *HeldCall) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[41]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3028,7 +3281,7 @@ func (x *HeldCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldCall.ProtoReflect.Descriptor instead.
 func (*HeldCall) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{41}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *HeldCall) GetAskId() string {
@@ -3094,7 +3347,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3106,7 +3359,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[42]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3119,7 +3372,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{42}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Limits) GetSessionsPerOwner() int32 {
@@ -3204,7 +3457,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3216,7 +3469,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[43]
+	mi := &file_ptyrpc_v1_pty_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3229,7 +3482,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{43}
+	return file_ptyrpc_v1_pty_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Usage) GetOwnerSessions() int32 {
@@ -3271,7 +3524,7 @@ var File_ptyrpc_v1_pty_service_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\xfe\x06\n" +
+	"\x1bptyrpc/v1/pty_service.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\x1a\x14ptyrpc/v1/wait.proto\"\xfe\x06\n" +
 	"\fSpawnRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04args\x18\x02 \x03(\tR\x04args\x12 \n" +
@@ -3306,7 +3559,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\rSpawnResponse\x12,\n" +
 	"\asession\x18\x01 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12-\n" +
 	"\x06result\x18\x02 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\x12\x18\n" +
-	"\aevicted\x18\x03 \x03(\tR\aevicted\"\x81\x02\n" +
+	"\aevicted\x18\x03 \x03(\tR\aevicted\"\xa6\x02\n" +
 	"\fWriteRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1b\n" +
@@ -3318,7 +3571,9 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"request_id\x18\a \x01(\tR\trequestId\x12,\n" +
 	"\x04wait\x18\b \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12\x1f\n" +
 	"\vclose_stdin\x18\t \x01(\bR\n" +
-	"closeStdin\"\x7f\n" +
+	"closeStdin\x12#\n" +
+	"\rcontrol_token\x18\n" +
+	" \x01(\tR\fcontrolToken\"\x7f\n" +
 	"\rWriteResponse\x12#\n" +
 	"\rbytes_written\x18\x01 \x01(\x05R\fbytesWritten\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12-\n" +
@@ -3365,14 +3620,15 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\"@\n" +
 	"\x0fWaitAnyResponse\x12-\n" +
-	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\x81\x01\n" +
+	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"\xa6\x01\n" +
 	"\n" +
 	"RunRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06script\x18\x02 \x01(\tR\x06script\x12,\n" +
 	"\x04wait\x18\x03 \x01(\v2\x18.ptyrpc.v1.WaitConditionR\x04wait\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x04 \x01(\tR\trequestId\"<\n" +
+	"request_id\x18\x04 \x01(\tR\trequestId\x12#\n" +
+	"\rcontrol_token\x18\x05 \x01(\tR\fcontrolToken\"<\n" +
 	"\vRunResponse\x12-\n" +
 	"\x06result\x18\x01 \x01(\v2\x15.ptyrpc.v1.WaitResultR\x06result\"D\n" +
 	"\x13ListCommandsRequest\x12\x0e\n" +
@@ -3381,7 +3637,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"s\n" +
 	"\x14ListCommandsResponse\x123\n" +
 	"\bcommands\x18\x01 \x03(\v2\x17.ptyrpc.v1.ShellCommandR\bcommands\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf7\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8d\x02\n" +
 	"\fWatchRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\anotices\x18\x02 \x01(\bR\anotices\x12\x1a\n" +
@@ -3391,18 +3647,26 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\bliterals\x18\x06 \x03(\tR\bliterals\x12\x1f\n" +
 	"\vskip_output\x18\a \x01(\bR\n" +
 	"skipOutput\x12/\n" +
-	"\x05lease\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05lease\"\x84\x02\n" +
+	"\x05lease\x18\b \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x14\n" +
+	"\x05timed\x18\t \x01(\bR\x05timed\"\xb6\x02\n" +
 	"\rWatchResponse\x120\n" +
 	"\x06output\x18\x01 \x01(\v2\x16.ptyrpc.v1.OutputEventH\x00R\x06output\x12'\n" +
 	"\x03gap\x18\x02 \x01(\v2\x13.ptyrpc.v1.GapEventH\x00R\x03gap\x12-\n" +
 	"\x05match\x18\x03 \x01(\v2\x15.ptyrpc.v1.MatchEventH\x00R\x05match\x12*\n" +
 	"\x04exit\x18\x04 \x01(\v2\x14.ptyrpc.v1.ExitEventH\x00R\x04exit\x124\n" +
-	"\theartbeat\x18\x05 \x01(\v2\x14.ptyrpc.v1.HeartbeatH\x00R\theartbeatB\a\n" +
-	"\x05event\"h\n" +
+	"\theartbeat\x18\x05 \x01(\v2\x14.ptyrpc.v1.HeartbeatH\x00R\theartbeat\x120\n" +
+	"\x06resize\x18\x06 \x01(\v2\x16.ptyrpc.v1.ResizeEventH\x00R\x06resizeB\a\n" +
+	"\x05event\"\xbd\x01\n" +
 	"\vOutputEvent\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x03R\bposition\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12)\n" +
-	"\x06stream\x18\x03 \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\"2\n" +
+	"\x06stream\x18\x03 \x01(\x0e2\x11.ptyrpc.v1.StreamR\x06stream\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12#\n" +
+	"\x04size\x18\x05 \x01(\v2\x0f.ptyrpc.v1.SizeR\x04size\"~\n" +
+	"\vResizeEvent\x12\x1a\n" +
+	"\bposition\x18\x01 \x01(\x03R\bposition\x12#\n" +
+	"\x04size\x18\x02 \x01(\v2\x0f.ptyrpc.v1.SizeR\x04size\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"2\n" +
 	"\bGapEvent\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\x03R\x03end\"T\n" +
@@ -3444,10 +3708,11 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\acleanup\x18\x02 \x01(\bR\acleanup\"j\n" +
 	"\fKillResponse\x12,\n" +
 	"\asession\x18\x01 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x12,\n" +
-	"\aoutcome\x18\x02 \x01(\x0e2\x12.ptyrpc.v1.OutcomeR\aoutcome\"D\n" +
+	"\aoutcome\x18\x02 \x01(\x0e2\x12.ptyrpc.v1.OutcomeR\aoutcome\"i\n" +
 	"\rResizeRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
-	"\x04size\x18\x02 \x01(\v2\x0f.ptyrpc.v1.SizeR\x04size\">\n" +
+	"\x04size\x18\x02 \x01(\v2\x0f.ptyrpc.v1.SizeR\x04size\x12#\n" +
+	"\rcontrol_token\x18\x03 \x01(\tR\fcontrolToken\">\n" +
 	"\x0eResizeResponse\x12,\n" +
 	"\asession\x18\x01 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\"7\n" +
 	"\rSignalRequest\x12\x0e\n" +
@@ -3466,7 +3731,13 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\ttruncated\x18\a \x01(\bR\ttruncated\"2\n" +
 	"\x06Cursor\x12\x10\n" +
 	"\x03row\x18\x01 \x01(\x05R\x03row\x12\x16\n" +
-	"\x06column\x18\x02 \x01(\x05R\x06column\"4\n" +
+	"\x06column\x18\x02 \x01(\x05R\x06column\"$\n" +
+	"\x12TakeControlRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x9c\x01\n" +
+	"\x13TakeControlResponse\x12#\n" +
+	"\rcontrol_token\x18\x01 \x01(\tR\fcontrolToken\x12,\n" +
+	"\asession\x18\x02 \x01(\v2\x12.ptyrpc.v1.SessionR\asession\x122\n" +
+	"\theartbeat\x18\x03 \x01(\v2\x14.ptyrpc.v1.HeartbeatR\theartbeat\"4\n" +
 	"\x11CloseOwnerRequest\x12\x1f\n" +
 	"\vkeep_output\x18\x01 \x01(\bR\n" +
 	"keepOutput\"\x14\n" +
@@ -3516,7 +3787,7 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_KILLED\x10\x01\x12\x18\n" +
 	"\x14OUTCOME_EXITED_FIRST\x10\x02\x12\x19\n" +
-	"\x15OUTCOME_ALREADY_ENDED\x10\x032\xd8\b\n" +
+	"\x15OUTCOME_ALREADY_ENDED\x10\x032\xa8\t\n" +
 	"\n" +
 	"PtyService\x12:\n" +
 	"\x05Spawn\x12\x17.ptyrpc.v1.SpawnRequest\x1a\x18.ptyrpc.v1.SpawnResponse\x12:\n" +
@@ -3533,7 +3804,8 @@ const file_ptyrpc_v1_pty_service_proto_rawDesc = "" +
 	"\x04Kill\x12\x16.ptyrpc.v1.KillRequest\x1a\x17.ptyrpc.v1.KillResponse\x12=\n" +
 	"\x06Resize\x12\x18.ptyrpc.v1.ResizeRequest\x1a\x19.ptyrpc.v1.ResizeResponse\x12=\n" +
 	"\x06Signal\x12\x18.ptyrpc.v1.SignalRequest\x1a\x19.ptyrpc.v1.SignalResponse\x12F\n" +
-	"\tGetScreen\x12\x1b.ptyrpc.v1.GetScreenRequest\x1a\x1c.ptyrpc.v1.GetScreenResponse\x12I\n" +
+	"\tGetScreen\x12\x1b.ptyrpc.v1.GetScreenRequest\x1a\x1c.ptyrpc.v1.GetScreenResponse\x12N\n" +
+	"\vTakeControl\x12\x1d.ptyrpc.v1.TakeControlRequest\x1a\x1e.ptyrpc.v1.TakeControlResponse0\x01\x12I\n" +
 	"\n" +
 	"CloseOwner\x12\x1c.ptyrpc.v1.CloseOwnerRequest\x1a\x1d.ptyrpc.v1.CloseOwnerResponse\x12R\n" +
 	"\rGetServerInfo\x12\x1f.ptyrpc.v1.GetServerInfoRequest\x1a .ptyrpc.v1.GetServerInfoResponseB\x9d\x01\n" +
@@ -3553,7 +3825,7 @@ func file_ptyrpc_v1_pty_service_proto_rawDescGZIP() []byte {
 }
 
 var file_ptyrpc_v1_pty_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_ptyrpc_v1_pty_service_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: ptyrpc.v1.Outcome
 	(*SpawnRequest)(nil),          // 1: ptyrpc.v1.SpawnRequest
@@ -3575,131 +3847,144 @@ var file_ptyrpc_v1_pty_service_proto_goTypes = []any{
 	(*WatchRequest)(nil),          // 17: ptyrpc.v1.WatchRequest
 	(*WatchResponse)(nil),         // 18: ptyrpc.v1.WatchResponse
 	(*OutputEvent)(nil),           // 19: ptyrpc.v1.OutputEvent
-	(*GapEvent)(nil),              // 20: ptyrpc.v1.GapEvent
-	(*MatchEvent)(nil),            // 21: ptyrpc.v1.MatchEvent
-	(*ExitEvent)(nil),             // 22: ptyrpc.v1.ExitEvent
-	(*AcknowledgeRequest)(nil),    // 23: ptyrpc.v1.AcknowledgeRequest
-	(*AcknowledgeResponse)(nil),   // 24: ptyrpc.v1.AcknowledgeResponse
-	(*ListRequest)(nil),           // 25: ptyrpc.v1.ListRequest
-	(*ListResponse)(nil),          // 26: ptyrpc.v1.ListResponse
-	(*GetRequest)(nil),            // 27: ptyrpc.v1.GetRequest
-	(*GetResponse)(nil),           // 28: ptyrpc.v1.GetResponse
-	(*KillRequest)(nil),           // 29: ptyrpc.v1.KillRequest
-	(*KillResponse)(nil),          // 30: ptyrpc.v1.KillResponse
-	(*ResizeRequest)(nil),         // 31: ptyrpc.v1.ResizeRequest
-	(*ResizeResponse)(nil),        // 32: ptyrpc.v1.ResizeResponse
-	(*SignalRequest)(nil),         // 33: ptyrpc.v1.SignalRequest
-	(*SignalResponse)(nil),        // 34: ptyrpc.v1.SignalResponse
-	(*GetScreenRequest)(nil),      // 35: ptyrpc.v1.GetScreenRequest
-	(*GetScreenResponse)(nil),     // 36: ptyrpc.v1.GetScreenResponse
-	(*Cursor)(nil),                // 37: ptyrpc.v1.Cursor
-	(*CloseOwnerRequest)(nil),     // 38: ptyrpc.v1.CloseOwnerRequest
-	(*CloseOwnerResponse)(nil),    // 39: ptyrpc.v1.CloseOwnerResponse
-	(*GetServerInfoRequest)(nil),  // 40: ptyrpc.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil), // 41: ptyrpc.v1.GetServerInfoResponse
-	(*HeldCall)(nil),              // 42: ptyrpc.v1.HeldCall
-	(*Limits)(nil),                // 43: ptyrpc.v1.Limits
-	(*Usage)(nil),                 // 44: ptyrpc.v1.Usage
-	nil,                           // 45: ptyrpc.v1.SpawnRequest.EnvEntry
-	nil,                           // 46: ptyrpc.v1.SpawnRequest.LabelsEntry
-	nil,                           // 47: ptyrpc.v1.SpawnRequest.InheritedEnvEntry
-	nil,                           // 48: ptyrpc.v1.ListRequest.LabelsEntry
-	(Mode)(0),                     // 49: ptyrpc.v1.Mode
-	(*Size)(nil),                  // 50: ptyrpc.v1.Size
-	(*durationpb.Duration)(nil),   // 51: google.protobuf.Duration
-	(*WaitCondition)(nil),         // 52: ptyrpc.v1.WaitCondition
-	(*Session)(nil),               // 53: ptyrpc.v1.Session
-	(*WaitResult)(nil),            // 54: ptyrpc.v1.WaitResult
-	(Stream)(0),                   // 55: ptyrpc.v1.Stream
-	(*ShellCommand)(nil),          // 56: ptyrpc.v1.ShellCommand
-	(*Heartbeat)(nil),             // 57: ptyrpc.v1.Heartbeat
-	(Status)(0),                   // 58: ptyrpc.v1.Status
+	(*ResizeEvent)(nil),           // 20: ptyrpc.v1.ResizeEvent
+	(*GapEvent)(nil),              // 21: ptyrpc.v1.GapEvent
+	(*MatchEvent)(nil),            // 22: ptyrpc.v1.MatchEvent
+	(*ExitEvent)(nil),             // 23: ptyrpc.v1.ExitEvent
+	(*AcknowledgeRequest)(nil),    // 24: ptyrpc.v1.AcknowledgeRequest
+	(*AcknowledgeResponse)(nil),   // 25: ptyrpc.v1.AcknowledgeResponse
+	(*ListRequest)(nil),           // 26: ptyrpc.v1.ListRequest
+	(*ListResponse)(nil),          // 27: ptyrpc.v1.ListResponse
+	(*GetRequest)(nil),            // 28: ptyrpc.v1.GetRequest
+	(*GetResponse)(nil),           // 29: ptyrpc.v1.GetResponse
+	(*KillRequest)(nil),           // 30: ptyrpc.v1.KillRequest
+	(*KillResponse)(nil),          // 31: ptyrpc.v1.KillResponse
+	(*ResizeRequest)(nil),         // 32: ptyrpc.v1.ResizeRequest
+	(*ResizeResponse)(nil),        // 33: ptyrpc.v1.ResizeResponse
+	(*SignalRequest)(nil),         // 34: ptyrpc.v1.SignalRequest
+	(*SignalResponse)(nil),        // 35: ptyrpc.v1.SignalResponse
+	(*GetScreenRequest)(nil),      // 36: ptyrpc.v1.GetScreenRequest
+	(*GetScreenResponse)(nil),     // 37: ptyrpc.v1.GetScreenResponse
+	(*Cursor)(nil),                // 38: ptyrpc.v1.Cursor
+	(*TakeControlRequest)(nil),    // 39: ptyrpc.v1.TakeControlRequest
+	(*TakeControlResponse)(nil),   // 40: ptyrpc.v1.TakeControlResponse
+	(*CloseOwnerRequest)(nil),     // 41: ptyrpc.v1.CloseOwnerRequest
+	(*CloseOwnerResponse)(nil),    // 42: ptyrpc.v1.CloseOwnerResponse
+	(*GetServerInfoRequest)(nil),  // 43: ptyrpc.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil), // 44: ptyrpc.v1.GetServerInfoResponse
+	(*HeldCall)(nil),              // 45: ptyrpc.v1.HeldCall
+	(*Limits)(nil),                // 46: ptyrpc.v1.Limits
+	(*Usage)(nil),                 // 47: ptyrpc.v1.Usage
+	nil,                           // 48: ptyrpc.v1.SpawnRequest.EnvEntry
+	nil,                           // 49: ptyrpc.v1.SpawnRequest.LabelsEntry
+	nil,                           // 50: ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	nil,                           // 51: ptyrpc.v1.ListRequest.LabelsEntry
+	(Mode)(0),                     // 52: ptyrpc.v1.Mode
+	(*Size)(nil),                  // 53: ptyrpc.v1.Size
+	(*durationpb.Duration)(nil),   // 54: google.protobuf.Duration
+	(*WaitCondition)(nil),         // 55: ptyrpc.v1.WaitCondition
+	(*Session)(nil),               // 56: ptyrpc.v1.Session
+	(*WaitResult)(nil),            // 57: ptyrpc.v1.WaitResult
+	(Stream)(0),                   // 58: ptyrpc.v1.Stream
+	(*ShellCommand)(nil),          // 59: ptyrpc.v1.ShellCommand
+	(*Heartbeat)(nil),             // 60: ptyrpc.v1.Heartbeat
+	(*timestamppb.Timestamp)(nil), // 61: google.protobuf.Timestamp
+	(Status)(0),                   // 62: ptyrpc.v1.Status
 }
 var file_ptyrpc_v1_pty_service_proto_depIdxs = []int32{
-	45, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
-	49, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
-	50, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
-	51, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
-	46, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
-	52, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	47, // 6: ptyrpc.v1.SpawnRequest.inherited_env:type_name -> ptyrpc.v1.SpawnRequest.InheritedEnvEntry
-	53, // 7: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
-	54, // 8: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
-	52, // 9: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	54, // 10: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
-	55, // 11: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
+	48, // 0: ptyrpc.v1.SpawnRequest.env:type_name -> ptyrpc.v1.SpawnRequest.EnvEntry
+	52, // 1: ptyrpc.v1.SpawnRequest.mode:type_name -> ptyrpc.v1.Mode
+	53, // 2: ptyrpc.v1.SpawnRequest.size:type_name -> ptyrpc.v1.Size
+	54, // 3: ptyrpc.v1.SpawnRequest.timeout:type_name -> google.protobuf.Duration
+	49, // 4: ptyrpc.v1.SpawnRequest.labels:type_name -> ptyrpc.v1.SpawnRequest.LabelsEntry
+	55, // 5: ptyrpc.v1.SpawnRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	50, // 6: ptyrpc.v1.SpawnRequest.inherited_env:type_name -> ptyrpc.v1.SpawnRequest.InheritedEnvEntry
+	56, // 7: ptyrpc.v1.SpawnResponse.session:type_name -> ptyrpc.v1.Session
+	57, // 8: ptyrpc.v1.SpawnResponse.result:type_name -> ptyrpc.v1.WaitResult
+	55, // 9: ptyrpc.v1.WriteRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	57, // 10: ptyrpc.v1.WriteResponse.result:type_name -> ptyrpc.v1.WaitResult
+	58, // 11: ptyrpc.v1.ReadRequest.stream:type_name -> ptyrpc.v1.Stream
 	7,  // 12: ptyrpc.v1.ReadResponse.lines:type_name -> ptyrpc.v1.Line
-	53, // 13: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
-	55, // 14: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
-	52, // 15: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	54, // 16: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
+	56, // 13: ptyrpc.v1.ReadResponse.session:type_name -> ptyrpc.v1.Session
+	58, // 14: ptyrpc.v1.Line.stream:type_name -> ptyrpc.v1.Stream
+	55, // 15: ptyrpc.v1.WaitRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	57, // 16: ptyrpc.v1.WaitResponse.result:type_name -> ptyrpc.v1.WaitResult
 	11, // 17: ptyrpc.v1.WaitAnyRequest.targets:type_name -> ptyrpc.v1.WaitTarget
-	52, // 18: ptyrpc.v1.WaitAnyRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	54, // 19: ptyrpc.v1.WaitAnyResponse.result:type_name -> ptyrpc.v1.WaitResult
-	52, // 20: ptyrpc.v1.RunRequest.wait:type_name -> ptyrpc.v1.WaitCondition
-	54, // 21: ptyrpc.v1.RunResponse.result:type_name -> ptyrpc.v1.WaitResult
-	56, // 22: ptyrpc.v1.ListCommandsResponse.commands:type_name -> ptyrpc.v1.ShellCommand
-	51, // 23: ptyrpc.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
+	55, // 18: ptyrpc.v1.WaitAnyRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	57, // 19: ptyrpc.v1.WaitAnyResponse.result:type_name -> ptyrpc.v1.WaitResult
+	55, // 20: ptyrpc.v1.RunRequest.wait:type_name -> ptyrpc.v1.WaitCondition
+	57, // 21: ptyrpc.v1.RunResponse.result:type_name -> ptyrpc.v1.WaitResult
+	59, // 22: ptyrpc.v1.ListCommandsResponse.commands:type_name -> ptyrpc.v1.ShellCommand
+	54, // 23: ptyrpc.v1.WatchRequest.lease:type_name -> google.protobuf.Duration
 	19, // 24: ptyrpc.v1.WatchResponse.output:type_name -> ptyrpc.v1.OutputEvent
-	20, // 25: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
-	21, // 26: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
-	22, // 27: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
-	57, // 28: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
-	55, // 29: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
-	53, // 30: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
-	58, // 31: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
-	48, // 32: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
-	53, // 33: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
-	53, // 34: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
-	53, // 35: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
-	0,  // 36: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
-	50, // 37: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
-	53, // 38: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
-	37, // 39: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
-	50, // 40: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
-	43, // 41: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
-	44, // 42: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
-	42, // 43: ptyrpc.v1.GetServerInfoResponse.held_calls:type_name -> ptyrpc.v1.HeldCall
-	51, // 44: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
-	1,  // 45: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
-	3,  // 46: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
-	5,  // 47: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
-	8,  // 48: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
-	10, // 49: ptyrpc.v1.PtyService.WaitAny:input_type -> ptyrpc.v1.WaitAnyRequest
-	13, // 50: ptyrpc.v1.PtyService.Run:input_type -> ptyrpc.v1.RunRequest
-	15, // 51: ptyrpc.v1.PtyService.ListCommands:input_type -> ptyrpc.v1.ListCommandsRequest
-	17, // 52: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
-	23, // 53: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
-	25, // 54: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
-	27, // 55: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
-	29, // 56: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
-	31, // 57: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
-	33, // 58: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
-	35, // 59: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
-	38, // 60: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
-	40, // 61: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
-	2,  // 62: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
-	4,  // 63: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
-	6,  // 64: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
-	9,  // 65: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
-	12, // 66: ptyrpc.v1.PtyService.WaitAny:output_type -> ptyrpc.v1.WaitAnyResponse
-	14, // 67: ptyrpc.v1.PtyService.Run:output_type -> ptyrpc.v1.RunResponse
-	16, // 68: ptyrpc.v1.PtyService.ListCommands:output_type -> ptyrpc.v1.ListCommandsResponse
-	18, // 69: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
-	24, // 70: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
-	26, // 71: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
-	28, // 72: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
-	30, // 73: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
-	32, // 74: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
-	34, // 75: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
-	36, // 76: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
-	39, // 77: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
-	41, // 78: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
-	62, // [62:79] is the sub-list for method output_type
-	45, // [45:62] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	21, // 25: ptyrpc.v1.WatchResponse.gap:type_name -> ptyrpc.v1.GapEvent
+	22, // 26: ptyrpc.v1.WatchResponse.match:type_name -> ptyrpc.v1.MatchEvent
+	23, // 27: ptyrpc.v1.WatchResponse.exit:type_name -> ptyrpc.v1.ExitEvent
+	60, // 28: ptyrpc.v1.WatchResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
+	20, // 29: ptyrpc.v1.WatchResponse.resize:type_name -> ptyrpc.v1.ResizeEvent
+	58, // 30: ptyrpc.v1.OutputEvent.stream:type_name -> ptyrpc.v1.Stream
+	61, // 31: ptyrpc.v1.OutputEvent.time:type_name -> google.protobuf.Timestamp
+	53, // 32: ptyrpc.v1.OutputEvent.size:type_name -> ptyrpc.v1.Size
+	53, // 33: ptyrpc.v1.ResizeEvent.size:type_name -> ptyrpc.v1.Size
+	61, // 34: ptyrpc.v1.ResizeEvent.time:type_name -> google.protobuf.Timestamp
+	56, // 35: ptyrpc.v1.ExitEvent.session:type_name -> ptyrpc.v1.Session
+	62, // 36: ptyrpc.v1.ListRequest.statuses:type_name -> ptyrpc.v1.Status
+	51, // 37: ptyrpc.v1.ListRequest.labels:type_name -> ptyrpc.v1.ListRequest.LabelsEntry
+	56, // 38: ptyrpc.v1.ListResponse.sessions:type_name -> ptyrpc.v1.Session
+	56, // 39: ptyrpc.v1.GetResponse.session:type_name -> ptyrpc.v1.Session
+	56, // 40: ptyrpc.v1.KillResponse.session:type_name -> ptyrpc.v1.Session
+	0,  // 41: ptyrpc.v1.KillResponse.outcome:type_name -> ptyrpc.v1.Outcome
+	53, // 42: ptyrpc.v1.ResizeRequest.size:type_name -> ptyrpc.v1.Size
+	56, // 43: ptyrpc.v1.ResizeResponse.session:type_name -> ptyrpc.v1.Session
+	38, // 44: ptyrpc.v1.GetScreenResponse.cursor:type_name -> ptyrpc.v1.Cursor
+	53, // 45: ptyrpc.v1.GetScreenResponse.size:type_name -> ptyrpc.v1.Size
+	56, // 46: ptyrpc.v1.TakeControlResponse.session:type_name -> ptyrpc.v1.Session
+	60, // 47: ptyrpc.v1.TakeControlResponse.heartbeat:type_name -> ptyrpc.v1.Heartbeat
+	46, // 48: ptyrpc.v1.GetServerInfoResponse.limits:type_name -> ptyrpc.v1.Limits
+	47, // 49: ptyrpc.v1.GetServerInfoResponse.usage:type_name -> ptyrpc.v1.Usage
+	45, // 50: ptyrpc.v1.GetServerInfoResponse.held_calls:type_name -> ptyrpc.v1.HeldCall
+	54, // 51: ptyrpc.v1.Limits.retention:type_name -> google.protobuf.Duration
+	1,  // 52: ptyrpc.v1.PtyService.Spawn:input_type -> ptyrpc.v1.SpawnRequest
+	3,  // 53: ptyrpc.v1.PtyService.Write:input_type -> ptyrpc.v1.WriteRequest
+	5,  // 54: ptyrpc.v1.PtyService.Read:input_type -> ptyrpc.v1.ReadRequest
+	8,  // 55: ptyrpc.v1.PtyService.Wait:input_type -> ptyrpc.v1.WaitRequest
+	10, // 56: ptyrpc.v1.PtyService.WaitAny:input_type -> ptyrpc.v1.WaitAnyRequest
+	13, // 57: ptyrpc.v1.PtyService.Run:input_type -> ptyrpc.v1.RunRequest
+	15, // 58: ptyrpc.v1.PtyService.ListCommands:input_type -> ptyrpc.v1.ListCommandsRequest
+	17, // 59: ptyrpc.v1.PtyService.Watch:input_type -> ptyrpc.v1.WatchRequest
+	24, // 60: ptyrpc.v1.PtyService.Acknowledge:input_type -> ptyrpc.v1.AcknowledgeRequest
+	26, // 61: ptyrpc.v1.PtyService.List:input_type -> ptyrpc.v1.ListRequest
+	28, // 62: ptyrpc.v1.PtyService.Get:input_type -> ptyrpc.v1.GetRequest
+	30, // 63: ptyrpc.v1.PtyService.Kill:input_type -> ptyrpc.v1.KillRequest
+	32, // 64: ptyrpc.v1.PtyService.Resize:input_type -> ptyrpc.v1.ResizeRequest
+	34, // 65: ptyrpc.v1.PtyService.Signal:input_type -> ptyrpc.v1.SignalRequest
+	36, // 66: ptyrpc.v1.PtyService.GetScreen:input_type -> ptyrpc.v1.GetScreenRequest
+	39, // 67: ptyrpc.v1.PtyService.TakeControl:input_type -> ptyrpc.v1.TakeControlRequest
+	41, // 68: ptyrpc.v1.PtyService.CloseOwner:input_type -> ptyrpc.v1.CloseOwnerRequest
+	43, // 69: ptyrpc.v1.PtyService.GetServerInfo:input_type -> ptyrpc.v1.GetServerInfoRequest
+	2,  // 70: ptyrpc.v1.PtyService.Spawn:output_type -> ptyrpc.v1.SpawnResponse
+	4,  // 71: ptyrpc.v1.PtyService.Write:output_type -> ptyrpc.v1.WriteResponse
+	6,  // 72: ptyrpc.v1.PtyService.Read:output_type -> ptyrpc.v1.ReadResponse
+	9,  // 73: ptyrpc.v1.PtyService.Wait:output_type -> ptyrpc.v1.WaitResponse
+	12, // 74: ptyrpc.v1.PtyService.WaitAny:output_type -> ptyrpc.v1.WaitAnyResponse
+	14, // 75: ptyrpc.v1.PtyService.Run:output_type -> ptyrpc.v1.RunResponse
+	16, // 76: ptyrpc.v1.PtyService.ListCommands:output_type -> ptyrpc.v1.ListCommandsResponse
+	18, // 77: ptyrpc.v1.PtyService.Watch:output_type -> ptyrpc.v1.WatchResponse
+	25, // 78: ptyrpc.v1.PtyService.Acknowledge:output_type -> ptyrpc.v1.AcknowledgeResponse
+	27, // 79: ptyrpc.v1.PtyService.List:output_type -> ptyrpc.v1.ListResponse
+	29, // 80: ptyrpc.v1.PtyService.Get:output_type -> ptyrpc.v1.GetResponse
+	31, // 81: ptyrpc.v1.PtyService.Kill:output_type -> ptyrpc.v1.KillResponse
+	33, // 82: ptyrpc.v1.PtyService.Resize:output_type -> ptyrpc.v1.ResizeResponse
+	35, // 83: ptyrpc.v1.PtyService.Signal:output_type -> ptyrpc.v1.SignalResponse
+	37, // 84: ptyrpc.v1.PtyService.GetScreen:output_type -> ptyrpc.v1.GetScreenResponse
+	40, // 85: ptyrpc.v1.PtyService.TakeControl:output_type -> ptyrpc.v1.TakeControlResponse
+	42, // 86: ptyrpc.v1.PtyService.CloseOwner:output_type -> ptyrpc.v1.CloseOwnerResponse
+	44, // 87: ptyrpc.v1.PtyService.GetServerInfo:output_type -> ptyrpc.v1.GetServerInfoResponse
+	70, // [70:88] is the sub-list for method output_type
+	52, // [52:70] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_ptyrpc_v1_pty_service_proto_init() }
@@ -3716,6 +4001,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 		(*WatchResponse_Match)(nil),
 		(*WatchResponse_Exit)(nil),
 		(*WatchResponse_Heartbeat)(nil),
+		(*WatchResponse_Resize)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3723,7 +4009,7 @@ func file_ptyrpc_v1_pty_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ptyrpc_v1_pty_service_proto_rawDesc), len(file_ptyrpc_v1_pty_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   48,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -34,6 +34,7 @@ const (
 	PtyService_Resize_FullMethodName        = "/ptyrpc.v1.PtyService/Resize"
 	PtyService_Signal_FullMethodName        = "/ptyrpc.v1.PtyService/Signal"
 	PtyService_GetScreen_FullMethodName     = "/ptyrpc.v1.PtyService/GetScreen"
+	PtyService_TakeControl_FullMethodName   = "/ptyrpc.v1.PtyService/TakeControl"
 	PtyService_CloseOwner_FullMethodName    = "/ptyrpc.v1.PtyService/CloseOwner"
 	PtyService_GetServerInfo_FullMethodName = "/ptyrpc.v1.PtyService/GetServerInfo"
 )
@@ -94,6 +95,12 @@ type PtyServiceClient interface {
 	Signal(ctx context.Context, in *SignalRequest, opts ...grpc.CallOption) (*SignalResponse, error)
 	// Returns what the terminal shows now, or showed at the end.
 	GetScreen(ctx context.Context, in *GetScreenRequest, opts ...grpc.CallOption) (*GetScreenResponse, error)
+	// Reserves a running session's input for the caller, for as long as this stream
+	// is open. Meanwhile Write, Run and Resize need the first message's token, and
+	// get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+	// stream closes, the terminal gets its earlier size back. The stream ends when
+	// the session does. Feature: `control`.
+	TakeControl(ctx context.Context, in *TakeControlRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeControlResponse], error)
 	// Ends and removes the owner's sessions, spawns in flight, notices and pending
 	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
 	// for the owner `default`, which reopens at once.
@@ -269,6 +276,25 @@ func (c *ptyServiceClient) GetScreen(ctx context.Context, in *GetScreenRequest, 
 	return out, nil
 }
 
+func (c *ptyServiceClient) TakeControl(ctx context.Context, in *TakeControlRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeControlResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PtyService_ServiceDesc.Streams[1], PtyService_TakeControl_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TakeControlRequest, TakeControlResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PtyService_TakeControlClient = grpc.ServerStreamingClient[TakeControlResponse]
+
 func (c *ptyServiceClient) CloseOwner(ctx context.Context, in *CloseOwnerRequest, opts ...grpc.CallOption) (*CloseOwnerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CloseOwnerResponse)
@@ -345,6 +371,12 @@ type PtyServiceServer interface {
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	// Returns what the terminal shows now, or showed at the end.
 	GetScreen(context.Context, *GetScreenRequest) (*GetScreenResponse, error)
+	// Reserves a running session's input for the caller, for as long as this stream
+	// is open. Meanwhile Write, Run and Resize need the first message's token, and
+	// get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+	// stream closes, the terminal gets its earlier size back. The stream ends when
+	// the session does. Feature: `control`.
+	TakeControl(*TakeControlRequest, grpc.ServerStreamingServer[TakeControlResponse]) error
 	// Ends and removes the owner's sessions, spawns in flight, notices and pending
 	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
 	// for the owner `default`, which reopens at once.
@@ -405,6 +437,9 @@ func (UnimplementedPtyServiceServer) Signal(context.Context, *SignalRequest) (*S
 }
 func (UnimplementedPtyServiceServer) GetScreen(context.Context, *GetScreenRequest) (*GetScreenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetScreen not implemented")
+}
+func (UnimplementedPtyServiceServer) TakeControl(*TakeControlRequest, grpc.ServerStreamingServer[TakeControlResponse]) error {
+	return status.Error(codes.Unimplemented, "method TakeControl not implemented")
 }
 func (UnimplementedPtyServiceServer) CloseOwner(context.Context, *CloseOwnerRequest) (*CloseOwnerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CloseOwner not implemented")
@@ -696,6 +731,17 @@ func _PtyService_GetScreen_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PtyService_TakeControl_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TakeControlRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PtyServiceServer).TakeControl(m, &grpc.GenericServerStream[TakeControlRequest, TakeControlResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PtyService_TakeControlServer = grpc.ServerStreamingServer[TakeControlResponse]
+
 func _PtyService_CloseOwner_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CloseOwnerRequest)
 	if err := dec(in); err != nil {
@@ -808,6 +854,11 @@ var PtyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Watch",
 			Handler:       _PtyService_Watch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "TakeControl",
+			Handler:       _PtyService_TakeControl_Handler,
 			ServerStreams: true,
 		},
 	},

@@ -323,8 +323,11 @@ type Session struct {
 	// The last 32 destinations that the sandbox's proxy has refused, oldest first.
 	// Feature: `sandbox`.
 	RefusedConnections []*RefusedConnection `protobuf:"bytes,26,rep,name=refused_connections,json=refusedConnections,proto3" json:"refused_connections,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// The principal that has taken control of its input with TakeControl. Empty if
+	// nobody has. Feature: `control`.
+	Controller    string `protobuf:"bytes,27,opt,name=controller,proto3" json:"controller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Session) Reset() {
@@ -537,6 +540,13 @@ func (x *Session) GetRefusedConnections() []*RefusedConnection {
 		return x.RefusedConnections
 	}
 	return nil
+}
+
+func (x *Session) GetController() string {
+	if x != nil {
+		return x.Controller
+	}
+	return ""
 }
 
 // A destination that a sandboxed command was not allowed to reach.
@@ -792,7 +802,7 @@ var File_ptyrpc_v1_session_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\a\n" +
+	"\x17ptyrpc/v1/session.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\a\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tprincipal\x18\x02 \x01(\tR\tprincipal\x12\x14\n" +
@@ -823,7 +833,10 @@ const file_ptyrpc_v1_session_proto_rawDesc = "" +
 	"\x05shell\x18\x17 \x01(\bR\x05shell\x12\x18\n" +
 	"\asandbox\x18\x18 \x01(\tR\asandbox\x12!\n" +
 	"\fsandbox_gaps\x18\x19 \x03(\tR\vsandboxGaps\x12M\n" +
-	"\x13refused_connections\x18\x1a \x03(\v2\x1c.ptyrpc.v1.RefusedConnectionR\x12refusedConnections\x1a9\n" +
+	"\x13refused_connections\x18\x1a \x03(\v2\x1c.ptyrpc.v1.RefusedConnectionR\x12refusedConnections\x12\x1e\n" +
+	"\n" +
+	"controller\x18\x1b \x01(\tR\n" +
+	"controller\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"{\n" +

@@ -43,6 +43,8 @@ const (
 	Reason_REASON_LISTENING Reason = 6
 	// A shell's command has ended; see `command`.
 	Reason_REASON_COMMAND_DONE Reason = 7
+	// Nobody has control of the session.
+	Reason_REASON_CONTROL_RELEASED Reason = 8
 )
 
 // Enum value maps for Reason.
@@ -56,16 +58,18 @@ var (
 		5: "REASON_WAIT_EXPIRED",
 		6: "REASON_LISTENING",
 		7: "REASON_COMMAND_DONE",
+		8: "REASON_CONTROL_RELEASED",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":  0,
-		"REASON_MATCH":        1,
-		"REASON_EXIT":         2,
-		"REASON_IDLE":         3,
-		"REASON_INPUT_WANTED": 4,
-		"REASON_WAIT_EXPIRED": 5,
-		"REASON_LISTENING":    6,
-		"REASON_COMMAND_DONE": 7,
+		"REASON_UNSPECIFIED":      0,
+		"REASON_MATCH":            1,
+		"REASON_EXIT":             2,
+		"REASON_IDLE":             3,
+		"REASON_INPUT_WANTED":     4,
+		"REASON_WAIT_EXPIRED":     5,
+		"REASON_LISTENING":        6,
+		"REASON_COMMAND_DONE":     7,
+		"REASON_CONTROL_RELEASED": 8,
 	}
 )
 
@@ -131,9 +135,12 @@ type WaitCondition struct {
 	// In a shell session, stop at the first end of a command at or after the starting
 	// position. The result's position is past that end, so the next wait does not
 	// report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
-	CommandDone   bool `protobuf:"varint,9,opt,name=command_done,json=commandDone,proto3" json:"command_done,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CommandDone bool `protobuf:"varint,9,opt,name=command_done,json=commandDone,proto3" json:"command_done,omitempty"`
+	// Stop once nobody has control of the session, which may be at once.
+	// Feature: `control`.
+	ControlReleased bool `protobuf:"varint,10,opt,name=control_released,json=controlReleased,proto3" json:"control_released,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *WaitCondition) Reset() {
@@ -225,6 +232,13 @@ func (x *WaitCondition) GetListening() bool {
 func (x *WaitCondition) GetCommandDone() bool {
 	if x != nil {
 		return x.CommandDone
+	}
+	return false
+}
+
+func (x *WaitCondition) GetControlReleased() bool {
+	if x != nil {
+		return x.ControlReleased
 	}
 	return false
 }
@@ -591,7 +605,7 @@ var File_ptyrpc_v1_wait_proto protoreflect.FileDescriptor
 
 const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\n" +
-	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xcf\x02\n" +
+	"\x14ptyrpc/v1/wait.proto\x12\tptyrpc.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17ptyrpc/v1/session.proto\"\xfa\x02\n" +
 	"\rWaitCondition\x12\x18\n" +
 	"\apattern\x18\x01 \x01(\tR\apattern\x12\x1a\n" +
 	"\bliterals\x18\x02 \x03(\tR\bliterals\x12-\n" +
@@ -601,7 +615,9 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\x0emax_text_bytes\x18\x06 \x01(\x05R\fmaxTextBytes\x12\x1a\n" +
 	"\brendered\x18\a \x01(\bR\brendered\x12\x1c\n" +
 	"\tlistening\x18\b \x01(\bR\tlistening\x12!\n" +
-	"\fcommand_done\x18\t \x01(\bR\vcommandDone\"\x95\x04\n" +
+	"\fcommand_done\x18\t \x01(\bR\vcommandDone\x12)\n" +
+	"\x10control_released\x18\n" +
+	" \x01(\bR\x0fcontrolReleased\"\x95\x04\n" +
 	"\n" +
 	"WaitResult\x12)\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x11.ptyrpc.v1.ReasonR\x06reason\x12\x12\n" +
@@ -636,7 +652,7 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"start_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\aendTimeB\f\n" +
 	"\n" +
-	"_exit_code*\xb5\x01\n" +
+	"_exit_code*\xd2\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fREASON_MATCH\x10\x01\x12\x0f\n" +
@@ -645,7 +661,8 @@ const file_ptyrpc_v1_wait_proto_rawDesc = "" +
 	"\x13REASON_INPUT_WANTED\x10\x04\x12\x17\n" +
 	"\x13REASON_WAIT_EXPIRED\x10\x05\x12\x14\n" +
 	"\x10REASON_LISTENING\x10\x06\x12\x17\n" +
-	"\x13REASON_COMMAND_DONE\x10\aB\x97\x01\n" +
+	"\x13REASON_COMMAND_DONE\x10\a\x12\x1b\n" +
+	"\x17REASON_CONTROL_RELEASED\x10\bB\x97\x01\n" +
 	"\rcom.ptyrpc.v1B\tWaitProtoP\x01Z6github.com/ptyrpc/ptyrpc/clients/go/ptyrpc/v1;ptyrpcv1\xa2\x02\x03PXX\xaa\x02\tPtyrpc.V1\xca\x02\tPtyrpc\\V1\xe2\x02\x15Ptyrpc\\V1\\GPBMetadata\xea\x02\n" +
 	"Ptyrpc::V1b\x06proto3"
 

@@ -21,6 +21,7 @@ import {
   type UntypedServiceImplementation,
 } from "@grpc/grpc-js";
 import { Duration } from "../../google/protobuf/duration.js";
+import { Timestamp } from "../../google/protobuf/timestamp.js";
 import {
   Heartbeat,
   Mode,
@@ -272,6 +273,11 @@ export interface WriteRequest {
    * Later input gets STDIN_CLOSED. Feature: `stdin`.
    */
   closeStdin: boolean;
+  /**
+   * The token from TakeControl, which is required while someone has control. A
+   * token whose stream has closed gets CONTROL_ENDED. Feature: `control`.
+   */
+  controlToken: string;
 }
 
 /** Accepted input. */
@@ -429,6 +435,8 @@ export interface RunRequest {
     | undefined;
   /** As in Write: a repeat runs nothing, and waits again for the same command. */
   requestId: string;
+  /** As in Write. Feature: `control`. */
+  controlToken: string;
 }
 
 /** A command that has ended, or that is still running. */
@@ -489,7 +497,15 @@ export interface WatchRequest {
    * the owner can still spawn, and a new stream must set it again.
    * Feature: `lease`.
    */
-  lease: Duration | undefined;
+  lease:
+    | Duration
+    | undefined;
+  /**
+   * With `id`: give each `output` event its `time` and `size`, and send `resize`
+   * events in order with the output. It works on an ended session too.
+   * Feature: `timed`.
+   */
+  timed: boolean;
 }
 
 /** One event. */
@@ -511,7 +527,11 @@ export interface WatchResponse {
     | ExitEvent
     | undefined;
   /** There has been no other event for a while. */
-  heartbeat?: Heartbeat | undefined;
+  heartbeat?:
+    | Heartbeat
+    | undefined;
+  /** The terminal changed its size. Sent only with `timed`. */
+  resize?: ResizeEvent | undefined;
 }
 
 /** Raw output, which may split a character or an escape sequence. */
@@ -522,6 +542,30 @@ export interface OutputEvent {
   data: Buffer;
   /** Where they came from. */
   stream: Stream;
+  /**
+   * With `timed`: when the program produced the bytes, to within 50 ms. Unset for
+   * a session that was started by a release that kept no times. Feature: `timed`.
+   */
+  time:
+    | Date
+    | undefined;
+  /**
+   * With `timed`: the terminal's size when the program produced the bytes. Unset
+   * with MODE_PIPES. Feature: `timed`.
+   */
+  size: Size | undefined;
+}
+
+/** A change of the terminal's size. */
+export interface ResizeEvent {
+  /** The position of the first byte that was produced at the new size. */
+  position: number;
+  /** The new size. */
+  size:
+    | Size
+    | undefined;
+  /** When the size changed. Unset if the session has no times. */
+  time: Date | undefined;
 }
 
 /** A range of output that is no longer kept. */
@@ -576,7 +620,10 @@ export interface ListRequest {
   statuses: Status[];
   /** Only sessions that have all of these labels. */
   labels: { [key: string]: string };
-  /** Include the caller's other owners; for an admin, everyone's sessions. */
+  /**
+   * Include the caller's other owners. An admin or an observer gets everyone's
+   * sessions.
+   */
   allOwners: boolean;
 }
 
@@ -628,7 +675,11 @@ export interface ResizeRequest {
   /** The session. */
   id: string;
   /** Required: the size. */
-  size: Size | undefined;
+  size:
+    | Size
+    | undefined;
+  /** As in Write. Feature: `control`. */
+  controlToken: string;
 }
 
 /** A resized terminal. */
@@ -691,6 +742,27 @@ export interface Cursor {
   column: number;
 }
 
+/** Which session to take control of. */
+export interface TakeControlRequest {
+  /** The session. It must be the caller's own, unless the caller is an admin. */
+  id: string;
+}
+
+/** The first message grants control. Later ones are heartbeats. */
+export interface TakeControlResponse {
+  /**
+   * In the first message: the token to pass to Write, Run and Resize. It works
+   * only for this session and this principal, until the stream closes.
+   */
+  controlToken: string;
+  /** In the first message: the session as it now stands. */
+  session:
+    | Session
+    | undefined;
+  /** Set in each later message. */
+  heartbeat: Heartbeat | undefined;
+}
+
 /** Closes the owner named in the call's metadata. */
 export interface CloseOwnerRequest {
   /**
@@ -725,7 +797,7 @@ export interface GetServerInfoResponse {
     | undefined;
   /** Who the caller is. */
   principal: string;
-  /** The caller's roles: `user`, `approver`, `admin` or `proxy`. */
+  /** The caller's roles: `user`, `observer`, `approver`, `admin` or `proxy`. */
   roles: string[];
   /** What the caller holds on this node. */
   usage:
@@ -1433,6 +1505,7 @@ function createBaseWriteRequest(): WriteRequest {
     requestId: "",
     wait: undefined,
     closeStdin: false,
+    controlToken: "",
   };
 }
 
@@ -1464,6 +1537,9 @@ export const WriteRequest: MessageFns<WriteRequest> = {
     }
     if (message.closeStdin !== false) {
       writer.uint32(72).bool(message.closeStdin);
+    }
+    if (message.controlToken !== "") {
+      writer.uint32(82).string(message.controlToken);
     }
     return writer;
   },
@@ -1553,6 +1629,14 @@ export const WriteRequest: MessageFns<WriteRequest> = {
             message.closeStdin = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.controlToken = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1581,6 +1665,7 @@ export const WriteRequest: MessageFns<WriteRequest> = {
       ? WaitCondition.fromPartial(object.wait)
       : undefined;
     message.closeStdin = object.closeStdin ?? false;
+    message.controlToken = object.controlToken ?? "";
     return message;
   },
 };
@@ -2391,7 +2476,7 @@ export const WaitAnyResponse: MessageFns<WaitAnyResponse> = {
 };
 
 function createBaseRunRequest(): RunRequest {
-  return { id: "", script: "", wait: undefined, requestId: "" };
+  return { id: "", script: "", wait: undefined, requestId: "", controlToken: "" };
 }
 
 export const RunRequest: MessageFns<RunRequest> = {
@@ -2407,6 +2492,9 @@ export const RunRequest: MessageFns<RunRequest> = {
     }
     if (message.requestId !== "") {
       writer.uint32(34).string(message.requestId);
+    }
+    if (message.controlToken !== "") {
+      writer.uint32(42).string(message.controlToken);
     }
     return writer;
   },
@@ -2456,6 +2544,14 @@ export const RunRequest: MessageFns<RunRequest> = {
             message.requestId = reader.string();
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.controlToken = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2479,6 +2575,7 @@ export const RunRequest: MessageFns<RunRequest> = {
       ? WaitCondition.fromPartial(object.wait)
       : undefined;
     message.requestId = object.requestId ?? "";
+    message.controlToken = object.controlToken ?? "";
     return message;
   },
 };
@@ -2684,6 +2781,7 @@ function createBaseWatchRequest(): WatchRequest {
     literals: [],
     skipOutput: false,
     lease: undefined,
+    timed: false,
   };
 }
 
@@ -2712,6 +2810,9 @@ export const WatchRequest: MessageFns<WatchRequest> = {
     }
     if (message.lease !== undefined) {
       Duration.encode(message.lease, writer.uint32(66).fork()).join();
+    }
+    if (message.timed !== false) {
+      writer.uint32(72).bool(message.timed);
     }
     return writer;
   },
@@ -2793,6 +2894,14 @@ export const WatchRequest: MessageFns<WatchRequest> = {
             message.lease = Duration.decode(reader, reader.uint32());
             continue;
           }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.timed = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2820,12 +2929,20 @@ export const WatchRequest: MessageFns<WatchRequest> = {
     message.lease = (object.lease !== undefined && object.lease !== null)
       ? Duration.fromPartial(object.lease)
       : undefined;
+    message.timed = object.timed ?? false;
     return message;
   },
 };
 
 function createBaseWatchResponse(): WatchResponse {
-  return { output: undefined, gap: undefined, match: undefined, exit: undefined, heartbeat: undefined };
+  return {
+    output: undefined,
+    gap: undefined,
+    match: undefined,
+    exit: undefined,
+    heartbeat: undefined,
+    resize: undefined,
+  };
 }
 
 export const WatchResponse: MessageFns<WatchResponse> = {
@@ -2844,6 +2961,9 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     }
     if (message.heartbeat !== undefined) {
       Heartbeat.encode(message.heartbeat, writer.uint32(42).fork()).join();
+    }
+    if (message.resize !== undefined) {
+      ResizeEvent.encode(message.resize, writer.uint32(50).fork()).join();
     }
     return writer;
   },
@@ -2901,6 +3021,14 @@ export const WatchResponse: MessageFns<WatchResponse> = {
             message.heartbeat = Heartbeat.decode(reader, reader.uint32());
             continue;
           }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.resize = ResizeEvent.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -2929,12 +3057,15 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     message.heartbeat = (object.heartbeat !== undefined && object.heartbeat !== null)
       ? Heartbeat.fromPartial(object.heartbeat)
       : undefined;
+    message.resize = (object.resize !== undefined && object.resize !== null)
+      ? ResizeEvent.fromPartial(object.resize)
+      : undefined;
     return message;
   },
 };
 
 function createBaseOutputEvent(): OutputEvent {
-  return { position: 0, data: Buffer.alloc(0), stream: Stream.UNSPECIFIED };
+  return { position: 0, data: Buffer.alloc(0), stream: Stream.UNSPECIFIED, time: undefined, size: undefined };
 }
 
 export const OutputEvent: MessageFns<OutputEvent> = {
@@ -2947,6 +3078,12 @@ export const OutputEvent: MessageFns<OutputEvent> = {
     }
     if (message.stream !== Stream.UNSPECIFIED) {
       writer.uint32(24).int32(streamToNumber(message.stream));
+    }
+    if (message.time !== undefined) {
+      Timestamp.encode(toTimestamp(message.time), writer.uint32(34).fork()).join();
+    }
+    if (message.size !== undefined) {
+      Size.encode(message.size, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -2988,6 +3125,22 @@ export const OutputEvent: MessageFns<OutputEvent> = {
             message.stream = streamFromJSON(reader.int32());
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.time = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.size = Size.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3008,6 +3161,87 @@ export const OutputEvent: MessageFns<OutputEvent> = {
     message.position = object.position ?? 0;
     message.data = object.data ?? Buffer.alloc(0);
     message.stream = object.stream ?? Stream.UNSPECIFIED;
+    message.time = object.time ?? undefined;
+    message.size = (object.size !== undefined && object.size !== null) ? Size.fromPartial(object.size) : undefined;
+    return message;
+  },
+};
+
+function createBaseResizeEvent(): ResizeEvent {
+  return { position: 0, size: undefined, time: undefined };
+}
+
+export const ResizeEvent: MessageFns<ResizeEvent> = {
+  encode(message: ResizeEvent, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.position !== 0) {
+      writer.uint32(8).int64(message.position);
+    }
+    if (message.size !== undefined) {
+      Size.encode(message.size, writer.uint32(18).fork()).join();
+    }
+    if (message.time !== undefined) {
+      Timestamp.encode(toTimestamp(message.time), writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ResizeEvent {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseResizeEvent();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.position = longToNumber(reader.int64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.size = Size.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.time = fromTimestamp(Timestamp.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ResizeEvent>): ResizeEvent {
+    return ResizeEvent.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ResizeEvent>): ResizeEvent {
+    const message = createBaseResizeEvent();
+    message.position = object.position ?? 0;
+    message.size = (object.size !== undefined && object.size !== null) ? Size.fromPartial(object.size) : undefined;
+    message.time = object.time ?? undefined;
     return message;
   },
 };
@@ -3860,7 +4094,7 @@ export const KillResponse: MessageFns<KillResponse> = {
 };
 
 function createBaseResizeRequest(): ResizeRequest {
-  return { id: "", size: undefined };
+  return { id: "", size: undefined, controlToken: "" };
 }
 
 export const ResizeRequest: MessageFns<ResizeRequest> = {
@@ -3870,6 +4104,9 @@ export const ResizeRequest: MessageFns<ResizeRequest> = {
     }
     if (message.size !== undefined) {
       Size.encode(message.size, writer.uint32(18).fork()).join();
+    }
+    if (message.controlToken !== "") {
+      writer.uint32(26).string(message.controlToken);
     }
     return writer;
   },
@@ -3903,6 +4140,14 @@ export const ResizeRequest: MessageFns<ResizeRequest> = {
             message.size = Size.decode(reader, reader.uint32());
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.controlToken = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -3922,6 +4167,7 @@ export const ResizeRequest: MessageFns<ResizeRequest> = {
     const message = createBaseResizeRequest();
     message.id = object.id ?? "";
     message.size = (object.size !== undefined && object.size !== null) ? Size.fromPartial(object.size) : undefined;
+    message.controlToken = object.controlToken ?? "";
     return message;
   },
 };
@@ -4348,6 +4594,144 @@ export const Cursor: MessageFns<Cursor> = {
     const message = createBaseCursor();
     message.row = object.row ?? 0;
     message.column = object.column ?? 0;
+    return message;
+  },
+};
+
+function createBaseTakeControlRequest(): TakeControlRequest {
+  return { id: "" };
+}
+
+export const TakeControlRequest: MessageFns<TakeControlRequest> = {
+  encode(message: TakeControlRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.id !== "") {
+      writer.uint32(10).string(message.id);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TakeControlRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTakeControlRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.id = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TakeControlRequest>): TakeControlRequest {
+    return TakeControlRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TakeControlRequest>): TakeControlRequest {
+    const message = createBaseTakeControlRequest();
+    message.id = object.id ?? "";
+    return message;
+  },
+};
+
+function createBaseTakeControlResponse(): TakeControlResponse {
+  return { controlToken: "", session: undefined, heartbeat: undefined };
+}
+
+export const TakeControlResponse: MessageFns<TakeControlResponse> = {
+  encode(message: TakeControlResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.controlToken !== "") {
+      writer.uint32(10).string(message.controlToken);
+    }
+    if (message.session !== undefined) {
+      Session.encode(message.session, writer.uint32(18).fork()).join();
+    }
+    if (message.heartbeat !== undefined) {
+      Heartbeat.encode(message.heartbeat, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TakeControlResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTakeControlResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.controlToken = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.session = Session.decode(reader, reader.uint32());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.heartbeat = Heartbeat.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TakeControlResponse>): TakeControlResponse {
+    return TakeControlResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TakeControlResponse>): TakeControlResponse {
+    const message = createBaseTakeControlResponse();
+    message.controlToken = object.controlToken ?? "";
+    message.session = (object.session !== undefined && object.session !== null)
+      ? Session.fromPartial(object.session)
+      : undefined;
+    message.heartbeat = (object.heartbeat !== undefined && object.heartbeat !== null)
+      ? Heartbeat.fromPartial(object.heartbeat)
+      : undefined;
     return message;
   },
 };
@@ -5253,6 +5637,22 @@ export const PtyServiceService = {
     responseDeserialize: (value: Buffer): GetScreenResponse => GetScreenResponse.decode(value),
   },
   /**
+   * Reserves a running session's input for the caller, for as long as this stream
+   * is open. Meanwhile Write, Run and Resize need the first message's token, and
+   * get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+   * stream closes, the terminal gets its earlier size back. The stream ends when
+   * the session does. Feature: `control`.
+   */
+  takeControl: {
+    path: "/ptyrpc.v1.PtyService/TakeControl" as const,
+    requestStream: false as const,
+    responseStream: true as const,
+    requestSerialize: (value: TakeControlRequest): Buffer => Buffer.from(TakeControlRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): TakeControlRequest => TakeControlRequest.decode(value),
+    responseSerialize: (value: TakeControlResponse): Buffer => Buffer.from(TakeControlResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): TakeControlResponse => TakeControlResponse.decode(value),
+  },
+  /**
    * Ends and removes the owner's sessions, spawns in flight, notices and pending
    * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
    * for the owner `default`, which reopens at once.
@@ -5328,6 +5728,14 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
   signal: handleUnaryCall<SignalRequest, SignalResponse>;
   /** Returns what the terminal shows now, or showed at the end. */
   getScreen: handleUnaryCall<GetScreenRequest, GetScreenResponse>;
+  /**
+   * Reserves a running session's input for the caller, for as long as this stream
+   * is open. Meanwhile Write, Run and Resize need the first message's token, and
+   * get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+   * stream closes, the terminal gets its earlier size back. The stream ends when
+   * the session does. Feature: `control`.
+   */
+  takeControl: handleServerStreamingCall<TakeControlRequest, TakeControlResponse>;
   /**
    * Ends and removes the owner's sessions, spawns in flight, notices and pending
    * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
@@ -5571,6 +5979,19 @@ export interface PtyServiceClient extends Client {
     callback: (error: ServiceError | null, response: GetScreenResponse) => void,
   ): ClientUnaryCall;
   /**
+   * Reserves a running session's input for the caller, for as long as this stream
+   * is open. Meanwhile Write, Run and Resize need the first message's token, and
+   * get SESSION_CONTROLLED without it. So does a second TakeControl. When the
+   * stream closes, the terminal gets its earlier size back. The stream ends when
+   * the session does. Feature: `control`.
+   */
+  takeControl(request: TakeControlRequest, options?: Partial<CallOptions>): ClientReadableStream<TakeControlResponse>;
+  takeControl(
+    request: TakeControlRequest,
+    metadata?: Metadata,
+    options?: Partial<CallOptions>,
+  ): ClientReadableStream<TakeControlResponse>;
+  /**
    * Ends and removes the owner's sessions, spawns in flight, notices and pending
    * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
    * for the owner `default`, which reopens at once.
@@ -5621,6 +6042,18 @@ type DeepPartial<T> = T extends Builtin ? T
   : T extends ReadonlyArray<infer U> ? ReadonlyArray<DeepPartial<U>>
   : T extends {} ? { [K in keyof T]?: DeepPartial<T[K]> }
   : Partial<T>;
+
+function toTimestamp(date: Date): Timestamp {
+  const seconds = Math.trunc(date.getTime() / 1_000);
+  const nanos = (date.getTime() % 1_000) * 1_000_000;
+  return { seconds, nanos };
+}
+
+function fromTimestamp(t: Timestamp): Date {
+  let millis = (t.seconds || 0) * 1_000;
+  millis += (t.nanos || 0) / 1_000_000;
+  return new globalThis.Date(millis);
+}
 
 function longToNumber(int64: { toString(): string }): number {
   const num = globalThis.Number(int64.toString());

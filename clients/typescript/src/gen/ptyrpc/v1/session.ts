@@ -352,6 +352,11 @@ export interface Session {
    * Feature: `sandbox`.
    */
   refusedConnections: RefusedConnection[];
+  /**
+   * The principal that has taken control of its input with TakeControl. Empty if
+   * nobody has. Feature: `control`.
+   */
+  controller: string;
 }
 
 export interface Session_LabelsEntry {
@@ -433,6 +438,7 @@ function createBaseSession(): Session {
     sandbox: "",
     sandboxGaps: [],
     refusedConnections: [],
+    controller: "",
   };
 }
 
@@ -515,6 +521,9 @@ export const Session: MessageFns<Session> = {
     }
     for (const v of message.refusedConnections) {
       RefusedConnection.encode(v!, writer.uint32(210).fork()).join();
+    }
+    if (message.controller !== "") {
+      writer.uint32(218).string(message.controller);
     }
     return writer;
   },
@@ -743,6 +752,14 @@ export const Session: MessageFns<Session> = {
             message.refusedConnections.push(RefusedConnection.decode(reader, reader.uint32()));
             continue;
           }
+          case 27: {
+            if (tag !== 218) {
+              break;
+            }
+
+            message.controller = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -796,6 +813,7 @@ export const Session: MessageFns<Session> = {
     message.sandbox = object.sandbox ?? "";
     message.sandboxGaps = object.sandboxGaps?.map((e) => e) || [];
     message.refusedConnections = object.refusedConnections?.map((e) => RefusedConnection.fromPartial(e)) || [];
+    message.controller = object.controller ?? "";
     return message;
   },
 };

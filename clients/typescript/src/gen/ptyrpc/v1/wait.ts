@@ -28,6 +28,8 @@ export const Reason = {
   LISTENING: "REASON_LISTENING",
   /** COMMAND_DONE - A shell's command has ended; see `command`. */
   COMMAND_DONE: "REASON_COMMAND_DONE",
+  /** CONTROL_RELEASED - Nobody has control of the session. */
+  CONTROL_RELEASED: "REASON_CONTROL_RELEASED",
   UNRECOGNIZED: "UNRECOGNIZED",
 } as const;
 
@@ -42,6 +44,7 @@ export namespace Reason {
   export type WAIT_EXPIRED = typeof Reason.WAIT_EXPIRED;
   export type LISTENING = typeof Reason.LISTENING;
   export type COMMAND_DONE = typeof Reason.COMMAND_DONE;
+  export type CONTROL_RELEASED = typeof Reason.CONTROL_RELEASED;
   export type UNRECOGNIZED = typeof Reason.UNRECOGNIZED;
 }
 
@@ -71,6 +74,9 @@ export function reasonFromJSON(object: any): Reason {
     case 7:
     case "REASON_COMMAND_DONE":
       return Reason.COMMAND_DONE;
+    case 8:
+    case "REASON_CONTROL_RELEASED":
+      return Reason.CONTROL_RELEASED;
     case -1:
     case "UNRECOGNIZED":
     default:
@@ -96,6 +102,8 @@ export function reasonToNumber(object: Reason): number {
       return 6;
     case Reason.COMMAND_DONE:
       return 7;
+    case Reason.CONTROL_RELEASED:
+      return 8;
     case Reason.UNRECOGNIZED:
     default:
       return -1;
@@ -159,6 +167,11 @@ export interface WaitCondition {
    * report it again. Any other session gets NOT_A_SHELL. Feature: `shell`.
    */
   commandDone: boolean;
+  /**
+   * Stop once nobody has control of the session, which may be at once.
+   * Feature: `control`.
+   */
+  controlReleased: boolean;
 }
 
 /** Why a wait stopped, and the output that came meanwhile. */
@@ -277,6 +290,7 @@ function createBaseWaitCondition(): WaitCondition {
     rendered: false,
     listening: false,
     commandDone: false,
+    controlReleased: false,
   };
 }
 
@@ -308,6 +322,9 @@ export const WaitCondition: MessageFns<WaitCondition> = {
     }
     if (message.commandDone !== false) {
       writer.uint32(72).bool(message.commandDone);
+    }
+    if (message.controlReleased !== false) {
+      writer.uint32(80).bool(message.controlReleased);
     }
     return writer;
   },
@@ -397,6 +414,14 @@ export const WaitCondition: MessageFns<WaitCondition> = {
             message.commandDone = reader.bool();
             continue;
           }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.controlReleased = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -425,6 +450,7 @@ export const WaitCondition: MessageFns<WaitCondition> = {
     message.rendered = object.rendered ?? false;
     message.listening = object.listening ?? false;
     message.commandDone = object.commandDone ?? false;
+    message.controlReleased = object.controlReleased ?? false;
     return message;
   },
 };
