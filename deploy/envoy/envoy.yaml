@@ -35,7 +35,7 @@ static_resources:
                 endpoint:
                   address:
                     socket_address: { address: ptyrpc-2.ptyrpc-nodes, port_value: 7777 }
-      # Every open Watch counts as a request, and the default allows 1,024.
+      # Every open stream counts as a request, and the default allows 1,024.
       circuit_breakers: &many_streams
         thresholds: [{ max_requests: 100000, max_pending_requests: 100000 }]
       typed_extension_protocol_options: &grpc
@@ -84,7 +84,7 @@ static_resources:
                 stat_prefix: ptyrpc
                 # Callers are external, so their x-envoy-* headers cannot turn retries on.
                 use_remote_address: true
-                # For the Watch routes. Keep it well above the servers' heartbeat.
+                # For the streams' routes. Keep it well above the servers' heartbeat.
                 stream_idle_timeout: 300s
                 http2_protocol_options:
                   initial_stream_window_size: 1048576
@@ -101,14 +101,14 @@ static_resources:
                       # may wait in silence for an hour, or for an approver.
                       routes:
                         - match:
-                            safe_regex: &watches { regex: '/ptyrpc\.v1\.\w+/Watch\w*' }
+                            safe_regex: &streams { regex: '/ptyrpc\.v1\.\w+/(Watch\w*|TakeControl)' }
                             headers: &names_a_node
                               - name: ptyrpc-node
                                 string_match: { safe_regex: { regex: .+ } }
                           route: { cluster: named, timeout: 0s }
                         - match: { prefix: /, headers: *names_a_node }
                           route: { cluster: named, timeout: 0s, idle_timeout: 0s }
-                        - match: { safe_regex: *watches }
+                        - match: { safe_regex: *streams }
                           route:
                             cluster: ready
                             timeout: 0s

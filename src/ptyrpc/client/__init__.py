@@ -8,6 +8,7 @@ the API's own protobuf messages.
 from ptyrpc.client.asynchronous import AsyncClient
 from ptyrpc.client.blocking import Client
 from ptyrpc.client.completion import Completed
+from ptyrpc.client.control import AsyncControl, Control
 from ptyrpc.client.errors import (
     AlreadyExistsError,
     ConfigError,
@@ -33,10 +34,12 @@ __all__ = [
     "Approval",
     "Ask",
     "AsyncClient",
+    "AsyncControl",
     "Cause",
     "Client",
     "Completed",
     "ConfigError",
+    "Control",
     "Decision",
     "ErrorReason",
     "ExitEvent",

@@ -1,8 +1,8 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -11,6 +11,7 @@ import grpc
 from ptyrpc.addresses import grpc_target
 from ptyrpc.client import admin_calls, calls, completion, errors, feeding, io_calls, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
+from ptyrpc.client.control import AsyncControl, confirm_release, hold
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -103,6 +104,36 @@ class AsyncClient(BaseClient):
     revoke_approval = _unary(admin_calls.revoke_approval)
     reload = _unary(admin_calls.reload)
     drain = _unary(admin_calls.drain)
+
+    @asynccontextmanager
+    async def take_control(self, session_id: str) -> AsyncIterator[AsyncControl]:
+        """Reserve a session's input until the `async with` block ends.
+
+        Meanwhile `write`, `run` and `resize` need `control_token=control.token`, and raise
+        SESSION_CONTROLLED without it. The block ends once the server has released control and
+        restored the terminal's size. Control that is lost is never taken again automatically.
+        """
+        runner = _AsyncStepRunner(self, hold(self, session_id))
+        try:
+            grant = (await runner.advance()).item
+        except BaseException:
+            runner.cancel_stream()
+            raise
+
+        async def read_to_end() -> errors.PtyrpcError | None:
+            try:
+                await runner.advance()
+            except errors.PtyrpcError as error:
+                return error
+            return None
+
+        end = asyncio.create_task(read_to_end())
+        try:
+            yield AsyncControl(grant, end)
+        finally:
+            if end.cancel():
+                runner.cancel_stream()
+                await self._run(confirm_release(self, grant.session))
 
     async def close(self) -> None:
         """Send any outstanding acknowledgements, and disconnect.

@@ -1,8 +1,10 @@
 """The blocking client."""
 
+import threading
 import time
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -11,6 +13,7 @@ import grpc
 from ptyrpc.addresses import grpc_target
 from ptyrpc.client import admin_calls, calls, completion, errors, feeding, io_calls, steps, streams
 from ptyrpc.client.base_client import BaseClient, methods_on
+from ptyrpc.client.control import Control, confirm_release, hold
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,6 +81,38 @@ class Client(BaseClient):
     revoke_approval = _unary(admin_calls.revoke_approval)
     reload = _unary(admin_calls.reload)
     drain = _unary(admin_calls.drain)
+
+    @contextmanager
+    def take_control(self, session_id: str) -> Iterator[Control]:
+        """Reserve a session's input until the `with` block ends.
+
+        Meanwhile `write`, `run` and `resize` need `control_token=control.token`, and raise
+        SESSION_CONTROLLED without it. The block ends once the server has released control and
+        restored the terminal's size. Control that is lost is never taken again automatically.
+        """
+        runner = _BlockingStepRunner(self, hold(self, session_id))
+        end: Future[errors.PtyrpcError | None] = Future()
+        released = threading.Event()
+
+        def read_to_end() -> None:
+            try:
+                runner.advance()
+            except errors.PtyrpcError as error:
+                end.set_result(None if released.is_set() else error)
+            else:
+                end.set_result(None)
+
+        grant = None
+        try:
+            grant = runner.advance().item
+            threading.Thread(target=read_to_end, name="ptyrpc-control", daemon=True).start()
+            yield Control(grant, end)
+        finally:
+            still_held = not end.done()
+            released.set()
+            runner.cancel_stream()
+            if grant is not None and still_held:
+                self._run(confirm_release(self, grant.session))
 
     def close(self) -> None:
         """Close the connection, which fails any call in progress.

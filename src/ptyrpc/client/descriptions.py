@@ -100,6 +100,7 @@ def wait_reason_of(result: WaitResult) -> str:
         Reason.REASON_MATCH: "matched",
         Reason.REASON_IDLE: "quiet",
         Reason.REASON_INPUT_WANTED: f"waiting for {'a password' if result.secret else 'input'}",
+        Reason.REASON_CONTROL_RELEASED: "nobody has control",
         Reason.REASON_WAIT_EXPIRED: "still running when the wait ran out",
     }.get(result.reason, "stopped waiting")
 

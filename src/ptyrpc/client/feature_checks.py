@@ -26,10 +26,15 @@ _ADDED_FIELDS = {
     "listening": "listening",
     "sandbox": "sandbox",
     "default_sandbox": "sandbox",
+    "control_token": "control",
+    "control_released": "control",
+    "timed": "timed",
 }
 # The methods that the first release lacks, each with its feature. They need no check beforehand: an
-# older server refuses them by itself, and a server that has them knows all their fields.
+# older server refuses them by itself.
 ADDED_METHODS = {"Run": "shell", "ListCommands": "shell", "WaitAny": "wait_any", "Reload": "reload"}
+# The features that came after those methods. A server that has the methods has all the others.
+_LATER_FEATURES = ("control", "timed")
 
 
 def features_of(message: Message) -> Iterator[str]:
@@ -39,6 +44,12 @@ def features_of(message: Message) -> Iterator[str]:
             yield _ADDED_FIELDS[field.name]
         elif field.name == "wait":
             yield from features_of(value)
+
+
+def features_to_check(method: str, request: Message) -> list[str]:
+    """Return the features that a server must be asked about before it is sent this request."""
+    names = features_of(request)
+    return [name for name in names if method not in ADDED_METHODS or name in _LATER_FEATURES]
 
 
 def require(info: GetServerInfoResponse, names: Iterable[str]) -> None:

@@ -14,14 +14,22 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.002, 0.1
 
 
 def feed(
-    client: BaseClient, session_id: str, data: str | bytes = b"", *, close_stdin: bool = False
+    client: BaseClient,
+    session_id: str,
+    data: str | bytes = b"",
+    *,
+    close_stdin: bool = False,
+    control_token: str = "",
 ) -> Steps[bool]:
     """Send input of any size to a session's `stdin`, waiting whenever the command is behind.
 
     `close_stdin` closes the pipe after the last byte. Return False if the command ended, or its
     stdin was closed, before all the input was accepted.
     """
-    return (yield from feed_bytes(client, session_id, input_bytes("data", data), close_stdin))
+    content = input_bytes("data", data)
+    return (
+        yield from feed_bytes(client, session_id, content, close_stdin, control_token=control_token)
+    )
 
 
 def feed_bytes(
@@ -30,6 +38,7 @@ def feed_bytes(
     content: bytes,
     close_stdin: bool,
     after_write: Callable[[int | None], Steps[None]] | None = None,
+    control_token: str = "",
 ) -> Steps[bool]:
     """Do what `feed` does, and run `after_write` between one Write and the next.
 
@@ -41,7 +50,13 @@ def feed_bytes(
         end, position = start + limits.WRITE_BYTES, None
         closes = close_stdin and end >= len(content)
         try:
-            response = yield from write(client, session_id, content[start:end], close_stdin=closes)
+            response = yield from write(
+                client,
+                session_id,
+                content[start:end],
+                close_stdin=closes,
+                control_token=control_token,
+            )
             start, pause, position = end, _FIRST_PAUSE_SECONDS, response.position
         except PtyrpcError as error:
             if error.reason in (Reason.NOT_RUNNING, Reason.STDIN_CLOSED):

@@ -36,11 +36,13 @@ def write(
     wait: Until | None = None,
     request_id: str = "",
     close_stdin: bool = False,
+    control_token: str = "",
 ) -> Steps[pb2.WriteResponse]:
     """Send at most 64 KiB of input to a session's terminal, or to its `stdin` pipe.
 
     `data` is sent as it is, whereas `escaped` has its backslash escapes decoded first. The `keys`,
-    such as "Enter" and "C-c", are sent after the text. `close_stdin` then closes the pipe.
+    such as "Enter" and "C-c", are sent after the text. `close_stdin` then closes the pipe. While
+    someone has control of the session, the call needs the `control_token` from `take_control`.
     """
     request = build(
         pb2.WriteRequest,
@@ -50,6 +52,7 @@ def write(
         keys=strings(keys),
         paste=paste,
         close_stdin=close_stdin,
+        control_token=control_token,
         wait=condition(wait),
         request_id=request_id or new_request_id(),
     )
@@ -139,6 +142,7 @@ def run(
     *,
     wait: Until | None = None,
     request_id: str = "",
+    control_token: str = "",
 ) -> Steps[WaitResult]:
     """Run a script in a session that was spawned with `shell`, and wait for the script to end.
 
@@ -150,6 +154,7 @@ def run(
         pb2.RunRequest,
         id=session_id,
         script=script,
+        control_token=control_token,
         wait=condition(wait or Until()),
         request_id=request_id or new_request_id(),
     )
@@ -164,9 +169,13 @@ def list_commands(client: BaseClient, session_id: str) -> Steps[list[ShellComman
     return (yield from paged(client, "ListCommands", request, "commands", session_id))
 
 
-def resize(client: BaseClient, session_id: str, *, rows: int, columns: int) -> Steps[Session]:
+def resize(
+    client: BaseClient, session_id: str, *, rows: int, columns: int, control_token: str = ""
+) -> Steps[Session]:
     """Change the terminal's size. The program gets SIGWINCH."""
-    request = build(pb2.ResizeRequest, id=session_id, size=size(rows, columns))
+    request = build(
+        pb2.ResizeRequest, id=session_id, size=size(rows, columns), control_token=control_token
+    )
     response: pb2.ResizeResponse = yield from retried(client, "Resize", request, session_id)
     yield from acknowledge_exits(client, [response.session])
     return response.session

@@ -50,6 +50,8 @@ class Until:
     """Stop when a process of the session listens on a TCP port. The result has the `ports`."""
     command_done: bool = False
     """In a shell session, stop when a command ends. The result has the `command`."""
+    control_released: bool = False
+    """Stop when nobody has control of the session, which may be at once."""
 
 
 def build(message_type: type[M], **fields: Any) -> M:
@@ -98,6 +100,7 @@ def condition(until: Until | None) -> WaitCondition | None:
         rendered=until.rendered,
         listening=until.listening,
         command_done=until.command_done,
+        control_released=until.control_released,
     )
 
 

@@ -19,7 +19,7 @@ import grpc
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient, Metadata
 from ptyrpc.client.errors import PtyrpcError, UnavailableError
-from ptyrpc.client.feature_checks import ADDED_METHODS, features_of, require
+from ptyrpc.client.feature_checks import ADDED_METHODS, features_of, features_to_check, require
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
 from ptyrpc.v1.session_pb2 import Session
@@ -123,8 +123,7 @@ def _attempt(
     client: BaseClient, method: str, request: Any, routing_id: str, late_replies: list[Any] | None
 ) -> Steps[Any]:
     """Send a request once, or raise SERVER_TOO_OLD if the server would not understand all of it."""
-    if method not in ADDED_METHODS:
-        yield from check_features(client, list(features_of(request)), routing_id)
+    yield from check_features(client, features_to_check(method, request), routing_id)
     try:
         return (yield Unary(method, request, client._metadata(routing_id), None, late_replies))
     except PtyrpcError as error:

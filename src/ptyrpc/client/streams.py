@@ -79,10 +79,13 @@ def watch(
     pattern: str = "",
     literals: str | Sequence[str] = (),
     skip_output: bool = False,
+    timed: bool = False,
 ) -> Items[pb2.WatchResponse]:
     """Yield a session's `output` and `gap` events, at most one `match`, and finally its `exit`.
 
-    Nothing is lost or repeated when the server restarts. The watch begins at the first iteration.
+    With `timed`, each `output` has its `time` and `size`, and `resize` events come in order with
+    the output. Nothing is lost or repeated when the server restarts. The watch begins at the first
+    iteration.
     """
     request = build(
         pb2.WatchRequest,
@@ -92,10 +95,14 @@ def watch(
         pattern=pattern,
         literals=strings(literals),
         skip_output=skip_output,
+        timed=timed,
     )
     stream = ReconnectingStream(client, "Watch", request, session_id)
+    resizes = _ResizeFilter()
     while True:
         event = yield from stream.next()
+        if event is None:
+            resizes.reopen(position)
         if request.from_now and _POSITION_HEADER in stream.headers:
             request.position = position = int(stream.headers[_POSITION_HEADER])
             request.from_now = False
@@ -108,6 +115,8 @@ def watch(
             request.ClearField("pattern")
             request.ClearField("literals")
             yield Emit(event)
+        elif kind == "resize" and resizes.is_new(event.resize):
+            yield Emit(event)
         elif kind in ("output", "gap") and (end := _trim(event, position)) > position:
             position = end
             yield Emit(event)
@@ -116,6 +125,34 @@ def watch(
         # repeated output.
         if not (request.pattern or request.literals):
             request.position = position
+
+
+class _ResizeFilter:
+    """Drops the `resize` events that a reopened stream repeats.
+
+    A stream sends every resize at or after the position where it starts. Several can have the same
+    position, so the ones that were delivered at the latest position are counted.
+    """
+
+    def __init__(self) -> None:
+        self._position = self._delivered = self._seen = 0
+
+    def reopen(self, position: int) -> None:
+        """Prepare for a new stream. The output before `position` has been delivered."""
+        self._seen = 0
+        if position > self._position:
+            self._position, self._delivered = position, 0
+
+    def is_new(self, resize: pb2.ResizeEvent) -> bool:
+        if resize.position < self._position:
+            return False
+        if resize.position > self._position:
+            self._position, self._delivered, self._seen = resize.position, 0, 0
+        self._seen += 1
+        if self._seen <= self._delivered:
+            return False
+        self._delivered = self._seen
+        return True
 
 
 def _trim(event: pb2.WatchResponse, position: int) -> int:
