@@ -59,7 +59,10 @@ def test_both_clients_have_the_same_methods():
         found = inspect.getmembers(kind, inspect.isfunction)
         return {name: inspect.signature(f) for name, f in found if not name.startswith("_")}
 
-    assert methods(Client) == methods(AsyncClient)
+    blocking, asynchronous = methods(Client), methods(AsyncClient)
+    # Only this method's result differs, since it is a context manager of each client's own kind.
+    assert blocking.pop("take_control").parameters == asynchronous.pop("take_control").parameters
+    assert blocking == asynchronous
 
 
 def test_settings_come_from_the_environment(serve, monkeypatch):
