@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ptyrpc.access.approvals import Approval, Approvals
 from ptyrpc.access.checks import Check, Verdict
-from ptyrpc.access.principals import LOCAL, Principal
+from ptyrpc.access.principals import Principal
 from ptyrpc.errors import Reason, Refusal, invalid
 from ptyrpc.limits import PENDING_ASKS, PENDING_NETWORK_ASKS
 from ptyrpc.names import new_id
@@ -117,7 +117,7 @@ class Asks:
                 Reason.ASK_NOT_FOUND,
                 f"there is no pending ask {quoted(ask_id)}; call ListAsks to see the pending ones",
             )
-        if ask.check.scope.principal == approver.name and approver is not LOCAL:
+        if not approver.may_answer(ask.check.scope.principal):
             raise Refusal(
                 Reason.ROLE_REQUIRED, "no principal may answer its own asks; another approver must"
             )

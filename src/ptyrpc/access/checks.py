@@ -37,6 +37,12 @@ class Check:
     is_stream: bool = False
     # Input at a password prompt is secret, and is shown to no hook, approver or log.
     secret: bool = False
+    # Whether the caller has control of the session and may answer its asks, so that none is raised.
+    controller_approves: bool = False
+
+    def is_input_to(self, session_id: str) -> bool:
+        """Return whether this is a check of a Write or a Run, given a session that has started."""
+        return self.session_id == session_id and self.action not in ("kill", "network")
 
     def for_approvers(self) -> list[str]:
         return [SECRET] if self.secret else self.resources

@@ -62,7 +62,7 @@ class Guard:
         """
         if self._evaluate:
             return None
-        verdict = await self._by_rules(check)
+        verdict = _with_controllers_approval(await self._by_rules(check))
         return verdict.by if verdict.effect == "allow" else None
 
     async def authorize(
@@ -83,6 +83,7 @@ class Guard:
             await self._unless_denied(check)
         if self._evaluate:
             verdicts = [await self._by_hook(self._evaluate, verdict) for verdict in verdicts]
+        verdicts = [_with_controllers_approval(verdict) for verdict in verdicts]
         for verdict in verdicts:
             if verdict.effect == "allow":
                 self._audit.check(verdict.check, "allow", verdict.by)
@@ -179,3 +180,9 @@ class Guard:
         """Audit a denial, and return its refusal for the caller to raise."""
         self._audit.check(check, "deny", by, reason=refusal.reason)
         return refusal
+
+
+def _with_controllers_approval(verdict: Verdict) -> Verdict:
+    if verdict.effect == "ask" and verdict.check.controller_approves:
+        return verdict._replace(effect="allow", by=f"controller:{verdict.check.scope.principal}")
+    return verdict

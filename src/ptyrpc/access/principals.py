@@ -10,7 +10,7 @@ from ptyrpc.access.forwarded import last_client_names
 from ptyrpc.access.rules import SANDBOX_ACTIONS, Action, Rule, Ruling, decide
 from ptyrpc.errors import Reason, Refusal
 
-Role = Literal["user", "approver", "admin", "proxy"]
+Role = Literal["user", "observer", "approver", "admin", "proxy"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,11 @@ class Principal:
     rules: tuple[Rule, ...] = ()
 
     def has(self, role: Role) -> bool:
-        return role in self.roles or (role == "user" and "admin" in self.roles)
+        return role in self.roles or (role in ("user", "observer") and "admin" in self.roles)
+
+    def may_answer(self, asker: str) -> bool:
+        """Return whether this principal may answer the asks of the principal named `asker`."""
+        return self.has("approver") and (asker != self.name or self is LOCAL)
 
 
 # Every caller is this principal when the config names none.

@@ -39,6 +39,7 @@ from ptyrpc.server.rebinding import Rebinder
 from ptyrpc.server.reload import Reloader
 from ptyrpc.server.requests.spawn_planner import SpawnPlanner
 from ptyrpc.server.servicers.admin import AdminServicer
+from ptyrpc.server.servicers.control import ControlServicer
 from ptyrpc.server.servicers.info import InfoServicer
 from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
@@ -129,6 +130,7 @@ class App:
         self._owners = Owners(
             self._registry, self._spawner, closed_owners, leases, self._asks, self._audit
         )
+        self._control = ControlServicer(self._asks, self._audit, config.server.heartbeat)
         connection_checks = ConnectionChecks(self._guard, self._approvals, self._projects)
         self._networks = Networks(connection_checks, self._ports)
         self._registry.on_added.append(self._on_session_added)
@@ -203,6 +205,7 @@ class App:
         return [
             SessionServicer(registry, spawner, self._owners, waits),
             InputServicer(registry, waits),
+            self._control,
             ShellServicer(registry.request_ids, waits, unsent),
             OutputServicer(
                 registry, self._owners, screens, waits, unsent, self._scheduler, heartbeat
@@ -215,6 +218,8 @@ class App:
 
     async def _recover(self) -> None:
         await recover(self._state_dir.sessions, self._registry, self._quotas.limits.retention)
+        for session in self._registry.all():
+            self._control.resume(session)
         await self._networks.until_resumed()
         self._owners.resume_closing()
         self._housekeeper.tidy()
@@ -228,9 +233,7 @@ class App:
         self._networks.on_session_ended(session)
         # A Kill may still clean up. The proxy withdraws its own asks, as their clients have gone.
         self._asks.withdraw(
-            lambda check: (
-                check.session_id == session.id and check.action not in ("kill", "network")
-            ),
+            lambda check: check.is_input_to(session.id),
             messages.ENDED.refusal(),
             by="session ended",
         )

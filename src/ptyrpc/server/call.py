@@ -10,6 +10,7 @@ import grpc
 from ptyrpc.access.principals import Credentials, Principal
 from ptyrpc.errors import Refusal
 from ptyrpc.names import Scope
+from ptyrpc.sessions.control import Admission
 from ptyrpc.sessions.request_ids import Fingerprint, Receipt
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.store.record import SessionRecord
@@ -55,10 +56,17 @@ class Call:
         # the session.
         self.session: Session | None = None
         self.record: SessionRecord | None = None
+        # The validation interceptor sets this for a method that obeys control.
+        self.admission: Admission | None = None
 
     @property
     def scope(self) -> Scope:
         return Scope(self.principal.name, self.owner)
+
+    @property
+    def by_controller(self) -> bool:
+        """Whether the call has the token of the session's controller."""
+        return self.admission is not None and self.admission.by_controller
 
     async def open_stream(self, *headers: tuple[str, str]) -> None:
         """Tell the caller that its stream is open, though there may be nothing to send yet."""

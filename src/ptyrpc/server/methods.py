@@ -24,6 +24,7 @@ from ptyrpc.server.requests.common import (
 from ptyrpc.server.requests.resolver import Resolver
 from ptyrpc.server.roles import Access
 from ptyrpc.server.servicers.admin import AdminServicer
+from ptyrpc.server.servicers.control import ControlServicer
 from ptyrpc.server.servicers.info import InfoServicer
 from ptyrpc.server.servicers.input import InputServicer
 from ptyrpc.server.servicers.output import OutputServicer
@@ -50,10 +51,14 @@ class Method(Generic[R]):
     idempotent: bool = False
     # Checks the fields of the protobuf message, finds the session, and returns a typed request.
     parser: Callable[[Any, Resolver], Awaitable[R]]
+    # Whether the parser also finds the sessions of the caller's other owners.
+    any_owner: bool = False
     # What must be true of the session that the parser found.
     needs: Sequence[Callable[[Session], None]] = ()
     # Whether it reads that session's files. If those were gone, the output would only look empty.
     reads_files: bool = False
+    # Whether it has a `control_token`, without which it is refused while somebody has control.
+    obeys_control: bool = False
     # Says what must be reserved before the call runs.
     quota: Callable[[R], Demand] = quota.nothing
     # Whether calling it makes the same principal's long scans of output slow down for a while.
@@ -94,6 +99,7 @@ _ROWS = (
         idempotent=True,
         parser=write.parse_write,
         needs=[write.require_input, Session.require_running],
+        obeys_control=True,
         quota=quota.stream_if_waiting,
         checks=PermissionInterceptor.authorize_input,
         handler=InputServicer.write,
@@ -104,13 +110,14 @@ _ROWS = (
         idempotent=True,
         parser=shell.parse_run,
         needs=[Session.require_shell, Session.require_running],
+        obeys_control=True,
         quota=quota.stream,
         checks=PermissionInterceptor.authorize_run,
         handler=ShellServicer.run,
     ),
     Method(
         f"{_PTY}/ListCommands",
-        role="user",
+        role="user or observer",
         parser=shell.parse_list_commands,
         needs=[Session.require_shell],
         reads_files=True,
@@ -118,7 +125,7 @@ _ROWS = (
     ),
     Method(
         f"{_PTY}/Read",
-        role="user",
+        role="user or observer",
         parser=output.parse_read,
         reads_files=True,
         quota=quota.for_read,
@@ -127,7 +134,7 @@ _ROWS = (
     ),
     Method(
         f"{_PTY}/Wait",
-        role="user",
+        role="user or observer",
         parser=output.parse_wait,
         reads_files=True,
         quota=quota.stream,
@@ -143,7 +150,7 @@ _ROWS = (
     ),
     Method(
         f"{_PTY}/Watch",
-        role="user",
+        role="user or observer",
         parser=output.parse_watch,
         reads_files=True,
         quota=quota.stream,
@@ -151,7 +158,7 @@ _ROWS = (
     ),
     Method(
         f"{_PTY}/GetScreen",
-        role="user",
+        role="user or observer",
         parser=parse_session_id,
         needs=[Session.require_terminal],
         reads_files=True,
@@ -165,13 +172,13 @@ _ROWS = (
     ),
     Method(
         f"{_PTY}/List",
-        role="user",
+        role="user or observer",
         parser=sessions.parse_list,
         handler=SessionServicer.list_sessions,
     ),
     Method(
         f"{_PTY}/Get",
-        role="user",
+        role="user or observer",
         parser=parse_session_id,
         handler=SessionServicer.get,
     ),
@@ -187,6 +194,7 @@ _ROWS = (
         role="user",
         parser=sessions.parse_resize,
         needs=[Session.require_terminal, Session.require_running],
+        obeys_control=True,
         handler=SessionServicer.resize,
     ),
     Method(
@@ -196,6 +204,15 @@ _ROWS = (
         needs=[Session.require_running],
         checks=PermissionInterceptor.authorize_kill,
         handler=SessionServicer.signal,
+    ),
+    Method(
+        f"{_PTY}/TakeControl",
+        role="user",
+        parser=parse_session_id,
+        any_owner=True,
+        needs=[Session.require_running],
+        quota=quota.stream,
+        handler=ControlServicer.take_control,
     ),
     Method(
         f"{_PTY}/CloseOwner",

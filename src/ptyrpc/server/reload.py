@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from ptyrpc.access.audit import AuditLog
 from ptyrpc.access.guard import Guard
+from ptyrpc.access.principals import Role
 from ptyrpc.access.quotas import Quotas
 from ptyrpc.config.loading import find_config, load_config
 from ptyrpc.errors import Reason, Refusal, StartupError
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # The config keys that a reload applies.
 _RELOADED = ("permissions.rules", "principals", "sandbox")
+# The roles that decide which sessions a call may use. An open call may have relied on any of them.
+_SESSION_ROLES: tuple[Role, ...] = ("user", "observer", "admin")
 
 
 class Reloaded(NamedTuple):
@@ -91,8 +94,8 @@ class Reloader:
         try:
             principal = self._guard.policy.authenticate(call.credentials)
             require_role(principal, call)
-            if principal.name != call.principal.name or (
-                call.principal.has("admin") and not principal.has("admin")
+            if principal.name != call.principal.name or any(
+                call.principal.has(role) and not principal.has(role) for role in _SESSION_ROLES
             ):
                 raise Refusal(
                     Reason.BAD_CREDENTIALS, "the caller's principal has changed; call again"

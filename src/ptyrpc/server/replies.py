@@ -40,7 +40,7 @@ def status(state: State) -> session_pb2.Status.ValueType:
 
 
 def session(snapshot: Snapshot) -> session_pb2.Session:
-    record, state, extent, refused = snapshot
+    record, state, extent, refused, controller = snapshot
     message = session_pb2.Session(
         id=record.id,
         principal=record.principal,
@@ -65,6 +65,7 @@ def session(snapshot: Snapshot) -> session_pb2.Session:
         shell=record.shell,
         sandbox=record.sandbox,
         sandbox_gaps=record.sandbox_gaps,
+        controller=controller,
     )
     for each in refused:
         message.refused_connections.add(

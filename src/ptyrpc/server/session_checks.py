@@ -23,6 +23,7 @@ class CheckMaker:
     scope: Scope
     project: Project
     request_id: str = ""
+    controller_approves: bool = False
 
     def __call__(self, action: Action, resources: list[str]) -> Check:
         record = self.record
@@ -38,6 +39,7 @@ class CheckMaker:
             project=self.project,
             request_id=self.request_id,
             sandbox=record.sandbox,
+            controller_approves=self.controller_approves,
         )
 
 

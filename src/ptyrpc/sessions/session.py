@@ -21,6 +21,7 @@ from ptyrpc.protocol import messages
 from ptyrpc.protocol.receipts import WriteReceipt, load_receipts, unpack_receipts
 from ptyrpc.protocol.state import SOCKET_FILE, Cause, State, load_state, may_have_started
 from ptyrpc.sessions.commands import CommandHistory
+from ptyrpc.sessions.control import Control
 from ptyrpc.sessions.keeper_client import KeeperClient, expect
 from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper_off
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
@@ -66,8 +67,8 @@ class SessionObserver(Protocol):
 class Session:
     """A copy of what the session's keeper has reported, and the way to send requests to it.
 
-    Only this class changes a session's phase and state. `changed` is notified whenever they change
-    or the output grows.
+    Only this class changes a session's phase and state. `changed` is notified whenever they change,
+    the output grows, or control is released.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class Session:
         self.scope = record.scope
         self.directory = directory
         self.changed = Notifier()
+        self.control = Control(self.changed)
         self.refused = RefusedConnections(directory)
         # A Write holds this from its permission check until its input has been queued.
         self.write_lock = WriteLock(lambda: self._keeper)
@@ -139,7 +141,8 @@ class Session:
 
     def snapshot(self) -> Snapshot:
         refused = self.refused.all() if self.record.sandbox else []
-        return Snapshot(self.record, self._state, self._output.extent, refused)
+        controller = "" if self.ended else self.control.controller
+        return Snapshot(self.record, self._state, self._output.extent, refused, controller)
 
     # Reading the output
 

@@ -30,6 +30,7 @@ class StopReason(Enum):
     WAIT_EXPIRED = auto()
     LISTENING = auto()
     COMMAND_DONE = auto()
+    CONTROL_RELEASED = auto()
 
 
 class Stop(NamedTuple):

@@ -34,6 +34,7 @@ class Condition:
     rendered: bool = False
     listening: bool = False
     command_done: bool = False
+    control_released: bool = False
 
     def require_possible_in(self, session: Session) -> None:
         if self.command_done:
@@ -141,6 +142,9 @@ class Waiter:
             ):
                 return StopReason.INPUT_WANTED
             wake_times.append(self._input_poll.due)
+        # Nothing is awaited between this check and the wait below, so no release can be missed.
+        if condition.control_released and not (session.control.controller or session.has_exited):
+            return StopReason.CONTROL_RELEASED
         if condition.idle is not None:
             wake_times.append(idle_at := max(self._began, session.last_output_at) + condition.idle)
             if idle_at <= min(monotonic(), self._expiry):

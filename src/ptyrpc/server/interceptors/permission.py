@@ -48,6 +48,8 @@ class PermissionInterceptor(Interceptor):
         # A repeated request was allowed the first time, and does nothing now.
         if call.method.checks and call.receipt is None:
             await call.method.checks(self, request, call)
+        if call.admission:
+            call.admission.is_acting = True
         return await proceed(request, call)
 
     async def authorize_spawn(self, request: Spawn, call: Call) -> None:
@@ -139,7 +141,8 @@ class PermissionInterceptor(Interceptor):
         # Only stored approvals need the id, so git is not run where there can be no ask.
         if may_ask or self._guard.may_ask:
             project = await project_for_approvals(self._projects, record, call.principal)
-        return CheckMaker(record, call.scope, project, call.request_id)
+        answers = call.by_controller and call.principal.may_answer(record.principal)
+        return CheckMaker(record, call.scope, project, call.request_id, answers)
 
     async def _script_checks(self, script: str, call: Call) -> ScriptChecks:
         rules = self._guard.policy.rules_for(call.principal.name)

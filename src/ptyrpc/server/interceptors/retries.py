@@ -31,14 +31,14 @@ class RetriesInterceptor(Interceptor):
 def _fingerprint(request: Any, call: Call) -> Fingerprint:
     """Hash a request field by field.
 
-    Fingerprints are stored, and protobuf's own encoding may change between releases. `wait` is left
-    out, so that a retry may wait for something else.
+    Fingerprints are stored, and protobuf's own encoding may change between releases. `wait` and
+    `control_token` are left out, so that a retry may wait for something else or have a new token.
     """
     within_bytes("request_id", request.request_id, REQUEST_ID_BYTES)
     content: list[object] = []
     context: list[object] = []
     for field, value in request.ListFields():
-        if field.name not in ("wait", "request_id"):
+        if field.name not in ("wait", "request_id", "control_token"):
             part = context if field.name in ("inherited_env", "project") else content
             part.append((field.number, _canonical(value)))
     encode = msgspec.json.encode

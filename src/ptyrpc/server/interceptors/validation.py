@@ -21,7 +21,8 @@ class ValidationInterceptor(Interceptor):
         self._node = node
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
-        resolver = Resolver(call, self._registry, self._planner, self._node)
+        token = request.control_token if call.method.obeys_control else ""
+        resolver = Resolver(call, self._registry, self._planner, self._node, has_token=bool(token))
         parsed = await call.method.parser(request, resolver)
         if call.session is None:
             if call.method.is_ours:
@@ -32,4 +33,7 @@ class ValidationInterceptor(Interceptor):
                 require(call.session)
             if call.method.reads_files:
                 self._state.require_usable(writing=False)
+            if call.method.obeys_control:
+                admit = call.session.control.admit(call.principal.name, token, call.interrupt)
+                call.admission = call.until_acted.enter_context(admit)
         return await proceed(parsed, call)

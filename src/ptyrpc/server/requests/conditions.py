@@ -22,6 +22,7 @@ def parse_condition(wait: WaitCondition) -> Condition:
         rendered=wait.rendered,
         command_done=wait.command_done,
         listening=wait.listening,
+        control_released=wait.control_released,
     )
 
 

@@ -10,6 +10,7 @@ from ptyrpc.server.requests import fields
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.conditions import parse_condition, parse_pattern
 from ptyrpc.server.requests.resolver import Resolver
+from ptyrpc.server.roles import role_required
 from ptyrpc.sessions.session import Session
 from ptyrpc.sessions.waiting import Condition
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -101,6 +102,8 @@ Watch = WatchSession | WatchNotices
 async def parse_watch(message: pb2.WatchRequest, resolver: Resolver) -> Watch:
     lease = fields.seconds_up_to("lease", message.lease, limits.LEASE_SECONDS)
     if message.notices:
+        if not (principal := resolver.call.principal).has("user"):
+            raise role_required("a Watch of notices", "user", principal)
         for field, _ in message.ListFields():
             if field.name not in ("notices", "skip_output", "lease"):
                 raise invalid(field.name, "cannot be set with notices; watch one or the other")

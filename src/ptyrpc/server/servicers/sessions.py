@@ -50,11 +50,11 @@ class SessionServicer:
 
     async def list_sessions(self, request: ListSessions, call: Call) -> pb2.ListResponse:
         candidates = self._registry.all() if request.all_owners else self._registry.of(call.scope)
-        is_admin = call.principal.has("admin")
+        sees_all = call.principal.has("observer")
         chosen = (
             (session.record.create_time_ns, session.snapshot())
             for session in candidates
-            if (is_admin or session.scope.principal == call.principal.name)
+            if (sees_all or session.scope.principal == call.principal.name)
             and (not request.statuses or replies.status(session.state) in request.statuses)
             and request.labels.items() <= session.record.labels.items()
         )

@@ -72,6 +72,7 @@ class Snapshot(NamedTuple):
     state: State
     extent: Extent
     refused: Sequence[RefusedConnection] = ()
+    controller: str = ""
 
 
 def save_record(directory: str, record: SessionRecord) -> None:
