@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -62,11 +63,27 @@ def test_the_example_configs_load(page, tmp_path):
     assert load_config(tmp_path / "config.toml").policy().has_rules
 
 
-def test_every_link_within_the_project_leads_somewhere():
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.DOTALL)
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings. A repeated heading gets a number."""
+    headings = re.findall(r"^#+ (.+)", prose(page), re.M)
+    counts = Counter(re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings)
+    return {*counts, *(f"{name}-{n}" for name, count in counts.items() for n in range(1, count))}
+
+
+def test_every_link_within_the_project_leads_to_a_file_and_a_heading_that_exist():
     links = [
-        page.parent / target
+        (page, page.parent / path if path else page, anchor)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))
     ]
-    assert len(links) > 30
-    assert [link for link in links if not link.exists()] == []
+    assert len([anchor for _, _, anchor in links if anchor]) > 30
+    broken = [
+        f"{page.relative_to(ROOT)}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []

@@ -43,7 +43,7 @@ def shipped_config(ports):
     return text
 
 
-def _free_ports(names):
+def free_ports(names):
     with ExitStack() as stack:
         held = {name: stack.enter_context(socket.create_server((HOST, 0))) for name in names}
         return {name: listener.getsockname()[1] for name, listener in held.items()}
@@ -56,7 +56,7 @@ class Mesh(ExitStack):
         super().__init__()
         self._program = need("envoy")
         self._directory = directory
-        ports = _free_ports(["envoy", *NODES])
+        ports = free_ports(["envoy", *NODES])
         self.address = f"{HOST}:{ports['envoy']}"
         self.config = shipped_config(ports)
         self.nodes = {}
