@@ -11,6 +11,7 @@ os.environ["GRPC_VERBOSITY"] = "NONE"
 import uvloop
 
 from benchmarks import chart, network, quotas, rendering, sandbox, scale, shells, speed, startup
+from benchmarks.agent import agent
 from benchmarks.figures import HEADER, Figure
 
 BENCHMARKS = {
@@ -22,6 +23,7 @@ BENCHMARKS = {
         *(shells.shells, sandbox.sandbox, network.download),
         *(scale.thousand, scale.tenfold, scale.busy),
         quotas.quotas,
+        agent,
     )
 }
 
