@@ -29,6 +29,7 @@ SECTIONS = {
         Entry("exec", "Run a command in a shell session.", function="exec_in_shell"),
         Entry("list", "List sessions.", alias="ls", function="list_sessions"),
         Entry("ps", "Show sessions, their screens and pending asks, live."),
+        Entry("console", "Watch and control sessions in a browser."),
         Entry("get", "Print a session's details."),
         Entry("attach", "Join a session's terminal."),
         Entry("write", "Type into a session."),

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _FOR_AN_EXTRA = re.compile(
     r"""(?P<package>(?P<name>[\w.-]+).*?) *; *extra == ['"](?P<extra>\w+)."""
 )
-_EXTRAS_FOR_USERS = ("mcp", "viewer", "tracing")
+_EXTRAS_FOR_USERS = ("mcp", "viewer", "console", "tracing")
 
 
 def require_extra(module: str, command: str, extra: str) -> None:

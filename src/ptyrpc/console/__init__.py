@@ -1,0 +1,1 @@
+"""The browser console, which is built on NiceGUI and the SDK."""

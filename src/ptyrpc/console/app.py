@@ -1,0 +1,87 @@
+"""Builds the console's web application, and serves it until a signal stops it."""
+
+import asyncio
+import signal
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app, ui
+
+from ptyrpc.client import AsyncClient
+from ptyrpc.console.backend import Backend
+from ptyrpc.console.credentials import Credentials
+from ptyrpc.console.frame import frame, set_up_frame
+from ptyrpc.console.guard import Guard
+from ptyrpc.console.links import Links
+from ptyrpc.console.listener import Listener
+from ptyrpc.console.session import add_routes, session_page
+
+_STATIC = Path(__file__).with_name("static")
+_PAGE_SECONDS = 30
+# A page whose browser is silent for about this long is closed, and reloads when it comes back.
+_RECONNECT_SECONDS = 10
+_SHUTDOWN_SECONDS = 2
+
+
+async def serve(client: AsyncClient, listener: Listener, *, open_browser: bool) -> None:
+    """Serve the console. NiceGUI has one global application, so a process can do this only once."""
+    credentials = Credentials()
+    links = Links(listener, credentials)
+    async with aclosing(Backend(client)) as backend:
+        config = uvicorn.Config(
+            Guard(_build(backend, credentials.prefix), listener, credentials),
+            log_level="error",  # Below this level, uvicorn logs URLs, which hold secrets.
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        server = _Server(config)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, server.handle_exit, number, None)
+        # The socket is listening already, so a request that comes early waits in its queue.
+        links.announce()
+        if open_browser:
+            app.on_startup(links.open_in_browser)
+        await server.serve([listener.socket])
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leave signals to `serve`. uvicorn would raise them again, before the clients close."""
+        yield
+
+
+def _build(backend: Backend, prefix: str) -> FastAPI:
+    set_up_frame(prefix)
+    app.add_static_files("/static", _STATIC)
+    add_routes(app, backend)
+
+    @ui.page("/", response_timeout=_PAGE_SECONDS)
+    async def sessions() -> None:
+        with await frame(backend, "Sessions"):
+            ui.label("Sessions")
+
+    @ui.page("/sessions/{session_id}", response_timeout=_PAGE_SECONDS)
+    async def session(session_id: str) -> None:
+        with await frame(backend, "Session"):
+            await session_page(backend, session_id)
+
+    outer = FastAPI(openapi_url=None)
+    ui.run_with(
+        outer,
+        mount_path=prefix,
+        title="ptyrpc",
+        favicon=_STATIC / "icon.svg",
+        language="en-US",
+        dark=None,
+        reconnect_timeout=_RECONNECT_SECONDS,
+        cache_control_directives="private, max-age=31536000, immutable",
+        gzip_middleware_factory=None,
+        show_welcome_message=False,
+    )
+    return outer
