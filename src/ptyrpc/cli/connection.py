@@ -29,6 +29,9 @@ _EXIT_STATUSES: dict[str, int] = {Reason.COMMAND_NOT_FOUND: 127, Reason.CANNOT_E
 _ADVICE: dict[str, str] = {
     Reason.ASK_NOT_FOUND: "`ptyrpc approve --list` shows the pending ones",
     Reason.NOT_A_SHELL: "`ptyrpc spawn --shell` starts one that does",
+    Reason.SESSION_CONTROLLED: (
+        "wait until they detach with `ptyrpc wait SESSION --control-released`, and then try again"
+    ),
     Reason.SHELL_BUSY: (
         "use `ptyrpc wait SESSION --command-done`, answer it with `ptyrpc write`, "
         "or interrupt it with `ptyrpc signal SESSION INT`"
@@ -55,6 +58,9 @@ class Target:
     """Showing how a session ended discards its exit notice."""
     answered: bool = False
     """The server has answered already, and `address` and `node` are its own."""
+    principal: str = ""
+    """Who the caller is. This and `roles` are known once the server has answered."""
+    roles: tuple[str, ...] = ()
 
     @contextmanager
     def connect(self, **settings: Any) -> Iterator["Client"]:
@@ -106,11 +112,19 @@ class Target:
                 raise CommandError(f"no server is listening on {default_address()}")
             patience = patience if retry_for is None else retry_for
             with self.client(address=address, retry_for=patience) as probe:
-                warning = outdated_warning(probe.server_info(), probe.address)
+                info = probe.server_info()
+        warning = outdated_warning(info, probe.address)
         # Only its operator can replace a remote server.
         if warning and unix_path(probe.address) and not self.quiet:
             print_diagnostic(warning)
-        return replace(self, address=probe.address, node=probe.node or None, answered=True)
+        return replace(
+            self,
+            address=probe.address,
+            node=probe.node or None,
+            answered=True,
+            principal=info.principal,
+            roles=tuple(info.roles),
+        )
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -146,9 +160,11 @@ class Target:
         return error
 
     def _settings(self) -> dict[str, Any]:
+        from ptyrpc.client.observing import only_observes
+
         return {
             "address": self.address,
             "owner": self.owner,
             "node": self.node,
-            "auto_acknowledge": self.acknowledges,
+            "auto_acknowledge": self.acknowledges and not only_observes(self.roles),
         }

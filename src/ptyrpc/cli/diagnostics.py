@@ -15,9 +15,13 @@ class CommandError(Exception):
         self.status = status
 
 
-def print_diagnostic(message: str) -> None:
-    """Print "ptyrpc: MESSAGE" to stderr with control characters escaped, ignoring write errors."""
+def print_diagnostic(message: str, *, own_line: bool = False) -> None:
+    """Print "ptyrpc: MESSAGE" to stderr with control characters escaped, ignoring write errors.
+
+    `own_line` starts a new line first, for when a session's output may have left one unfinished.
+    """
     with suppress(OSError):
         ending = "\r\n" if os.isatty(2) else "\n"  # The terminal may be in raw mode.
         if sys.stderr:
-            print(f"ptyrpc: {visible(message)}", end=ending, file=sys.stderr, flush=True)
+            line = f"{ending * own_line}ptyrpc: {visible(message)}"
+            print(line, end=ending, file=sys.stderr, flush=True)

@@ -27,6 +27,7 @@ from ptyrpc.client import (
     Status,
 )
 from ptyrpc.client.descriptions import state_of
+from ptyrpc.client.observing import is_observer, owned_by
 from ptyrpc.names import DEFAULT_OWNER, node_of
 from ptyrpc.text import quoted
 
@@ -59,11 +60,13 @@ class SessionFinder:
     def find(self, name: str, *, prefer_running: bool = False) -> Found:
         """Return the session that `name` stands for, or raise a `PtyrpcError` that says why not.
 
-        With `prefer_running`, a session that has ended does not make a name ambiguous.
+        With `prefer_running`, a name is not made ambiguous by a session that has ended, or by one
+        that the caller may only observe.
         """
         matches = self._with_id(name) or self._matching(name)
         if prefer_running:
             matches = list(filter(is_running, matches)) or matches
+            matches = list(filter(self.may_change, matches)) or matches
         matches = self._prefer_owner(matches)
         if len(matches) > 1:
             message = f"{quoted(name)} could be any of {_candidates(matches)}"
@@ -108,8 +111,16 @@ class SessionFinder:
         node = node or self.target.node
         if node not in self._lists:
             with self._client(node) as client:
-                self._lists[node] = client.list(all_owners=not self.target.only_owner)
+                owner = client.owner if self.target.only_owner else None
+                everyones = owner is None or is_observer(self.target.roles)
+                self._lists[node] = owned_by(client.list(all_owners=everyones), owner)
         return self._lists[node]
+
+    def may_change(self, session: Session) -> bool:
+        """Return False for a session that the caller can see only as an observer."""
+        roles = self.target.roles
+        is_callers = "user" in roles and session.principal == self.target.principal
+        return is_callers or not is_observer(roles)
 
     def own(self) -> list[Session]:
         """Return the sessions that `list` shows. An admin also reaches others of the same owner."""

@@ -12,19 +12,25 @@ from ptyrpc.text import quoted
 def print_sessions(
     sessions: Sequence[Session], *, owners: bool = False, principals: bool = False
 ) -> None:
-    """Print a row for each session. `owners` and `principals` each add a column."""
+    """Print a row for each session. `owners` and `principals` each add a column.
+
+    There is also a column for the controller if someone has control of any of the sessions.
+    """
+    controllers = any(session.controller for session in sessions)
+    headings = ["ID", *["PRINCIPAL"] * principals, *["OWNER"] * owners, "STATE"]
     print_table(
-        ["ID", *["PRINCIPAL"] * principals, *["OWNER"] * owners, "STATE", "TIME", "LINES", "TITLE"],
-        (_row(session, owners, principals) for session in sessions),
+        [*headings, *["CONTROLLER"] * controllers, "TIME", "LINES", "TITLE"],
+        (_row(session, owners, principals, controllers) for session in sessions),
     )
 
 
-def _row(session: Session, owners: bool, principals: bool) -> list[Cell]:
+def _row(session: Session, owners: bool, principals: bool, controllers: bool) -> list[Cell]:
     return [
         session.id,
         *[session.principal] * principals,
         *[session.owner] * owners,
         (state_of(session), colour_of(session)),
+        *[session.controller or "-"] * controllers,
         runtime_of(session),
         str(session.total_lines),
         session.title,

@@ -32,6 +32,9 @@ def waiting(
         "input_wanted": opt.flag("--input-wanted", help="Wait until it waits for input."),
         "listening": opt.flag("--listening", help="Wait until it listens on a TCP port."),
         "command_done": opt.flag("--command-done", help="In a shell, wait until a command ends."),
+        "control_released": opt.flag(
+            "--control-released", help="Wait until nobody has control of the session."
+        ),
         "wait": opt.span(
             "--wait",
             *limit_names,

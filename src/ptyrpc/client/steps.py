@@ -18,7 +18,7 @@ import grpc
 
 from ptyrpc import limits
 from ptyrpc.client.base_client import BaseClient, Metadata
-from ptyrpc.client.errors import PtyrpcError, UnavailableError
+from ptyrpc.client.errors import PermissionDeniedError, PtyrpcError, UnavailableError
 from ptyrpc.client.feature_checks import ADDED_METHODS, features_of, features_to_check, require
 from ptyrpc.names import node_of
 from ptyrpc.v1 import pty_service_pb2 as pb2
@@ -230,7 +230,9 @@ def flush_acknowledgements(client: BaseClient) -> Steps[None]:
     for ids in by_node(client._unacknowledged()):
         with suppress(PtyrpcError):
             request = pb2.AcknowledgeRequest(ids=ids)
-            yield Unary("Acknowledge", request, client._metadata(ids[0]), _ACKNOWLEDGE_SECONDS)
+            # An observer may not acknowledge, and has no notices. Trying again would not help.
+            with suppress(PermissionDeniedError):
+                yield Unary("Acknowledge", request, client._metadata(ids[0]), _ACKNOWLEDGE_SECONDS)
             client._mark_delivered(ids, acknowledged=True)
 
 

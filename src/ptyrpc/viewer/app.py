@@ -20,7 +20,7 @@ from ptyrpc.client.questions import answer_question, questions_of
 from ptyrpc.text import quoted, visible
 from ptyrpc.viewer.dialogs import AnswerAsk, ConfirmKill
 from ptyrpc.viewer.output_pane import OutputPane
-from ptyrpc.viewer.table import COLUMNS, Clients, may_list, row_of, why_empty
+from ptyrpc.viewer.table import COLUMNS, Clients, row_of, sessions_shown, why_empty
 
 _REFRESH_SECONDS = 0.5
 _PROBE_SECONDS = 1.0
@@ -44,6 +44,7 @@ class Viewer(App[None]):
     AUTO_FOCUS = "#sessions"
     BINDINGS: ClassVar[list[BindingType]] = [
         _ATTACH,
+        ("t", "attach(True)", "Take control"),
         ("l", "toggle_lines", "Lines"),
         # A priority binding moves the focus before the next key is routed. Otherwise a "k" in a
         # pasted search pattern could trigger Kill.
@@ -56,11 +57,12 @@ class Viewer(App[None]):
     ]
 
     def __init__(
-        self, client: AsyncClient, owner: str | None, attach: Callable[[Session], int]
+        self, client: AsyncClient, owner: str | None, attach: Callable[[Session, bool], int]
     ) -> None:
         """With no `owner`, every owner's sessions are shown.
 
-        `attach` gives the terminal to a session, and returns an exit status once it is back.
+        `attach` gives the terminal to a session, and returns an exit status once it is back. Its
+        second argument says whether to take control.
         """
         # A session's colours are passed on as they are, so that the terminal's palette applies.
         super().__init__(ansi_color=True)
@@ -116,7 +118,7 @@ class Viewer(App[None]):
         self._output.prefers_lines = not self._output.prefers_lines
         self._stale.set()
 
-    async def action_attach(self) -> None:
+    async def action_attach(self, take_control: bool = False) -> None:
         if not (session := self._selected()):
             return
         if session.HasField("exit") or session.mode == Mode.MODE_PIPES:
@@ -124,7 +126,7 @@ class Viewer(App[None]):
             self.notify(f"{session.id} {why}, so you cannot attach to it.", markup=False)
             return
         with self.suspend():
-            status = self._run_attach(session)
+            status = self._run_attach(session, take_control)
         self._stale.set()
         with suppress(PtyrpcError):  # The next refresh reports what is wrong with the server.
             # The status is the session's own if that has ended.
@@ -193,8 +195,7 @@ class Viewer(App[None]):
         info = await self._client.server_info()
         if "approver" in info.roles:
             self._draw_questions(questions_of(await self._client.list_asks()))
-        listed = await self._client.list(all_owners=self._owner is None) if may_list(info) else []
-        self._draw_sessions(listed, info.node)
+        self._draw_sessions(await sessions_shown(self._client, info, self._owner), info.node)
         if session := self._selected():
             await self._output.show(self._clients.of(session), session)
         else:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ptyrpc.client import AsyncClient, Mode, PtyrpcError, Reason, Session, Until
 from ptyrpc.client.descriptions import colour_of, runtime_of, state_of, wait_reason_of
+from ptyrpc.client.observing import is_observer, only_observes, owned_by
 from ptyrpc.text import quoted
 from ptyrpc.v1.pty_service_pb2 import GetServerInfoResponse
 
@@ -23,6 +24,8 @@ def row_of(session: Session, waiting: Mapping[str, str]) -> list[tuple[str, str]
         state = waiting[session.id], "yellow"
     else:
         state = state_of(session), colour_of(session)
+    if session.controller:
+        state = f"{state[0]}, controlled by {session.controller}", state[1]
     return [
         (session.id, ""),
         (session.principal, ""),
@@ -35,7 +38,17 @@ def row_of(session: Session, waiting: Mapping[str, str]) -> list[tuple[str, str]
 
 
 def may_list(info: GetServerInfoResponse) -> bool:
-    return bool({"user", "admin"} & set(info.roles))
+    return bool({"user", "observer", "admin"} & set(info.roles))
+
+
+async def sessions_shown(
+    client: AsyncClient, info: GetServerInfoResponse, owner: str | None
+) -> list[Session]:
+    """Return the sessions that the caller may see: those of `owner`, or of all if it is None."""
+    if not may_list(info):
+        return []
+    sessions = await client.list(all_owners=owner is None or is_observer(info.roles))
+    return owned_by(sessions, None if owner is None else client.owner)
 
 
 def why_empty(info: GetServerInfoResponse, owner: str | None) -> str:
@@ -43,12 +56,17 @@ def why_empty(info: GetServerInfoResponse, owner: str | None) -> str:
     principal = f"the principal {quoted(info.principal)}"
     where = f" on node {quoted(info.node)}" if info.node else ""
     if not may_list(info):
-        return f"Sessions are not shown, because {principal} has neither the user nor admin role."
+        return f"Sessions are not shown, because {principal} is not a user, observer or admin."
     if owner is not None:
         return f"The owner {quoted(owner)} has no sessions{where}. Without --owner, all are shown."
-    if "admin" in info.roles or info.principal == "local":
+    if only_observes(info.roles):
+        return f"There are no sessions{where}."
+    if {"admin", "observer"} & set(info.roles) or info.principal == "local":
         return f"There are no sessions{where}. `ptyrpc spawn -- COMMAND` starts one."
-    return f"There are no sessions of {principal}{where}. Only an admin sees those of others."
+    return (
+        f"There are no sessions of {principal}{where}. "
+        "Only an admin or an observer sees those of others."
+    )
 
 
 class Clients:

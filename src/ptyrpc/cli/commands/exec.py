@@ -45,7 +45,7 @@ class _ExecCommand(click.Command):
 @click.argument(
     "words", metavar="[SCRIPT | COMMAND...]", nargs=-1, shell_complete=opt.complete_file
 )
-@waiting(default_limit="no limit", without=["command_done"])
+@waiting(default_limit="no limit", without=["command_done", "control_released"])
 @opt.as_json
 @opt.target
 def exec_in_shell(

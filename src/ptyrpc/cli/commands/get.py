@@ -33,6 +33,7 @@ def _fields(session: Session) -> Iterator[tuple[str, object]]:
     yield "id", session.id
     yield "title", session.title
     yield "state", state_of(session)
+    yield "controller", session.controller
     yield "command", command_line
     yield "description", "" if session.description == command_line else session.description
     yield "workdir", session.workdir

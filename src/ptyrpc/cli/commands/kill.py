@@ -43,7 +43,8 @@ def kill(
 
 
 def _select_all(finder: SessionFinder, all_owners: bool, ended_too: bool) -> Selection:
-    sessions = finder.reachable() if all_owners else finder.own()
+    everyones = list(filter(finder.may_change, finder.reachable()))
+    sessions = everyones if all_owners else finder.own()
     selection: Selection = {
         session.id: finder.found(session)
         for session in sessions
@@ -51,7 +52,7 @@ def _select_all(finder: SessionFinder, all_owners: bool, ended_too: bool) -> Sel
     }
     if not selection:
         print_diagnostic("there is no session to end")
-    others = [s for s in finder.reachable() if is_running(s) and s.id not in selection]
+    others = [s for s in everyones if is_running(s) and s.id not in selection]
     if others:
         print_diagnostic(
             f"leaving {counted(len(others), 'running session')} of other owners; "

@@ -15,7 +15,7 @@ from ptyrpc.cli.extra_check import require_extra
 from ptyrpc.cli.format import print_table
 from ptyrpc.cli.session_table import report_single_node
 from ptyrpc.client import AsyncClient, Session
-from ptyrpc.viewer.table import COLUMNS, Clients, may_list, row_of, why_empty
+from ptyrpc.viewer.table import COLUMNS, Clients, may_list, row_of, sessions_shown, why_empty
 
 
 @click.command()
@@ -42,15 +42,16 @@ async def _view(client: AsyncClient, owner: str | None) -> int:
     return viewer.return_code or 0
 
 
-def _attach(address: str, session: Session) -> int:
+def _attach(address: str, session: Session, take_control: bool) -> int:
     """Run `ptyrpc attach`. In this process, its thread would go on taking the viewer's keys."""
     options = [f"--address={address}", f"--owner={session.owner}"]
+    options += ["--take-control"] * take_control
     return subprocess.call([sys.executable, "-P", "-m", "ptyrpc", "attach", *options, session.id])
 
 
 async def _print(client: AsyncClient, owner: str | None, node: str | None) -> int:
     info = await client.server_info()
-    sessions = await client.list(all_owners=owner is None) if may_list(info) else []
+    sessions = await sessions_shown(client, info, owner)
     async with aclosing(Clients(client)) as clients:
         waiting = await clients.waiting(sessions)
     print_table(COLUMNS, (row_of(session, waiting) for session in sessions))

@@ -25,7 +25,7 @@ from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 @click.option("--columns", default=0, metavar="N", help="The terminal's width. Default: 120.")
 @opt.flag("--notify", help="Leave an exit notice at its end.")
 @opt.flag("--shell", help="Start a shell for `exec`. COMMAND is then bash (the default) or zsh.")
-@waiting(without=["command_done"])
+@waiting(without=["command_done", "control_released"])
 @opt.as_json
 @opt.target
 def spawn(

@@ -23,6 +23,7 @@ from ptyrpc.text import visible
 @opt.span("--lease", help="With --notices: end the owner's sessions this long after it stops.")
 @opt.position
 @opt.flag("--from-now", help="Skip earlier output.")
+@opt.flag("--timed", help="With --json: add the time of each output event, and resize events.")
 @opt.as_json
 @opt.target
 def watch(
@@ -31,6 +32,7 @@ def watch(
     lease: float | None,
     position: int,
     from_now: bool,
+    timed: bool,
     as_json: bool,
     target: Target,
 ) -> int:
@@ -39,6 +41,8 @@ def watch(
         raise CommandError("give either a session or --notices", 2)
     if lease is not None and not notices:
         raise CommandError("--lease goes with --notices", 2)
+    if timed and (notices or not as_json):
+        raise CommandError("--timed needs a session and --json", 2)
     if not name:
         with target.connect() as client:
             report_single_node(client.node, target.node)
@@ -47,7 +51,9 @@ def watch(
     target, session = find_session(target, name)
     with target.connect() as client:
         with OutputForwarder() as output_forwarder:
-            for event in client.watch(session.id, position=position, from_now=from_now):
+            for event in client.watch(
+                session.id, position=position, from_now=from_now, timed=timed
+            ):
                 (print_json if as_json else output_forwarder.show)(event)
         if not as_json:
             report_leftovers(event.exit.session)

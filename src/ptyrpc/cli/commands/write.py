@@ -35,7 +35,7 @@ from ptyrpc.client import AsyncClient, Until
 @opt.flag("--stdin", help="Take the text from stdin, as for a password.")
 @opt.flag("--paste", help="Send the text as a paste.")
 @opt.flag("--close-stdin", help="Then close the input of a session from `spawn --stdin`.")
-@waiting()
+@waiting(without=["control_released"])
 @opt.as_json
 @opt.target
 def write(

@@ -1,4 +1,4 @@
-"""The main loops of `run` and `attach`, which forward output, input, resizes and signals.
+"""The main loop of `run`, which forwards output, input, resizes and signals.
 
 Each kind of forwarding is a task in a `TaskRace`. The race's outcome is the ended session, or an
 exit status if the user or a signal stopped this process first.
@@ -8,14 +8,14 @@ import asyncio
 import os
 import signal
 from collections.abc import Awaitable
-from contextlib import ExitStack, aclosing, suppress
-from functools import partial
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.holds import reporting_holds, reporting_sandbox_holds
 from ptyrpc.cli.results import exit_status, report_leftovers, report_sandbox
 from ptyrpc.cli.terminal import tty
+from ptyrpc.cli.terminal.forwarding import forward_output, forward_resizes, with_status
 from ptyrpc.cli.terminal.output_forwarder import OutputForwarder
 from ptyrpc.cli.terminal.pipe_feeder import feed_while_read
 from ptyrpc.cli.terminal.stdin_forwarder import StdinForwarder
@@ -24,7 +24,6 @@ from ptyrpc.client import (
     AsyncClient,
     Cause,
     ErrorReason,
-    FailedPreconditionError,
     Mode,
     NotFoundError,
     PtyrpcError,
@@ -53,7 +52,8 @@ async def run_to_end(client: AsyncClient, spawning: Awaitable[SpawnResponse]) ->
         # approver, is cancelled.
         await asyncio.wait([started], timeout=_SPAWN_GRACE_SECONDS)
         if started.cancel():
-            return _status(race.outcome.result())
+            outcome = race.outcome.result()
+            return exit_status(outcome) if isinstance(outcome, Session) else outcome
         session = started.result().session
         try:
             with reporting_sandbox_holds(client, session):
@@ -91,12 +91,12 @@ async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Sessi
             )
     with ExitStack() as stack:
         if session.mode != Mode.MODE_PIPES:
-            race.start(_forward_resizes(client, session.id))
+            race.start(forward_resizes(client, session.id))
         if session.mode != Mode.MODE_PIPES and not tty.in_background():
             stdin_forwarder = StdinForwarder(client, session.id)
             if os.isatty(0) and os.isatty(1):
                 stack.enter_context(tty.raw_mode())
-                race.start(_with_status(stdin_forwarder.from_keyboard(None), 128 + signal.SIGINT))
+                race.start(with_status(stdin_forwarder.from_keyboard(None), 128 + signal.SIGINT))
             else:
                 race.start(stdin_forwarder.from_stream())
         elif session.stdin:
@@ -105,77 +105,8 @@ async def _relay(client: AsyncClient, session: Session, race: TaskRace) -> Sessi
             # Whatever writes to the pipe may be slower to start than this process.
             stack.callback(tty.warn_of_piped_input, _ADD_STDIN)
         output_forwarder = stack.enter_context(OutputForwarder(plain_newlines=True))
-        race.start(_forward_output(client, session.id, 0, output_forwarder))
+        race.start(forward_output(client, session.id, 0, output_forwarder))
         return await race.outcome
-
-
-async def attach_to(client: AsyncClient, session: Session, control_key: str) -> int:
-    """Connect this terminal to a session until it ends or the user presses Ctrl-`control_key`.
-
-    Return the exit status for `ptyrpc attach`.
-    """
-    session_id = session.id
-    await _resize(client, session_id)
-    screen = await client.screen(session_id)
-    print_diagnostic(f"attaching to {session_id}; Ctrl-{control_key} detaches")
-    async with race_with_signals() as race:
-        with tty.raw_mode(), OutputForwarder() as output_forwarder:
-            # Scroll the terminal's current content into its scrollback first, because drawing the
-            # session's screen would erase it.
-            output_forwarder.write(b"\r\n" * tty.window_size()[0] + screen.ansi)
-            detach_key = bytes([ord(control_key) & 0x1F])
-            race.start(
-                _with_status(StdinForwarder(client, session_id).from_keyboard(detach_key), 0)
-            )
-            race.start(_forward_resizes(client, session_id))
-            race.start(_forward_output(client, session_id, screen.position, output_forwarder))
-            with reporting_sandbox_holds(client, session):
-                outcome = await race.outcome
-    with suppress(OSError):
-        tty.write_all(1, b"\n")
-    if isinstance(outcome, Session):
-        report_leftovers(outcome)
-    print_diagnostic(
-        f"{session_id}: {state_of(outcome) if isinstance(outcome, Session) else 'detached'}"
-    )
-    return _status(outcome)
-
-
-def _status(outcome: Session | int) -> int:
-    return exit_status(outcome) if isinstance(outcome, Session) else outcome
-
-
-async def _with_status(work: Awaitable[None], status: int) -> int:
-    """Await `work` and then return `status`, so that finishing `work` ends the race."""
-    await work
-    return status
-
-
-async def _forward_output(
-    client: AsyncClient, session_id: str, position: int, output_forwarder: OutputForwarder
-) -> Session:
-    """Forward the session's output from `position` until it ends, and return the ended session."""
-    async with aclosing(client.watch(session_id, position=position)) as events:
-        async for event in events:
-            await tty.in_thread(partial(output_forwarder.show, event))
-    return event.exit.session
-
-
-async def _forward_resizes(client: AsyncClient, session_id: str) -> None:
-    changed = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGWINCH, changed.set)
-    while await changed.wait():
-        changed.clear()
-        with suppress(NotFoundError):
-            await _resize(client, session_id)
-
-
-async def _resize(client: AsyncClient, session_id: str) -> None:
-    rows, columns = tty.window_size()
-    if rows and columns:
-        # The session may have ended, or may have no terminal.
-        with suppress(FailedPreconditionError):
-            await client.resize(session_id, rows=rows, columns=columns)
 
 
 async def _forward_signal(client: AsyncClient, session: Session, number: int) -> int | None:
