@@ -6,6 +6,9 @@ A driver (see drivers/) takes the client's options as a JSON argument, and lines
 After each event of a stream the driver stays in the loop's body until it is told what to do.
 The line `{call, features}` makes the SDK require those features of the server.
 
+The one event of `TakeControl` is the grant. After it, `continue` waits for control to end, and
+`break` releases it.
+
 Two more methods have no gRPC method of their own, and answer `{call, value}`: `Feed` takes a
 WriteRequest, and `RunToEnd` takes a SpawnRequest with `input` and `maxOutputBytes` beside it.
 """

@@ -261,3 +261,23 @@ def test_the_blocking_client_runs_scripts_feeds_stdin_and_waits_for_the_first(cl
     first = client.wait_any([shell, counter])
     assert (first.session.id, first.text) == (counter, "300000\n")
     assert not client.feed(counter, b"late")
+
+
+def test_the_blocking_client_takes_control_and_hears_of_its_end(serve):
+    server = serve()
+    with Client(server.address) as client:
+        session_id = client.spawn("cat").session.id
+        with client.take_control(session_id) as control:
+            assert control.session.controller == "local"
+            with pytest.raises(TimeoutError):
+                control.ended(timeout=0.01)
+            client.resize(session_id, rows=9, columns=9, control_token=control.token)
+        assert (control.ended(), client.get(session_id).size.rows) == (None, 40)
+
+        with client.take_control(session_id) as control:
+            server.restart()
+            with pytest.raises(UnavailableError):
+                control.ended()
+        with client.take_control(session_id) as control:
+            client.kill(session_id)
+            assert control.ended() is None

@@ -158,7 +158,13 @@ func (c *Client) killBriefly(ctx context.Context, request *ptyrpcv1.KillRequest)
 
 // Resize changes the terminal's size. The program gets SIGWINCH.
 func (c *Client) Resize(ctx context.Context, id string, size *ptyrpcv1.Size) (*ptyrpcv1.Session, error) {
-	response, err := call(ctx, c, c.stub.Resize, &ptyrpcv1.ResizeRequest{Id: id, Size: size})
+	return c.ResizeWithControlToken(ctx, id, size, "")
+}
+
+// ResizeWithControlToken is like [Client.Resize], for a caller that has taken control.
+func (c *Client) ResizeWithControlToken(ctx context.Context, id string, size *ptyrpcv1.Size,
+	token string) (*ptyrpcv1.Session, error) {
+	response, err := call(ctx, c, c.stub.Resize, &ptyrpcv1.ResizeRequest{Id: id, Size: size, ControlToken: token})
 	c.acknowledgeExits(ctx, response.GetSession())
 	return response.GetSession(), err
 }

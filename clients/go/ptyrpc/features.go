@@ -23,11 +23,17 @@ func (c *Client) RequireFeatures(ctx context.Context, names ...string) error {
 }
 
 // checkedCall sends a request once. It fails with "SERVER_TOO_OLD" if the server would not
-// understand all of it. A server ignores a field that it does not know, so it would do something
-// else than was asked.
+// understand all of it. A server ignores a field that it does not know, so it would not do what
+// was asked.
 func checkedCall[Request, Response any](ctx context.Context, c *Client, method unary[Request, Response],
 	request Request) (response Response, err error) {
 	if feature := featureOfMethod(request); feature != "" {
+		// Control is the only feature that came after those methods, and that their requests use.
+		if slices.Contains(featuresOf(request), "control") {
+			if err := c.requireOfNode(ctx, idOf(request), "control"); err != nil {
+				return response, err
+			}
+		}
 		if response, err = method(ctx, request); status.Code(err) == codes.Unimplemented {
 			err = cmp.Or(c.requireOfNode(ctx, idOf(request), feature), err)
 		}
@@ -61,8 +67,7 @@ func (c *Client) requireOfNode(ctx context.Context, id string, names ...string) 
 }
 
 // featureOfMethod returns the feature of a method that the first release lacks, or else "". Such a
-// method needs no check beforehand: an older server refuses it by itself, and a server that has it
-// knows all its fields.
+// method needs no check beforehand: an older server refuses it by itself.
 func featureOfMethod(request any) string {
 	switch request.(type) {
 	case *ptyrpcv1.RunRequest, *ptyrpcv1.ListCommandsRequest:
@@ -95,12 +100,17 @@ func featuresOf(request any) (names []string) {
 		add("column", request.GetColumn() != 0)
 	case *ptyrpcv1.WatchRequest:
 		add("lease", request.GetLease() != nil)
+		add("timed", request.GetTimed())
 	case *ptyrpcv1.CloseOwnerRequest:
 		add("keep_output", request.GetKeepOutput())
 	}
 	add("rendered", waitOf(request).GetRendered())
 	add("listening", waitOf(request).GetListening())
 	add("shell", waitOf(request).GetCommandDone())
+	add("control", waitOf(request).GetControlReleased())
+	if input, ok := request.(interface{ GetControlToken() string }); ok {
+		add("control", input.GetControlToken() != "")
+	}
 	return names
 }
 

@@ -17,12 +17,19 @@ const (
 // session's stdin pipe is closed after the last byte. Feed returns false, and no error, if the
 // command ended or its stdin was closed before all the input was accepted.
 func (c *Client) Feed(ctx context.Context, id string, input []byte, closeStdin bool) (bool, error) {
+	return c.FeedWithControlToken(ctx, id, input, closeStdin, "")
+}
+
+// FeedWithControlToken is like [Client.Feed], for a caller that has taken control.
+func (c *Client) FeedWithControlToken(ctx context.Context, id string, input []byte, closeStdin bool,
+	token string) (bool, error) {
 	pause := firstFeedPause
 	// Closing takes a Write even if there is nothing to send.
 	for mustClose := closeStdin; len(input) > 0 || mustClose; {
 		size := min(len(input), writeBytes)
 		closes := mustClose && size == len(input)
-		_, err := c.Write(ctx, &ptyrpcv1.WriteRequest{Id: id, RawBytes: input[:size], CloseStdin: closes})
+		request := &ptyrpcv1.WriteRequest{Id: id, RawBytes: input[:size], CloseStdin: closes, ControlToken: token}
+		_, err := c.Write(ctx, request)
 		switch reason := ReasonOf(err); {
 		case err == nil:
 			input, mustClose, pause = input[size:], mustClose && !closes, firstFeedPause

@@ -79,10 +79,14 @@ func (c *Client) Acknowledge(ctx context.Context, ids ...string) error {
 
 func (c *Client) acknowledgeOnNode(ctx context.Context, ids []string) error {
 	for batch := range slices.Chunk(ids, idsPerCall) {
-		if _, err := call(ctx, c, c.stub.Acknowledge, &ptyrpcv1.AcknowledgeRequest{Ids: batch}); err != nil {
+		_, err := call(ctx, c, c.stub.Acknowledge, &ptyrpcv1.AcknowledgeRequest{Ids: batch})
+		// An observer may not acknowledge, and has no notices. Trying again would not help.
+		if err == nil || ReasonOf(err) == "ROLE_REQUIRED" {
+			c.notices.markAcknowledged(batch)
+		}
+		if err != nil {
 			return err
 		}
-		c.notices.markAcknowledged(batch)
 	}
 	return nil
 }

@@ -15,7 +15,8 @@ import (
 
 // Watch yields a session's output events, and finally its exit. Nothing is repeated, even if the
 // server restarts. Heartbeats are left out, and nothing is yielded after an error. The call starts
-// when the iteration does, so FromNow counts from that moment.
+// when the iteration does, so FromNow counts from that moment. With Timed, each output event has its
+// Time and Size, and resize events come in order with the output.
 func (c *Client) Watch(ctx context.Context, request *ptyrpcv1.WatchRequest) iter.Seq2[*ptyrpcv1.WatchResponse, error] {
 	request = copyOf(request)
 	return func(yield func(*ptyrpcv1.WatchResponse, error) bool) {
@@ -91,6 +92,32 @@ type watcher struct {
 	retries
 	request   *ptyrpcv1.WatchRequest
 	delivered int64
+	resizes   resizeFilter
+}
+
+// resizeFilter drops the resize events that a reopened stream repeats. A stream sends every resize
+// at or after the position where it starts. Several can have the same position, so the ones that
+// were delivered at the latest position are counted.
+type resizeFilter struct {
+	position        int64
+	delivered, seen int
+}
+
+// moveTo records that everything before position has been delivered.
+func (f *resizeFilter) moveTo(position int64) {
+	if position > f.position {
+		*f = resizeFilter{position: position}
+	}
+}
+
+func (f *resizeFilter) isNew(resize *ptyrpcv1.ResizeEvent) bool {
+	if f.moveTo(resize.Position); resize.Position < f.position {
+		return false
+	}
+	f.seen++
+	isNew := f.seen > f.delivered
+	f.delivered = max(f.delivered, f.seen)
+	return isNew
 }
 
 // attempt opens one stream and delivers its events. It returns nil if the Watch is finished.
@@ -102,6 +129,8 @@ func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchRespo
 	if w.request.Pattern == "" && len(w.request.Literals) == 0 {
 		w.request.Position = w.delivered
 	}
+	w.resizes.moveTo(w.delivered)
+	w.resizes.seen = 0
 	if err := w.client.requireOfNode(ctx, w.request.Id, featuresOf(w.request)...); err != nil {
 		return err
 	}
@@ -153,6 +182,9 @@ func (w *watcher) advance(event *ptyrpcv1.WatchResponse) bool {
 	if gap := event.GetGap(); gap != nil {
 		gap.Start, w.delivered = max(gap.Start, from), max(gap.End, from)
 		return gap.End > from
+	}
+	if resize := event.GetResize(); resize != nil {
+		return w.resizes.isNew(resize)
 	}
 	if event.GetMatch() != nil {
 		w.request.Pattern, w.request.Literals = "", nil

@@ -2,6 +2,7 @@ import { Admin } from "./admin.js";
 import { Calls } from "./calls.js";
 import { TemporarySessions, type Completed, type RunToEndOptions } from "./completion.js";
 import { Connection, type CallOptions } from "./connection.js";
+import { takeControl, type Control } from "./control.js";
 import { checkFeatures } from "./features.js";
 import { feed, inputBytes, type FeedOptions } from "./feeding.js";
 import * as pb from "./gen/ptyrpc/v1/pty_service.js";
@@ -176,6 +177,7 @@ export class Client {
   /**
    * Yields a session's output events, and finally its exit. Nothing is repeated, even if the server
    * restarts. The call starts when the iteration does, so `fromNow` counts from that moment.
+   * With `timed`, each output event has its `time` and `size`, and `resize` events come in order.
    */
   async *watch(id: string, options: requests.WatchOptions = {}): AsyncGenerator<WatchEvent, void> {
     warnOfUnknown("watch", options);
@@ -247,12 +249,22 @@ export class Client {
   }
 
   /** Changes the terminal's size. The program gets SIGWINCH. */
-  async resize(id: string, size: Size, options: CallOptions = {}): Promise<Session> {
-    warnOfUnknown("resize", { ...options, size }, ["signal", "size"]);
-    const request = { id, size: Size.fromPartial(size) };
+  async resize(id: string, size: Size, options: requests.ResizeOptions = {}): Promise<Session> {
+    warnOfUnknown("resize", { ...options, size }, ["signal", "size", "controlToken"]);
+    const request = { id, size: Size.fromPartial(size), controlToken: options.controlToken ?? "" };
     const { session } = await this.#calls.retries(options).call(service.resize, request, id);
     await this.#notices.acknowledgeExits(session);
     return session as Session;
+  }
+
+  /**
+   * Reserves a session's input until `release` is called or `signal` aborts. Meanwhile `write`,
+   * `run` and `resize` need `controlToken: control.token`, and throw SESSION_CONTROLLED without it.
+   * Control that is lost is never taken again automatically.
+   */
+  async takeControl(id: string, options: CallOptions = {}): Promise<Control> {
+    warnOfUnknown("takeControl", options);
+    return takeControl(this.#calls, id, options);
   }
 
   /** Sends a signal, such as `INT`, to the foreground process group. It is never sent twice. */

@@ -1,6 +1,6 @@
 /**
  * Checking that a server knows the fields that a request relies on. A server ignores a field that
- * it does not know, so it would do something else than was asked.
+ * it does not know, so it would not do what was asked.
  */
 
 import { status } from "@grpc/grpc-js";
@@ -15,15 +15,15 @@ const service = pb.PtyServiceService;
 type AddedFields = Partial<
   Pick<pb.SpawnRequest, "inheritedEnv" | "project" | "wait" | "stdin" | "shell"> &
     Pick<pb.SpawnRequest, "sandbox" | "defaultSandbox"> &
-    Pick<pb.WriteRequest, "closeStdin"> &
+    Pick<pb.WriteRequest, "closeStdin" | "controlToken"> &
     Pick<pb.ReadRequest, "column"> &
-    Pick<pb.WatchRequest, "lease"> &
+    Pick<pb.WatchRequest, "lease" | "timed"> &
     Pick<pb.CloseOwnerRequest, "keepOutput">
 >;
 
 /**
  * The methods that the first release lacks, each with its feature. They need no check beforehand:
- * an older server refuses them by itself, and a server that has them knows all their fields.
+ * an older server refuses them by itself.
  */
 const ADDED_METHODS = new Map<string, string>([
   [service.run.path, "shell"],
@@ -45,6 +45,8 @@ export function featuresOf(request: AddedFields): string[] {
     shell: request.shell || request.wait?.commandDone,
     listening: request.wait?.listening,
     sandbox: request.sandbox || request.defaultSandbox,
+    control: request.controlToken || request.wait?.controlReleased,
+    timed: request.timed,
   };
   return Object.entries(uses).flatMap(([name, used]) => (used ? [name] : []));
 }
@@ -59,7 +61,9 @@ export async function checkedCall<Request extends object, Response>(
   graceMs = 0,
 ): Promise<Response> {
   const methodFeature = ADDED_METHODS.get(method.path);
-  if (!methodFeature) await requireOfNode(connection, featuresOf(request), id, signal);
+  // Control is the only feature that came after those methods, and that their requests use.
+  const names = featuresOf(request).filter((name) => !methodFeature || name === "control");
+  await requireOfNode(connection, names, id, signal);
   try {
     return await connection.unary(method, request, id, signal, graceMs);
   } catch (error) {

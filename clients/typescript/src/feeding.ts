@@ -13,6 +13,8 @@ const LONGEST_PAUSE_MS = 200;
 export interface FeedOptions extends CallOptions {
   /** Close the session's `stdin` pipe after the last byte. */
   closeStdin?: boolean;
+  /** The token from `takeControl`, which is required while someone has control. */
+  controlToken?: string;
 }
 
 /** Returns a copy of the input as bytes, with text in UTF-8. */
@@ -28,7 +30,11 @@ export async function feed(calls: Calls, id: string, input: Buffer, options: Fee
   for (let start = 0; start < Math.max(input.length, options.closeStdin ? 1 : 0);) {
     const end = start + WRITE_BYTES;
     const closeStdin = options.closeStdin && end >= input.length;
-    const request = writeRequest(id, { rawBytes: input.subarray(start, end), closeStdin });
+    const request = writeRequest(id, {
+      rawBytes: input.subarray(start, end),
+      closeStdin,
+      controlToken: options.controlToken,
+    });
     try {
       await calls.retries(options).call(PtyServiceService.write, request, id);
       [start, pauseMs] = [end, FIRST_PAUSE_MS];

@@ -5,6 +5,7 @@ export type { Admin, DrainOptions } from "./admin.js";
 export { Client } from "./client.js";
 export type { Completed, RunToEndOptions } from "./completion.js";
 export type { CallOptions } from "./connection.js";
+export type { Control } from "./control.js";
 export { PtyrpcError } from "./errors.js";
 export type { FeedOptions } from "./feeding.js";
 export type { AnswerOptions, AskEvent, Permissions } from "./permissions.js";
@@ -15,6 +16,7 @@ export type {
   ListOptions,
   NoticesOptions,
   ReadOptions,
+  ResizeOptions,
   RunOptions,
   SpawnOptions,
   WaitAnyOptions,

@@ -1,4 +1,5 @@
 import { nodeOf, type Connection } from "./connection.js";
+import { hasReason } from "./errors.js";
 import { PtyServiceService, type ExitEvent } from "./gen/ptyrpc/v1/pty_service.js";
 import type { Session } from "./gen/ptyrpc/v1/session.js";
 import { Retries } from "./retries.js";
@@ -77,8 +78,17 @@ export class NoticeTracker {
       while (rest.length > 0) {
         const batch = rest.splice(0, IDS_PER_CALL);
         const retries = new Retries(this.connection, this.settings.retryMs, signal);
-        await retries.call(PtyServiceService.acknowledge, { ids: batch }, batch[0]);
-        for (const id of batch) this.#unacknowledged.delete(id);
+        const forget = () => {
+          for (const id of batch) this.#unacknowledged.delete(id);
+        };
+        try {
+          await retries.call(PtyServiceService.acknowledge, { ids: batch }, batch[0]);
+          forget();
+        } catch (error) {
+          // An observer may not acknowledge, and has no notices. Trying again would not help.
+          if (hasReason(error, "ROLE_REQUIRED")) forget();
+          throw error;
+        }
       }
     });
     await Promise.all(byNode);

@@ -16,6 +16,7 @@ import {
   type KillRequest,
   type ListRequest,
   type ReadRequest,
+  type ResizeRequest,
   type WatchRequest,
 } from "./gen/ptyrpc/v1/pty_service.js";
 import type { Size } from "./gen/ptyrpc/v1/session.js";
@@ -72,6 +73,7 @@ export interface NoticesOptions extends CallOptions {
   leaseMs?: number;
 }
 
+export type ResizeOptions = CallOptions & Fields<ResizeRequest, "id" | "size">;
 export type CloseOwnerOptions = CallOptions & Partial<CloseOwnerRequest>;
 export type ReadOptions = CallOptions & Fields<ReadRequest, "id">;
 export type WatchOptions = CallOptions & Fields<WatchRequest, "id" | "notices" | "lease">;
@@ -110,7 +112,8 @@ export function writeRequest(id: string, options: WriteOptions) {
 export function runRequest(id: string, script: string, options: RunOptions) {
   if (typeof script !== "string") throw new TypeError("script must be a string");
   const requestId = options.requestId || randomUUID();
-  return RunRequest.fromPartial({ id, script, requestId, wait: waitCondition(options.wait ?? {}) });
+  const wait = waitCondition(options.wait ?? {});
+  return RunRequest.fromPartial({ ...options, id, script, requestId, wait });
 }
 
 export function waitAnyRequest(targets: readonly WaitTarget[], wait: WaitFor) {

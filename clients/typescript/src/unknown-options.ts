@@ -32,7 +32,7 @@ const OF_METHOD = new Map([
   ["spawn", SPAWN],
   ["runToEnd", [...RUN_TO_END, "input", "maxOutputBytes"]],
   ["write", fieldsOf(pb.WriteRequest, "id")],
-  ["feed", ["closeStdin"]],
+  ["feed", ["closeStdin", "controlToken"]],
   ["read", fieldsOf(pb.ReadRequest, "id")],
   ["wait", [...WAIT, "position"]],
   ["waitAny", WAIT],

@@ -8,6 +8,7 @@ import {
   type GapEvent,
   type MatchEvent,
   type OutputEvent,
+  type ResizeEvent,
   type WatchRequest,
   type WatchResponse,
 } from "./gen/ptyrpc/v1/pty_service.js";
@@ -17,6 +18,7 @@ export type WatchEvent =
   | ({ type: "output" } & OutputEvent)
   | ({ type: "gap" } & GapEvent)
   | ({ type: "match" } & MatchEvent)
+  | ({ type: "resize" } & ResizeEvent)
   | ({ type: "exit" } & ExitEvent);
 
 /**
@@ -52,10 +54,39 @@ export async function* follow(
   }
 }
 
+/**
+ * Drops the resize events that a reopened stream repeats. A stream sends every resize at or after
+ * the position where it starts. Several can have the same position, so the ones that were delivered
+ * at the latest position are counted.
+ */
+class ResizeFilter {
+  #position = 0;
+  #delivered = 0;
+  #seen = 0;
+
+  /** Prepares for a new stream. The output before `position` has been delivered. */
+  reopen(position: number): void {
+    this.#moveTo(position);
+    this.#seen = 0;
+  }
+
+  isNew({ position }: ResizeEvent): boolean {
+    this.#moveTo(position);
+    if (position < this.#position || ++this.#seen <= this.#delivered) return false;
+    this.#delivered = this.#seen;
+    return true;
+  }
+
+  #moveTo(position: number): void {
+    if (position > this.#position) [this.#position, this.#delivered, this.#seen] = [position, 0, 0];
+  }
+}
+
 /** Tracks how much output a Watch has delivered, so that a new stream can resume there. */
 class WatchProgress {
   #request: WatchRequest;
   #delivered: number;
+  readonly #resizes = new ResizeFilter();
 
   constructor(request: WatchRequest) {
     this.#request = request;
@@ -71,6 +102,7 @@ class WatchProgress {
 
   /** Returns the request for a stream that resumes after what has been delivered. */
   nextRequest(): WatchRequest {
+    this.#resizes.reopen(this.#delivered);
     // The matching line may have begun before the stream broke. So an unfinished search restarts
     // from its original position, and `advance` drops the repeated output.
     const searching = this.#request.pattern || this.#request.literals.length > 0;
@@ -78,7 +110,7 @@ class WatchProgress {
   }
 
   /** Returns the part of a response that has not been delivered yet, if there is any. */
-  advance({ output, gap, match, exit }: WatchResponse): WatchEvent | undefined {
+  advance({ output, gap, resize, match, exit }: WatchResponse): WatchEvent | undefined {
     const from = this.#delivered;
     if (output && output.position + output.data.length > from) {
       this.#delivered = output.position + output.data.length;
@@ -90,6 +122,7 @@ class WatchProgress {
       this.#delivered = gap.end;
       return { type: "gap", ...gap, start: Math.max(gap.start, from) };
     }
+    if (resize && this.#resizes.isNew(resize)) return { type: "resize", ...resize };
     if (match) {
       this.#request = { ...this.#request, pattern: "", literals: [] };
       return { type: "match", ...match };

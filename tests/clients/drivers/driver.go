@@ -98,7 +98,9 @@ func (c call) run(ctx context.Context, client *ptyrpc.Client, o order) {
 
 // sdkOnly calls Feed or RunToEnd.
 func sdkOnly(ctx context.Context, client *ptyrpc.Client, request proto.Message, o order) (any, error) {
-	if r, ok := request.(*pb.WriteRequest); ok {
+	if r, ok := request.(*pb.WriteRequest); ok && r.ControlToken != "" {
+		return client.FeedWithControlToken(ctx, r.Id, r.RawBytes, r.CloseStdin, r.ControlToken)
+	} else if ok {
 		return client.Feed(ctx, r.Id, r.RawBytes, r.CloseStdin)
 	}
 	var options *ptyrpc.RunToEndOptions
@@ -146,6 +148,10 @@ func unary(ctx context.Context, client *ptyrpc.Client, request proto.Message) (p
 	case *pb.KillRequest:
 		return client.Kill(ctx, r)
 	case *pb.ResizeRequest:
+		if r.ControlToken != "" {
+			session, err := client.ResizeWithControlToken(ctx, r.Id, r.Size, r.ControlToken)
+			return &pb.ResizeResponse{Session: session}, err
+		}
 		session, err := client.Resize(ctx, r.Id, r.Size)
 		return &pb.ResizeResponse{Session: session}, err
 	case *pb.SignalRequest:
@@ -187,6 +193,22 @@ func stream(ctx context.Context, client *ptyrpc.Client, request proto.Message) i
 			notices(func(exit *pb.ExitEvent, err error) bool {
 				return yield(&pb.WatchResponse{Event: &pb.WatchResponse_Exit{Exit: exit}}, err)
 			})
+		}
+	case *pb.TakeControlRequest:
+		return func(yield func(proto.Message, error) bool) {
+			control, err := client.TakeControl(ctx, r.Id)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			defer control.Release()
+			if yield(&pb.TakeControlResponse{ControlToken: control.Token, Session: control.Session}, nil) {
+				if <-control.Done(); control.Err() != nil {
+					yield(nil, control.Err())
+				}
+			} else if control.Release(); control.Err() != nil {
+				log.Fatal("releasing control was reported as losing it")
+			}
 		}
 	case *pb.WatchAsksRequest:
 		return func(yield func(proto.Message, error) bool) {

@@ -39,6 +39,17 @@ async function runToEnd({ command, args, ...r }, _, { input, maxOutputBytes }) {
   return [done.exitCode, ...output, done.droppedBytes, done.timedOut, session];
 }
 
+async function* takeControl({ id, ...r }) {
+  const control = await client.takeControl(id, r);
+  try {
+    yield { controlToken: control.token, session: control.session };
+    await control.ended();
+  } finally {
+    await control.release();
+    await control.ended();
+  }
+}
+
 const methods = {
   Spawn: ({ command = "", args, ...r }) => client.spawn(command, args, r),
   RunToEnd: runToEnd,
@@ -56,6 +67,7 @@ const methods = {
     notices
       ? mapped(client.notices(r), (exit) => ({ exit }))
       : mapped(client.watch(id, r), (event) => ({ [event.type]: event })),
+  TakeControl: takeControl,
   Acknowledge: ({ ids = [], ...r }) => client.acknowledge(ids, r),
   List: async (r) => ({ sessions: await client.list(r) }),
   Get: async ({ id, ...r }) => ({ session: await client.get(id, r) }),

@@ -7,7 +7,7 @@ import asyncio
 import base64
 import json
 import sys
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import grpc
 from google.protobuf.duration_pb2 import Duration
@@ -64,12 +64,32 @@ async def unary(client, method, fields):
             return pb2.RunResponse(result=await client.run(session_id, **fields))
         case "ListCommands":
             return pb2.ListCommandsResponse(commands=await client.list_commands(session_id))
+        case "Resize":
+            return pb2.ResizeResponse(session=await client.resize(session_id, **fields))
         case "CloseOwner":
             return await client.close_owner(**fields) or pb2.CloseOwnerResponse()
         case "GetServerInfo":
             return await client.server_info()
         case "Reload":
             return await client.reload()
+
+
+async def stream(client, method, fields):
+    if method == "TakeControl":
+        async with client.take_control(fields["id"]) as control:
+            # Giving up on `ended` must leave control as it is.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(control.ended(), 0.001)
+            yield pb2.TakeControlResponse(control_token=control.token, session=control.session)
+            await control.ended()
+    elif fields.pop("notices", False):
+        async with aclosing(client.notices(**fields)) as notices:
+            async for notice in notices:
+                yield pb2.WatchResponse(exit=notice)
+    else:
+        async with aclosing(client.watch(fields.pop("id"), **fields)) as events:
+            async for event in events:
+                yield event
 
 
 async def run(client, actions, call, method, request, **extras):
@@ -82,10 +102,10 @@ async def run(client, actions, call, method, request, **extras):
     if "maxOutputBytes" in extras:
         fields["max_output_bytes"] = extras["maxOutputBytes"]
     try:
-        if method == "Watch":
-            async with aclosing(client.notices(lease=fields.get("lease"))) as notices:
-                async for notice in notices:
-                    reply(message=encoded(pb2.WatchResponse(exit=notice).SerializeToString()))
+        if method in ("Watch", "TakeControl"):
+            async with aclosing(stream(client, method, fields)) as events:
+                async for event in events:
+                    reply(message=encoded(event.SerializeToString()))
                     if await actions.get() == "break":
                         break
             reply(done=True)

@@ -26,7 +26,8 @@ rules = [
 
 def uses_of_features(sdk, session_id):
     """Each feature's name, with a call that needs it."""
-    rendered = {"rendered": True}
+    rendered, released = {"rendered": True}, {"control_released": True}
+    size = {"rows": 9, "columns": 9}
     return [
         ("inherited_env", lambda: sdk.Spawn(command="true", inherited_env={"A": "1"})),
         ("project", lambda: sdk.Spawn(command="true", project="/")),
@@ -40,6 +41,12 @@ def uses_of_features(sdk, session_id):
         ("sandbox", lambda: sdk.Spawn(command="true", sandbox="workspace")),
         ("sandbox", lambda: sdk.Spawn(command="true", default_sandbox="workspace")),
         ("sandbox", lambda: sdk.RunToEnd(command="true", sandbox="workspace")),
+        ("control", lambda: sdk.Write(id=session_id, text="x", control_token="t")),
+        ("control", lambda: sdk.Run(id=session_id, script="true", control_token="t")),
+        ("control", lambda: sdk.Resize(id=session_id, size=size, control_token="t")),
+        ("control", lambda: sdk.Wait(id=session_id, wait=released)),
+        ("control", lambda: sdk.WaitAny(targets=[{"id": session_id}], wait=released)),
+        ("timed", lambda: next(sdk.Watch(id=session_id, timed=True))),
         ("stdin", lambda: sdk.Write(id=session_id, close_stdin=True)),
         ("stdin", lambda: sdk.Feed(id=session_id, close_stdin=True)),
         ("shell", lambda: sdk.Wait(id=session_id, wait={"command_done": True})),
@@ -72,6 +79,7 @@ class AddedFields(Fixtures):
             ("shell", sdk.begin("Run", id=session_id, script="true")),
             ("shell", sdk.begin("ListCommands", id=session_id)),
             ("wait_any", sdk.begin("WaitAny", targets=[{"id": session_id}])),
+            ("control", sdk.begin("TakeControl", id=session_id)),
             ("reload", sdk.begin("Reload")),
         ]:
             with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD") as caught:
@@ -108,7 +116,7 @@ class AddedFields(Fixtures):
         sdk = connect(proxy.address)
         ours = sdk.Spawn(command="echo", args=["hi"], wait={}, inherited_env={"A": "1"}).session.id
         assert [call.method for call in proxy.calls] == ["GetServerInfo", "Spawn"]
-        for _, call in uses_of_features(sdk, "pty_00000000.old")[-7:]:
+        for _, call in uses_of_features(sdk, "pty_00000000.old")[-13:]:
             with fails("FAILED_PRECONDITION", "SERVER_TOO_OLD"):
                 call()
             assert proxy.calls[-1] == ("GetServerInfo", "default", "old")

@@ -43,11 +43,12 @@ def wait(
         raise CommandError(f"a wait takes at most {limits.WAIT_TARGETS} sessions", 2)
     finder = SessionFinder(target)
     with finder.target.reporting_errors():
-        # One call can cover only the sessions of one owner on one node.
-        groups: dict[Target, dict[str, Session]] = defaultdict(dict)
-        for found in map(finder.find, names):
-            groups[found.target][found.session.id] = found.session
-        waits = (_wait(each, sessions, until, position) for each, sessions in groups.items())
+        # One call can cover only the sessions of one owner on one node. An observer may not call
+        # WaitAny, so each session that is only observed gets a Wait of its own.
+        groups: dict[tuple[Target, str], dict[str, Session]] = defaultdict(dict)
+        for reached, session in map(finder.find, names):
+            groups[reached, "" if finder.may_change(session) else session.id][session.id] = session
+        waits = (_wait(each, sessions, until, position) for (each, _), sessions in groups.items())
         result = asyncio.run(first_of(*waits))
         if as_json:
             print_json(result)
