@@ -28,7 +28,9 @@ segment_sizes = st.sampled_from([7, 32, 1000])
 
 
 def files(view):
-    return {path.name: path.read_bytes() for path in Path(view.directory).iterdir()}
+    """The log's files, apart from those that say when they were written."""
+    paths = Path(view.directory).iterdir()
+    return {path.name: path.read_bytes() for path in paths if path.suffix != ".times"}
 
 
 @given(runs, segment_sizes, piece_sizes)

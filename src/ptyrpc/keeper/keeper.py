@@ -63,6 +63,7 @@ class Keeper:
         self._state = State(start.rows, start.columns, command.pid, os.getpid())
         self._loop = loop = Loop()
         self._log = LogWriter(start.directory, start.segment_bytes, (start.rows, start.columns))
+        self._state.start_time_ns = self._log.start_time_ns
         self._recorder = Recorder(
             loop, self._log, command.outputs, start.segment_bytes, self._on_stored
         )

@@ -55,10 +55,12 @@ class State(Struct):
     keeper_pid: int = 0
     killing: bool = False
     exit: Exit | None = None
+    # When the keeper began to store output. It is 0 if the keeper is too old to record times.
+    start_time_ns: int = 0
 
     def is_valid(self) -> bool:
         """Return False if damage has left a number that would not fit in a reply's field."""
-        int32s, int64s = [self.pid, self.keeper_pid], []
+        int32s, int64s = [self.pid, self.keeper_pid], [self.start_time_ns]
         if end := self.exit:
             first, total, lines, _ = end.extent
             int32s += [end.code + 1, *end.survivors]

@@ -15,6 +15,7 @@ from ptyrpc.output.summary import Summary
 from ptyrpc.output.text.lines import Line
 from ptyrpc.protocol.commands import ShellCommand
 from ptyrpc.protocol.state import Cause, Screen, State
+from ptyrpc.sessions.playhead import Resized
 from ptyrpc.sessions.store.record import Snapshot
 from ptyrpc.sessions.wait_outcome import WaitOutcome
 from ptyrpc.sessions.watching import Gap, Output
@@ -129,13 +130,23 @@ def shell_command(command: ShellCommand) -> wait_pb2.ShellCommand:
     return message
 
 
-def watch_event(event: Output | Gap | Match | None) -> pb2.WatchResponse:
+def watch_event(event: Output | Resized | Gap | Match | None) -> pb2.WatchResponse:
     if isinstance(event, Output):
         response = pb2.WatchResponse()
         output = response.output  # Filling this in place avoids a copy of the data.
         output.position, output.data = event.position, event.data
         output.stream = _STREAMS[event.stream]
+        if event.time_ns:
+            output.time.FromNanoseconds(event.time_ns)
+        if event.size:
+            output.size.rows, output.size.columns = event.size
         return response
+    if isinstance(event, Resized):
+        size = session_pb2.Size(rows=event.size[0], columns=event.size[1])
+        time = _timestamp(event.time_ns) if event.time_ns else None
+        return pb2.WatchResponse(
+            resize=pb2.ResizeEvent(position=event.position, size=size, time=time)
+        )
     if isinstance(event, Gap):
         return pb2.WatchResponse(gap=pb2.GapEvent(start=event.start, end=event.end))
     return pb2.WatchResponse(match=pb2.MatchEvent(**event._asdict())) if event else WATCH_HEARTBEAT

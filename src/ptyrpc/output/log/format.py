@@ -63,3 +63,7 @@ def data_path(directory: str, start: int) -> str:
 
 def index_path(directory: str, start: int) -> str:
     return f"{directory}/{start:016x}.idx"
+
+
+def times_path(directory: str, start: int) -> str:
+    return f"{directory}/{start:016x}.times"

@@ -13,8 +13,10 @@ from ptyrpc.output.log.format import (
     Mark,
     data_path,
     index_path,
+    times_path,
 )
 from ptyrpc.output.log.timeline import Size, TimelineWriter
+from ptyrpc.output.log.times import TimesWriter
 
 _SHORT_LINE_BYTES = 24
 
@@ -36,6 +38,9 @@ class LogWriter:
         self._marks = 0
         self._data = self._index = -1
         self._timeline = TimelineWriter(directory, *size)
+        self._times = TimesWriter(directory, segment_bytes, size)
+        # Output that comes before the first stamp in a times file has this time.
+        self.start_time_ns = self._times.start_time_ns
 
     @property
     def extent(self) -> Extent:
@@ -54,6 +59,7 @@ class LogWriter:
     def record_resize(self, rows: int, columns: int) -> None:
         """Record that the output from here on is written to a terminal of this size."""
         self._timeline.add(Size(self._size, rows, columns))
+        self._times.on_resize(self._size, (rows, columns))
 
     def close(self) -> None:
         for descriptor in (self._data, self._index):
@@ -70,6 +76,7 @@ class LogWriter:
         room = min(MARK_SPACING - within % MARK_SPACING, self._segment_bytes - within)
         piece = data[start : start + room]
         written = os.write(self._data, piece)
+        self._times.on_output(self._size)
         self._size += written
         self._lines += self._count_newlines(piece[:written])
         self._mid_line = piece[written - 1] != ord("\n")
@@ -102,6 +109,6 @@ class LogWriter:
 
     def _drop_oldest(self) -> None:
         oldest, self._first = self._first, self._first + self._segment_bytes
-        with suppress(OSError):
-            os.unlink(data_path(self._directory, oldest))
-            os.unlink(index_path(self._directory, oldest))
+        for path in (data_path, index_path, times_path):
+            with suppress(OSError):
+                os.unlink(path(self._directory, oldest))

@@ -86,6 +86,7 @@ class WatchSession(SessionRequest):
     position: int | None
     pattern: Pattern | None
     with_output: bool
+    timed: bool
 
 
 @dataclass
@@ -120,7 +121,7 @@ async def parse_watch(message: pb2.WatchRequest, resolver: Resolver) -> Watch:
     session = resolver.session(message.id)
     _require_within_output(session, message.position)
     position = None if message.from_now else message.position
-    return WatchSession(session, position, pattern, with_output=not message.skip_output)
+    return WatchSession(session, position, pattern, not message.skip_output, message.timed)
 
 
 def _require_within_output(session: Session, position: int) -> None:

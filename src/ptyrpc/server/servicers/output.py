@@ -12,6 +12,7 @@ from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.output import Read, Wait, WaitAny, Watch, WatchNotices
 from ptyrpc.server.servicers.waits import Waits
 from ptyrpc.server.unsent_replies import UnsentReplies
+from ptyrpc.sessions.playhead import Playhead
 from ptyrpc.sessions.registry import Registry
 from ptyrpc.sessions.screens import Screens
 from ptyrpc.sessions.watching import Gap, follow
@@ -75,6 +76,9 @@ class OutputServicer:
             return
         session, totals = request.session, self._registry.totals
         position = session.extent.total_bytes if request.position is None else request.position
+        playhead = Playhead(session, position) if request.timed else None
+        if playhead and request.position is None:
+            playhead.skip_resizes(session.view(), position)
         with session.being_read():
             # An exited session's events follow at once, so its headers need not be sent ahead of
             # them, unless the caller needs to be told the position.
@@ -87,6 +91,7 @@ class OutputServicer:
                 request.pattern,
                 request.with_output,
                 self._heartbeat,
+                playhead,
             ):
                 if isinstance(event, Gap):
                     totals.gaps += 1
