@@ -61,9 +61,9 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Reload(self, request, context):
-        """Reads the rules and principals from the config file again, and reopens the
-        audit log, as SIGHUP does. If the file cannot be used, the call gets
-        BAD_CONFIG and nothing changes. Feature: `reload`.
+        """Reads the rules, principals and sandbox profiles from the config file again,
+        and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+        gets BAD_CONFIG and nothing changes. Feature: `reload`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

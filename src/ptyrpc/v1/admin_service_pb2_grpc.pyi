@@ -39,9 +39,9 @@ class AdminServiceStub:
     server stops when they have all ended, or when the time is up.
     """
     Reload: _grpc.UnaryUnaryMultiCallable[_admin_service_pb2.ReloadRequest, _admin_service_pb2.ReloadResponse]
-    """Reads the rules and principals from the config file again, and reopens the
-    audit log, as SIGHUP does. If the file cannot be used, the call gets
-    BAD_CONFIG and nothing changes. Feature: `reload`.
+    """Reads the rules, principals and sandbox profiles from the config file again,
+    and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+    gets BAD_CONFIG and nothing changes. Feature: `reload`.
     """
 
 @_typing.type_check_only
@@ -55,9 +55,9 @@ class AdminServiceAsyncStub(AdminServiceStub):
     server stops when they have all ended, or when the time is up.
     """
     Reload: _aio.UnaryUnaryMultiCallable[_admin_service_pb2.ReloadRequest, _admin_service_pb2.ReloadResponse]  # type: ignore[assignment]
-    """Reads the rules and principals from the config file again, and reopens the
-    audit log, as SIGHUP does. If the file cannot be used, the call gets
-    BAD_CONFIG and nothing changes. Feature: `reload`.
+    """Reads the rules, principals and sandbox profiles from the config file again,
+    and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+    gets BAD_CONFIG and nothing changes. Feature: `reload`.
     """
 
 class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -80,9 +80,9 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_service_pb2.ReloadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_service_pb2.ReloadResponse, _abc.Awaitable[_admin_service_pb2.ReloadResponse]]:
-        """Reads the rules and principals from the config file again, and reopens the
-        audit log, as SIGHUP does. If the file cannot be used, the call gets
-        BAD_CONFIG and nothing changes. Feature: `reload`.
+        """Reads the rules, principals and sandbox profiles from the config file again,
+        and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+        gets BAD_CONFIG and nothing changes. Feature: `reload`.
         """
 
 def add_AdminServiceServicer_to_server(servicer: AdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

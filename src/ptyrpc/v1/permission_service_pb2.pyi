@@ -109,7 +109,7 @@ class Ask(_message.Message):
     description: _builtins.str
     """What the caller says the session is for."""
     message: _builtins.str
-    """What the `evaluate` hook has to say, if anything."""
+    """A note for the approver, such as one from the `evaluate` hook. It may be empty."""
     session_id: _builtins.str
     """The session, which for a Spawn does not exist yet."""
     secret: _builtins.bool
@@ -302,7 +302,7 @@ class WatchAsksResponse(_message.Message):
     ENDED_ID_FIELD_NUMBER: _builtins.int
     HEARTBEAT_FIELD_NUMBER: _builtins.int
     ended_id: _builtins.str
-    """The ask with this id was answered, timed out or lost its caller."""
+    """The ask with this id was answered or timed out, or its caller disconnected."""
     @_builtins.property
     def ask(self) -> Global___Ask:
         """An ask is pending."""

@@ -85,7 +85,7 @@ class PermissionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AnswerAsk(self, request, context):
-        """Lets a held call go on, or refuses it. No principal but `local` may answer
+        """Allows a waiting call, or refuses it. No principal but `local` may answer
         its own asks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -41,7 +41,7 @@ class PermissionServiceStub:
     WatchAsks: _grpc.UnaryStreamMultiCallable[_permission_service_pb2.WatchAsksRequest, _permission_service_pb2.WatchAsksResponse]
     """Streams the pending asks, then each new one and each one's end."""
     AnswerAsk: _grpc.UnaryUnaryMultiCallable[_permission_service_pb2.AnswerAskRequest, _permission_service_pb2.AnswerAskResponse]
-    """Lets a held call go on, or refuses it. No principal but `local` may answer
+    """Allows a waiting call, or refuses it. No principal but `local` may answer
     its own asks.
     """
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_permission_service_pb2.ListApprovalsRequest, _permission_service_pb2.ListApprovalsResponse]
@@ -62,7 +62,7 @@ class PermissionServiceAsyncStub(PermissionServiceStub):
     WatchAsks: _aio.UnaryStreamMultiCallable[_permission_service_pb2.WatchAsksRequest, _permission_service_pb2.WatchAsksResponse]  # type: ignore[assignment]
     """Streams the pending asks, then each new one and each one's end."""
     AnswerAsk: _aio.UnaryUnaryMultiCallable[_permission_service_pb2.AnswerAskRequest, _permission_service_pb2.AnswerAskResponse]  # type: ignore[assignment]
-    """Lets a held call go on, or refuses it. No principal but `local` may answer
+    """Allows a waiting call, or refuses it. No principal but `local` may answer
     its own asks.
     """
     ListApprovals: _aio.UnaryUnaryMultiCallable[_permission_service_pb2.ListApprovalsRequest, _permission_service_pb2.ListApprovalsResponse]  # type: ignore[assignment]
@@ -98,7 +98,7 @@ class PermissionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _permission_service_pb2.AnswerAskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_permission_service_pb2.AnswerAskResponse, _abc.Awaitable[_permission_service_pb2.AnswerAskResponse]]:
-        """Lets a held call go on, or refuses it. No principal but `local` may answer
+        """Allows a waiting call, or refuses it. No principal but `local` may answer
         its own asks.
         """
 

@@ -138,7 +138,7 @@ class SpawnRequest(_message.Message):
     DEFAULT_SANDBOX_FIELD_NUMBER: _builtins.int
     command: _builtins.str
     """The program, at most 4,096 bytes. It is required unless `shell` is set. No
-    shell reads it: it is looked up with the session's own PATH and workdir.
+    shell interprets it. It is looked up with the session's own PATH and workdir.
     """
     description: _builtins.str
     """Required: what the session is for, shown to approvers. At most 2,000
@@ -153,7 +153,9 @@ class SpawnRequest(_message.Message):
     mode: _session_pb2.Mode.ValueType
     """A terminal (the default) or pipes."""
     notify_on_exit: _builtins.bool
-    """Leave a notice for the owner at the end, unless Kill or CloseOwner caused it."""
+    """Store an exit notice for the owner when the session ends, unless Kill or
+    CloseOwner ended it.
+    """
     request_id: _builtins.str
     """Makes retries safe, across server restarts too: a call that repeats the id
     returns the first session and waits again. A call with the same id that
@@ -297,11 +299,12 @@ Global___SpawnResponse: _TypeAlias = SpawnResponse  # noqa: Y015
 
 @_typing.final
 class WriteRequest(_message.Message):
-    """Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
-    all at most 65,536 bytes. While the terminal is in canonical mode a line over
-    4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
-    leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
-    MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
+    """Input for a session. Set at most one of `text`, `raw_bytes` and `escaped`. Any
+    `keys` are sent after it, and the total is at most 65,536 bytes. While the
+    terminal is in canonical mode, a line over 4,095 bytes, counted across writes,
+    gets LINE_TOO_LONG. A write that would leave over 256 KiB of input unread gets
+    INPUT_FULL. A session with MODE_PIPES takes input only if it was spawned with
+    `stdin`, and takes no keys.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -319,7 +322,7 @@ class WriteRequest(_message.Message):
     id: _builtins.str
     """The session."""
     text: _builtins.str
-    """Typed as it is. No newline is added."""
+    """Text to type, unchanged. No newline is added."""
     raw_bytes: _builtins.bytes
     """Bytes to type, valid UTF-8 or not."""
     escaped: _builtins.str
@@ -329,8 +332,8 @@ class WriteRequest(_message.Message):
     paste: _builtins.bool
     """Send the text as a bracketed paste, if the program has asked for that."""
     request_id: _builtins.str
-    """As in Spawn: a repeat types nothing, returns the first `position` and waits
-    again. A session remembers its last 1,024 ids.
+    """Makes retries safe. A call that repeats the id types nothing, returns the first
+    call's `position` and waits again. A session remembers its last 1,024 ids.
     """
     close_stdin: _builtins.bool
     """For a session that was spawned with `stdin`: close the pipe once this input
@@ -343,9 +346,9 @@ class WriteRequest(_message.Message):
     """
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """At most 256 keys by tmux's names in any letter case: `Enter`, `Tab`,
-        `Escape`, `Up`, `F5`, `C-c`, `M-x`, also `Ctrl+C`. They follow the text once
-        it has been read, or after a short pause.
+        """At most 256 key names, as tmux spells them, in any letter case: `Enter`, `Tab`,
+        `Escape`, `Up`, `F5`, `C-c`, `M-x`. `Ctrl+C` works too. The keys are sent once
+        the program has read the text, or after a short pause.
         """
 
     @_builtins.property
@@ -388,7 +391,7 @@ class WriteResponse(_message.Message):
     bytes_written: _builtins.int
     """How many bytes were queued for the terminal."""
     position: _builtins.int
-    """Where the output stood just before the input went in."""
+    """The position of the end of the output, just before the input was queued."""
     @_builtins.property
     def result(self) -> _wait_pb2.WaitResult:
         """Set if the request had `wait`."""
@@ -489,20 +492,20 @@ class ReadResponse(_message.Message):
     first_offset: _builtins.int
     """The offset of the oldest line that is kept whole."""
     has_more: _builtins.bool
-    """The page stopped at its limit, size or time: read on from `next_offset`."""
+    """The page reached its limit on lines, size or time. Continue from `next_offset`."""
     next_offset: _builtins.int
     """The `offset` for the next Read. If the last line is unfinished this is that
     line, because it may still grow.
     """
     position: _builtins.int
-    """The end of the output, for a Wait or Watch to go on from."""
+    """The position of the end of the output. A Wait or Watch can continue from it."""
     @_builtins.property
     def lines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Line]:
         """The lines, in order."""
 
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """The session as it now stands."""
+        """The session in its current state."""
 
     def __init__(
         self,
@@ -539,13 +542,13 @@ class Line(_message.Message):
     text: _builtins.str
     """Its clean text from the request's `column` on, without the line ending."""
     truncated: _builtins.bool
-    """The line goes on after `text`, which holds at most 2,000 characters. Read
-    with a higher `column` for more. Watch has every byte.
+    """The line continues after `text`, which holds at most 2,000 characters. Read
+    with a higher `column` for more, or use Watch for the raw bytes.
     """
     stream: _session_pb2.Stream.ValueType
     """Where it came from."""
     match_column: _builtins.int
-    """How many characters of the whole line stand before the first match of the
+    """How many characters of the whole line come before the first match of the
     request's `pattern`. Unset if the line is not a match. Feature: `column`.
     """
     def __init__(
@@ -579,8 +582,9 @@ class WaitRequest(_message.Message):
     id: _builtins.str
     """The session."""
     position: _builtins.int
-    """Where in the output to start; what is already there counts. Pass the last
-    reply's `position` to see only what is new. Past the end gets POSITION_PAST_END.
+    """Where in the output to start. Existing output after it can match, so pass the
+    last reply's `position` to see only what is new. A position beyond the end of
+    the output gets POSITION_PAST_END.
     """
     @_builtins.property
     def wait(self) -> _wait_pb2.WaitCondition:
@@ -729,14 +733,16 @@ class RunRequest(_message.Message):
     shell gets it exactly as written, and a syntax error is a failed command.
     """
     request_id: _builtins.str
-    """As in Write: a repeat runs nothing, and waits again for the same command."""
+    """Makes retries safe. A call that repeats the id runs nothing, and waits again
+    for the same command.
+    """
     control_token: _builtins.str
     """As in Write. Feature: `control`."""
     @_builtins.property
     def wait(self) -> _wait_pb2.WaitCondition:
-        """Other conditions that may end the wait before the command ends, which then
-        runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
-        while the command itself reads, and never for the shell's prompt.
+        """Other conditions that may end the wait early, in which case the command keeps
+        running. `command_done` and `rendered` always apply. `input_wanted` holds only
+        while the command itself waits for input, and never at the shell's prompt.
         """
 
     def __init__(
@@ -850,8 +856,9 @@ class WatchRequest(_message.Message):
     LEASE_FIELD_NUMBER: _builtins.int
     TIMED_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """A session, running or ended. Its output comes in order, with nothing twice
-    and nothing missing unless a `gap` says so; then `exit`, and the stream ends.
+    """A session, running or ended. Its output comes in order, and no byte comes
+    twice. A `gap` event reports any output that is no longer kept. The last event
+    is `exit`.
     """
     notices: _builtins.bool
     """The owner's exit notices as `exit` events: first those not yet acknowledged,
@@ -859,7 +866,7 @@ class WatchRequest(_message.Message):
     """
     position: _builtins.int
     """Where in the output to start. To resume, pass the last `output` event's
-    position plus its length. Past the end gets POSITION_PAST_END.
+    position plus its length. A position beyond the end gets POSITION_PAST_END.
     """
     from_now: _builtins.bool
     """Start at the present end of the output instead. The response header
@@ -876,7 +883,7 @@ class WatchRequest(_message.Message):
     """
     @_builtins.property
     def literals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Send that event at the first line that holds any of these strings."""
+        """Send the `match` event at the first line that holds any of these strings."""
 
     @_builtins.property
     def lease(self) -> _duration_pb2.Duration:
@@ -1165,7 +1172,7 @@ Global___AcknowledgeRequest: _TypeAlias = AcknowledgeRequest  # noqa: Y015
 
 @_typing.final
 class AcknowledgeResponse(_message.Message):
-    """The notices are gone for good."""
+    """The notices have been deleted."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1303,7 +1310,7 @@ class GetResponse(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """The session as it now stands."""
+        """The session in its current state."""
 
     def __init__(
         self,
@@ -1329,7 +1336,7 @@ class KillRequest(_message.Message):
     id: _builtins.str
     """The session."""
     cleanup: _builtins.bool
-    """Also remove the session and its output. A notice that it left is kept."""
+    """Also remove the session and its output. Its exit notice, if any, is kept."""
     def __init__(
         self,
         *,
@@ -1612,7 +1619,7 @@ class TakeControlResponse(_message.Message):
     """
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """In the first message: the session as it now stands."""
+        """In the first message: the session in its current state."""
 
     @_builtins.property
     def heartbeat(self) -> _session_pb2.Heartbeat:
@@ -1714,8 +1721,8 @@ class GetServerInfoResponse(_message.Message):
     node: _builtins.str
     """The node's name. Empty if it has none."""
     project_id: _builtins.str
-    """The project that approvals are stored under: its git root commit, or else a
-    hash of its path.
+    """The id under which the project's approvals are stored. It is the project's git
+    root commit, or else a hash of its path.
     """
     principal: _builtins.str
     """Who the caller is."""
@@ -1735,14 +1742,14 @@ class GetServerInfoResponse(_message.Message):
 
     @_builtins.property
     def usage(self) -> Global___Usage:
-        """What the caller holds on this node."""
+        """How much of its quotas the caller is using on this node."""
 
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of the additions to the first release that this server has. A
-        server ignores a request field that it does not know, so look for a field's
-        feature here before relying on that field. Every server that has this list
-        puts `features` in it, so an empty list means that the server is older.
+        """The features that this server has gained since the first release. A server
+        ignores a request field that it does not know, so look for a field's feature
+        here before relying on that field. The list always includes `features`, unless
+        the server is too old to have the list.
         """
 
     @_builtins.property
@@ -1851,7 +1858,7 @@ class Limits(_message.Message):
     """How many Spawns one principal may make in a minute. 0 means no limit."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
-        """How long an ended session is kept."""
+        """The longest time that an ended session is kept. Other limits can remove it sooner."""
 
     def __init__(
         self,
@@ -1876,7 +1883,7 @@ Global___Limits: _TypeAlias = Limits  # noqa: Y015
 
 @_typing.final
 class Usage(_message.Message):
-    """What a caller holds."""
+    """How much of its quotas a caller is using."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1888,11 +1895,11 @@ class Usage(_message.Message):
     owner_sessions: _builtins.int
     """The owner's sessions, ended ones included."""
     running_sessions: _builtins.int
-    """The principal's running sessions, spawns in flight included."""
+    """The principal's running sessions, including spawns in progress."""
     streams: _builtins.int
     """The principal's open watches and waits."""
     output_bytes: _builtins.int
-    """Bytes in the files of the principal's sessions: their kept output and the rest."""
+    """The total size of the files of the principal's sessions, including their output."""
     pending_asks: _builtins.int
     """The principal's calls that wait for an approver."""
     def __init__(

@@ -28,16 +28,23 @@ if _version_not_supported:
 class PtyServiceStub:
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+    one agent conversation. It has at most 128 bytes, and is `default` if absent.
+    Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+    lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -144,16 +151,23 @@ class PtyServiceStub:
 class PtyServiceServicer:
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+    one agent conversation. It has at most 128 bytes, and is `default` if absent.
+    Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+    lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -167,8 +181,8 @@ class PtyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Write(self, request, context):
-        """Types into a session's terminal. The input is accepted whole or refused
-        whole, and the call never waits for the program to read it.
+        """Types into a session's terminal. The server accepts all of the input or none
+        of it, and does not wait for the program to read it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -221,7 +235,7 @@ class PtyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Acknowledge(self, request, context):
-        """Discards exit notices. Safe to repeat.
+        """Deletes exit notices that the caller has handled. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -282,9 +296,9 @@ class PtyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CloseOwner(self, request, context):
-        """Ends and removes the owner's sessions, spawns in flight, notices and pending
-        asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-        for the owner `default`, which reopens at once.
+        """Ends and removes the owner's sessions, spawns in progress, notices and pending
+        asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+        `default` is the exception, and can spawn again at once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -401,16 +415,23 @@ def add_PtyServiceServicer_to_server(servicer, server):
 class PtyService:
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+    one agent conversation. It has at most 128 bytes, and is `default` if absent.
+    Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+    lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.

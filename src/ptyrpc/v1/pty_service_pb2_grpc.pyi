@@ -29,16 +29,23 @@ GRPC_VERSION: str
 class PtyServiceStub:
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+      one agent conversation. It has at most 128 bytes, and is `default` if absent.
+      Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+      lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -51,8 +58,8 @@ class PtyServiceStub:
     Spawn: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.SpawnRequest, _pty_service_pb2.SpawnResponse]
     """Starts a command. If it cannot start, the call fails and no session is made."""
     Write: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.WriteRequest, _pty_service_pb2.WriteResponse]
-    """Types into a session's terminal. The input is accepted whole or refused
-    whole, and the call never waits for the program to read it.
+    """Types into a session's terminal. The server accepts all of the input or none
+    of it, and does not wait for the program to read it.
     """
     Read: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.ReadRequest, _pty_service_pb2.ReadResponse]
     """Returns a page of output as lines of clean text, or searches it."""
@@ -75,7 +82,7 @@ class PtyServiceStub:
     Watch: _grpc.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]
     """Streams a session's raw output and its end, or the owner's exit notices."""
     Acknowledge: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.AcknowledgeRequest, _pty_service_pb2.AcknowledgeResponse]
-    """Discards exit notices. Safe to repeat."""
+    """Deletes exit notices that the caller has handled. Safe to repeat."""
     List: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.ListRequest, _pty_service_pb2.ListResponse]
     """Lists the owner's sessions, oldest first."""
     Get: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.GetRequest, _pty_service_pb2.GetResponse]
@@ -98,9 +105,9 @@ class PtyServiceStub:
     the session does. Feature: `control`.
     """
     CloseOwner: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.CloseOwnerRequest, _pty_service_pb2.CloseOwnerResponse]
-    """Ends and removes the owner's sessions, spawns in flight, notices and pending
-    asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-    for the owner `default`, which reopens at once.
+    """Ends and removes the owner's sessions, spawns in progress, notices and pending
+    asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+    `default` is the exception, and can spawn again at once.
     """
     GetServerInfo: _grpc.UnaryUnaryMultiCallable[_pty_service_pb2.GetServerInfoRequest, _pty_service_pb2.GetServerInfoResponse]
     """Describes the server, its limits and the caller."""
@@ -109,16 +116,23 @@ class PtyServiceStub:
 class PtyServiceAsyncStub(PtyServiceStub):
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+      one agent conversation. It has at most 128 bytes, and is `default` if absent.
+      Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+      lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -128,8 +142,8 @@ class PtyServiceAsyncStub(PtyServiceStub):
     Spawn: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.SpawnRequest, _pty_service_pb2.SpawnResponse]  # type: ignore[assignment]
     """Starts a command. If it cannot start, the call fails and no session is made."""
     Write: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.WriteRequest, _pty_service_pb2.WriteResponse]  # type: ignore[assignment]
-    """Types into a session's terminal. The input is accepted whole or refused
-    whole, and the call never waits for the program to read it.
+    """Types into a session's terminal. The server accepts all of the input or none
+    of it, and does not wait for the program to read it.
     """
     Read: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.ReadRequest, _pty_service_pb2.ReadResponse]  # type: ignore[assignment]
     """Returns a page of output as lines of clean text, or searches it."""
@@ -152,7 +166,7 @@ class PtyServiceAsyncStub(PtyServiceStub):
     Watch: _aio.UnaryStreamMultiCallable[_pty_service_pb2.WatchRequest, _pty_service_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a session's raw output and its end, or the owner's exit notices."""
     Acknowledge: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.AcknowledgeRequest, _pty_service_pb2.AcknowledgeResponse]  # type: ignore[assignment]
-    """Discards exit notices. Safe to repeat."""
+    """Deletes exit notices that the caller has handled. Safe to repeat."""
     List: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.ListRequest, _pty_service_pb2.ListResponse]  # type: ignore[assignment]
     """Lists the owner's sessions, oldest first."""
     Get: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.GetRequest, _pty_service_pb2.GetResponse]  # type: ignore[assignment]
@@ -175,9 +189,9 @@ class PtyServiceAsyncStub(PtyServiceStub):
     the session does. Feature: `control`.
     """
     CloseOwner: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.CloseOwnerRequest, _pty_service_pb2.CloseOwnerResponse]  # type: ignore[assignment]
-    """Ends and removes the owner's sessions, spawns in flight, notices and pending
-    asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-    for the owner `default`, which reopens at once.
+    """Ends and removes the owner's sessions, spawns in progress, notices and pending
+    asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+    `default` is the exception, and can spawn again at once.
     """
     GetServerInfo: _aio.UnaryUnaryMultiCallable[_pty_service_pb2.GetServerInfoRequest, _pty_service_pb2.GetServerInfoResponse]  # type: ignore[assignment]
     """Describes the server, its limits and the caller."""
@@ -185,16 +199,23 @@ class PtyServiceAsyncStub(PtyServiceStub):
 class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs commands in background terminals.
 
-    Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-    agent conversation (at most 128 bytes; `default` if absent), and a session is
-    reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-    proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-    pick the node.
+    docs/concepts.md defines the terms that these comments use. A call can have
+    this metadata:
+
+    - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+      one agent conversation. It has at most 128 bytes, and is `default` if absent.
+      Later calls on a session must give the owner that spawned it.
+    - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+      lists principals.
+    - `ptyrpc-node`: tells a proxy which node should get the call.
 
     A position counts bytes of a session's output and an offset counts lines. Both
     start at 0 and never shift, even when old output is dropped. Clean text is
-    output as a person would read it: no escape sequences, moves and erasures
-    within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+    output as a person would read it. Cursor moves and erasures within a line are
+    applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+
+    "Feature: `name`" marks an addition that an older server may lack. See
+    `GetServerInfoResponse.features`.
 
     Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
     reason. Ignore events and enum values that you do not know.
@@ -214,8 +235,8 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _pty_service_pb2.WriteRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.WriteResponse, _abc.Awaitable[_pty_service_pb2.WriteResponse]]:
-        """Types into a session's terminal. The input is accepted whole or refused
-        whole, and the call never waits for the program to read it.
+        """Types into a session's terminal. The server accepts all of the input or none
+        of it, and does not wait for the program to read it.
         """
 
     @_abc_1.abstractmethod
@@ -280,7 +301,7 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _pty_service_pb2.AcknowledgeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.AcknowledgeResponse, _abc.Awaitable[_pty_service_pb2.AcknowledgeResponse]]:
-        """Discards exit notices. Safe to repeat."""
+        """Deletes exit notices that the caller has handled. Safe to repeat."""
 
     @_abc_1.abstractmethod
     def List(
@@ -351,9 +372,9 @@ class PtyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _pty_service_pb2.CloseOwnerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_pty_service_pb2.CloseOwnerResponse, _abc.Awaitable[_pty_service_pb2.CloseOwnerResponse]]:
-        """Ends and removes the owner's sessions, spawns in flight, notices and pending
-        asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-        for the owner `default`, which reopens at once.
+        """Ends and removes the owner's sessions, spawns in progress, notices and pending
+        asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+        `default` is the exception, and can spawn again at once.
         """
 
     @_abc_1.abstractmethod

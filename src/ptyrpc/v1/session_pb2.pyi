@@ -32,7 +32,7 @@ class _ModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Mode.ValueType],
     MODE_PTY: _Mode.ValueType  # 1
     """A pseudo-terminal, which carries input and all output."""
     MODE_PIPES: _Mode.ValueType  # 2
-    """No terminal: stdout and stderr are told apart, and stdin is at end of file
+    """No terminal: stdout and stderr are kept separate, and stdin is at end of file
     unless the Spawn had `stdin`.
     """
 
@@ -44,7 +44,7 @@ MODE_UNSPECIFIED: Mode.ValueType  # 0
 MODE_PTY: Mode.ValueType  # 1
 """A pseudo-terminal, which carries input and all output."""
 MODE_PIPES: Mode.ValueType  # 2
-"""No terminal: stdout and stderr are told apart, and stdin is at end of file
+"""No terminal: stdout and stderr are kept separate, and stdin is at end of file
 unless the Spawn had `stdin`.
 """
 Global___Mode: _TypeAlias = Mode  # noqa: Y015
@@ -60,7 +60,7 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     STATUS_RUNNING: _Status.ValueType  # 1
     """The command runs, or its last output is being collected."""
     STATUS_KILLING: _Status.ValueType  # 2
-    """The command has been told to stop, and will be gone within two seconds."""
+    """The command has been told to stop, and normally ends within two seconds."""
     STATUS_KILLED: _Status.ValueType  # 3
     """The service ended it; `exit.cause` says why."""
     STATUS_EXITED: _Status.ValueType  # 4
@@ -78,7 +78,7 @@ STATUS_UNSPECIFIED: Status.ValueType  # 0
 STATUS_RUNNING: Status.ValueType  # 1
 """The command runs, or its last output is being collected."""
 STATUS_KILLING: Status.ValueType  # 2
-"""The command has been told to stop, and will be gone within two seconds."""
+"""The command has been told to stop, and normally ends within two seconds."""
 STATUS_KILLED: Status.ValueType  # 3
 """The service ended it; `exit.cause` says why."""
 STATUS_EXITED: Status.ValueType  # 4
@@ -106,12 +106,12 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     CAUSE_OWNER_CLOSED: _Cause.ValueType  # 4
     """A CloseOwner call, or the end of the owner's lease."""
     CAUSE_SHUTDOWN: _Cause.ValueType  # 5
-    """The server stopped, or none came back within its `orphan_timeout`."""
+    """The server stopped, or no server started again within its `orphan_timeout`."""
     CAUSE_LOST: _Cause.ValueType  # 6
     """The session's keeper or the machine died."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
-    """What brought a session's end about."""
+    """What caused a session to end."""
 
 CAUSE_UNSPECIFIED: Cause.ValueType  # 0
 """Never sent."""
@@ -124,7 +124,7 @@ CAUSE_TIMEOUT: Cause.ValueType  # 3
 CAUSE_OWNER_CLOSED: Cause.ValueType  # 4
 """A CloseOwner call, or the end of the owner's lease."""
 CAUSE_SHUTDOWN: Cause.ValueType  # 5
-"""The server stopped, or none came back within its `orphan_timeout`."""
+"""The server stopped, or no server started again within its `orphan_timeout`."""
 CAUSE_LOST: Cause.ValueType  # 6
 """The session's keeper or the machine died."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
@@ -229,9 +229,9 @@ class Session(_message.Message):
     status: Global___Status.ValueType
     """Where the session is in its life."""
     notify_on_exit: _builtins.bool
-    """Whether its end leaves a notice for the owner."""
+    """Whether the owner gets an exit notice when the session ends."""
     total_bytes: _builtins.int
-    """Bytes of output so far, dropped ones included: the position of the end."""
+    """Bytes of output so far, including dropped ones. This is the position of the end."""
     total_lines: _builtins.int
     """Lines of output so far, dropped ones and an unfinished last one included."""
     first_position: _builtins.int
@@ -272,12 +272,12 @@ class Session(_message.Message):
 
     @_builtins.property
     def exit(self) -> Global___Exit:
-        """How it ended. Unset until then; once set, every byte of output is readable."""
+        """How it ended. Unset until then. Once it is set, no more output will arrive."""
 
     @_builtins.property
     def sandbox_gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The guarantees that the profile tolerates the lack of, and that this machine
-        does lack, such as `signals`. Feature: `sandbox`.
+        """The sandbox guarantees, such as `signals`, that this machine lacks and that the
+        profile lists under `tolerate`. Feature: `sandbox`.
         """
 
     @_builtins.property
@@ -400,10 +400,10 @@ class Exit(_message.Message):
     signal: _builtins.str
     """The signal that ended the command, such as `SIGTERM`. Empty if none did."""
     cause: Global___Cause.ValueType
-    """What brought the end about."""
+    """What caused the session to end."""
     unsaved_bytes: _builtins.int
-    """Last bytes of output that could not be stored, because the session was
-    ended while the disk was full. Otherwise 0.
+    """How many bytes at the end of the output could not be stored, because the
+    session was ended while the disk was full. Otherwise 0.
     """
     @_builtins.property
     def leftovers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

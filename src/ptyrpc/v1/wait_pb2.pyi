@@ -90,7 +90,7 @@ class WaitCondition(_message.Message):
     CONTROL_RELEASED_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
     """An RE2 pattern of at most 500 characters. It is tried on each line of clean
-    text from the starting position on, an unfinished line such as a prompt too.
+    text from the starting position on, including an unfinished one such as a prompt.
     """
     input_wanted: _builtins.bool
     """Stop once the program has read all input and is blocked on its terminal, as
@@ -134,8 +134,9 @@ class WaitCondition(_message.Message):
 
     @_builtins.property
     def timeout(self) -> _duration_pb2.Duration:
-        """Stop with REASON_WAIT_EXPIRED after this long: 30 s if unset, at most 1 h,
-        and shortened to end just before the call's deadline. The session runs on.
+        """Stop with REASON_WAIT_EXPIRED after this long, and leave the session running.
+        It is 30 s if unset, and at most 1 h. The wait also stops just before the
+        call's deadline.
         """
 
     def __init__(
@@ -195,11 +196,11 @@ class WaitResult(_message.Message):
     end of the output. Never inside a character or an escape sequence.
     """
     omitted_offset: _builtins.int
-    """The offset of the first line that `text` does not hold whole, for Read."""
+    """The offset of the first line that is missing from `text` or cut, for Read."""
     omitted_lines: _builtins.int
-    """How many lines `text` does not hold whole. 0 if nothing was left out."""
+    """How many lines are missing from `text` or cut. 0 if nothing was left out."""
     head_lines: _builtins.int
-    """With `omitted_lines`, how many lines of `text` stand before the cut."""
+    """With `omitted_lines`, how many lines of `text` come before the cut."""
     dropped_bytes: _builtins.int
     """Bytes after the starting position that were no longer kept."""
     secret: _builtins.bool
@@ -212,13 +213,13 @@ class WaitResult(_message.Message):
     """
     @_builtins.property
     def groups(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """With REASON_MATCH, the pattern's capture groups from the first on; empty
-        strings for those that took no part.
+        """With REASON_MATCH, the pattern's capture groups from the first on. A group
+        that did not match is an empty string.
         """
 
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """The session as it now stands."""
+        """The session in its current state."""
 
     @_builtins.property
     def stopped(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -324,7 +325,9 @@ class ShellCommand(_message.Message):
     exit_code: _builtins.int
     """Its exit status, as the shell's `$?` gives it. Unset while it runs."""
     workdir: _builtins.str
-    """The shell's directory after the command. While it runs, the one before it."""
+    """The shell's directory after the command. While the command runs, this is the
+    directory that it started in.
+    """
     start_position: _builtins.int
     """Where its output starts."""
     end_position: _builtins.int

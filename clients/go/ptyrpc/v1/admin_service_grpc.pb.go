@@ -33,9 +33,9 @@ type AdminServiceClient interface {
 	// readiness turns NOT_SERVING, while existing sessions stay reachable. The
 	// server stops when they have all ended, or when the time is up.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
-	// Reads the rules and principals from the config file again, and reopens the
-	// audit log, as SIGHUP does. If the file cannot be used, the call gets
-	// BAD_CONFIG and nothing changes. Feature: `reload`.
+	// Reads the rules, principals and sandbox profiles from the config file again,
+	// and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+	// gets BAD_CONFIG and nothing changes. Feature: `reload`.
 	Reload(ctx context.Context, in *ReloadRequest, opts ...grpc.CallOption) (*ReloadResponse, error)
 }
 
@@ -77,9 +77,9 @@ type AdminServiceServer interface {
 	// readiness turns NOT_SERVING, while existing sessions stay reachable. The
 	// server stops when they have all ended, or when the time is up.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
-	// Reads the rules and principals from the config file again, and reopens the
-	// audit log, as SIGHUP does. If the file cannot be used, the call gets
-	// BAD_CONFIG and nothing changes. Feature: `reload`.
+	// Reads the rules, principals and sandbox profiles from the config file again,
+	// and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+	// gets BAD_CONFIG and nothing changes. Feature: `reload`.
 	Reload(context.Context, *ReloadRequest) (*ReloadResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }

@@ -104,7 +104,7 @@ type Ask struct {
 	Description string `protobuf:"bytes,8,opt,name=description,proto3" json:"description,omitempty"`
 	// The session's labels.
 	Labels map[string]string `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// What the `evaluate` hook has to say, if anything.
+	// A note for the approver, such as one from the `evaluate` hook. It may be empty.
 	Message string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
 	// The session, which for a Spawn does not exist yet.
 	SessionId string `protobuf:"bytes,11,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -604,7 +604,7 @@ type WatchAsksResponse_Ask struct {
 }
 
 type WatchAsksResponse_EndedId struct {
-	// The ask with this id was answered, timed out or lost its caller.
+	// The ask with this id was answered or timed out, or its caller disconnected.
 	EndedId string `protobuf:"bytes,2,opt,name=ended_id,json=endedId,proto3,oneof"`
 }
 

@@ -38,7 +38,7 @@ type PermissionServiceClient interface {
 	ListAsks(ctx context.Context, in *ListAsksRequest, opts ...grpc.CallOption) (*ListAsksResponse, error)
 	// Streams the pending asks, then each new one and each one's end.
 	WatchAsks(ctx context.Context, in *WatchAsksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchAsksResponse], error)
-	// Lets a held call go on, or refuses it. No principal but `local` may answer
+	// Allows a waiting call, or refuses it. No principal but `local` may answer
 	// its own asks.
 	AnswerAsk(ctx context.Context, in *AnswerAskRequest, opts ...grpc.CallOption) (*AnswerAskResponse, error)
 	// Lists the stored approvals that are in force, oldest first.
@@ -126,7 +126,7 @@ type PermissionServiceServer interface {
 	ListAsks(context.Context, *ListAsksRequest) (*ListAsksResponse, error)
 	// Streams the pending asks, then each new one and each one's end.
 	WatchAsks(*WatchAsksRequest, grpc.ServerStreamingServer[WatchAsksResponse]) error
-	// Lets a held call go on, or refuses it. No principal but `local` may answer
+	// Allows a waiting call, or refuses it. No principal but `local` may answer
 	// its own asks.
 	AnswerAsk(context.Context, *AnswerAskRequest) (*AnswerAskResponse, error)
 	// Lists the stored approvals that are in force, oldest first.

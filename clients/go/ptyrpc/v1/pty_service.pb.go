@@ -84,7 +84,7 @@ func (Outcome) EnumDescriptor() ([]byte, []int) {
 type SpawnRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program, at most 4,096 bytes. It is required unless `shell` is set. No
-	// shell reads it: it is looked up with the session's own PATH and workdir.
+	// shell interprets it. It is looked up with the session's own PATH and workdir.
 	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	// At most 128 arguments, of 16,384 bytes each and 65,536 bytes in all.
 	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
@@ -107,7 +107,8 @@ type SpawnRequest struct {
 	Size *Size `protobuf:"bytes,8,opt,name=size,proto3" json:"size,omitempty"`
 	// End the session after this long, from 1 s to 2,147,483 s. No limit if unset.
 	Timeout *durationpb.Duration `protobuf:"bytes,9,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	// Leave a notice for the owner at the end, unless Kill or CloseOwner caused it.
+	// Store an exit notice for the owner when the session ends, unless Kill or
+	// CloseOwner ended it.
 	NotifyOnExit bool `protobuf:"varint,10,opt,name=notify_on_exit,json=notifyOnExit,proto3" json:"notify_on_exit,omitempty"`
 	// Labels that List can filter by and that hooks can see. At most 32, with names
 	// and values of at most 256 bytes each.
@@ -379,30 +380,31 @@ func (x *SpawnResponse) GetEvicted() []string {
 	return nil
 }
 
-// Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
-// all at most 65,536 bytes. While the terminal is in canonical mode a line over
-// 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
-// leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
-// MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
+// Input for a session. Set at most one of `text`, `raw_bytes` and `escaped`. Any
+// `keys` are sent after it, and the total is at most 65,536 bytes. While the
+// terminal is in canonical mode, a line over 4,095 bytes, counted across writes,
+// gets LINE_TOO_LONG. A write that would leave over 256 KiB of input unread gets
+// INPUT_FULL. A session with MODE_PIPES takes input only if it was spawned with
+// `stdin`, and takes no keys.
 type WriteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Typed as it is. No newline is added.
+	// Text to type, unchanged. No newline is added.
 	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	// Bytes to type, valid UTF-8 or not.
 	RawBytes []byte `protobuf:"bytes,3,opt,name=raw_bytes,json=rawBytes,proto3" json:"raw_bytes,omitempty"`
 	// Text in which \n, \r, \t, \\, \xNN (one byte) and \uNNNN (as UTF-8) are
 	// decoded once. Any other backslash stays.
 	Escaped string `protobuf:"bytes,4,opt,name=escaped,proto3" json:"escaped,omitempty"`
-	// At most 256 keys by tmux's names in any letter case: `Enter`, `Tab`,
-	// `Escape`, `Up`, `F5`, `C-c`, `M-x`, also `Ctrl+C`. They follow the text once
-	// it has been read, or after a short pause.
+	// At most 256 key names, as tmux spells them, in any letter case: `Enter`, `Tab`,
+	// `Escape`, `Up`, `F5`, `C-c`, `M-x`. `Ctrl+C` works too. The keys are sent once
+	// the program has read the text, or after a short pause.
 	Keys []string `protobuf:"bytes,5,rep,name=keys,proto3" json:"keys,omitempty"`
 	// Send the text as a bracketed paste, if the program has asked for that.
 	Paste bool `protobuf:"varint,6,opt,name=paste,proto3" json:"paste,omitempty"`
-	// As in Spawn: a repeat types nothing, returns the first `position` and waits
-	// again. A session remembers its last 1,024 ids.
+	// Makes retries safe. A call that repeats the id types nothing, returns the first
+	// call's `position` and waits again. A session remembers its last 1,024 ids.
 	RequestId string `protobuf:"bytes,7,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// If set, also wait as Wait does, from `position`. The input's own echo does
 	// not match.
@@ -523,7 +525,7 @@ type WriteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many bytes were queued for the terminal.
 	BytesWritten int32 `protobuf:"varint,1,opt,name=bytes_written,json=bytesWritten,proto3" json:"bytes_written,omitempty"`
-	// Where the output stood just before the input went in.
+	// The position of the end of the output, just before the input was queued.
 	Position int64 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
 	// Set if the request had `wait`.
 	Result        *WaitResult `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
@@ -714,14 +716,14 @@ type ReadResponse struct {
 	TotalLines int64 `protobuf:"varint,2,opt,name=total_lines,json=totalLines,proto3" json:"total_lines,omitempty"`
 	// The offset of the oldest line that is kept whole.
 	FirstOffset int64 `protobuf:"varint,3,opt,name=first_offset,json=firstOffset,proto3" json:"first_offset,omitempty"`
-	// The page stopped at its limit, size or time: read on from `next_offset`.
+	// The page reached its limit on lines, size or time. Continue from `next_offset`.
 	HasMore bool `protobuf:"varint,4,opt,name=has_more,json=hasMore,proto3" json:"has_more,omitempty"`
 	// The `offset` for the next Read. If the last line is unfinished this is that
 	// line, because it may still grow.
 	NextOffset int64 `protobuf:"varint,5,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
-	// The end of the output, for a Wait or Watch to go on from.
+	// The position of the end of the output. A Wait or Watch can continue from it.
 	Position int64 `protobuf:"varint,6,opt,name=position,proto3" json:"position,omitempty"`
-	// The session as it now stands.
+	// The session in its current state.
 	Session       *Session `protobuf:"bytes,7,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -813,12 +815,12 @@ type Line struct {
 	Number int64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	// Its clean text from the request's `column` on, without the line ending.
 	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	// The line goes on after `text`, which holds at most 2,000 characters. Read
-	// with a higher `column` for more. Watch has every byte.
+	// The line continues after `text`, which holds at most 2,000 characters. Read
+	// with a higher `column` for more, or use Watch for the raw bytes.
 	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Where it came from.
 	Stream Stream `protobuf:"varint,4,opt,name=stream,proto3,enum=ptyrpc.v1.Stream" json:"stream,omitempty"`
-	// How many characters of the whole line stand before the first match of the
+	// How many characters of the whole line come before the first match of the
 	// request's `pattern`. Unset if the line is not a match. Feature: `column`.
 	MatchColumn   *int32 `protobuf:"varint,5,opt,name=match_column,json=matchColumn,proto3,oneof" json:"match_column,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -895,8 +897,9 @@ type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Where in the output to start; what is already there counts. Pass the last
-	// reply's `position` to see only what is new. Past the end gets POSITION_PAST_END.
+	// Where in the output to start. Existing output after it can match, so pass the
+	// last reply's `position` to see only what is new. A position beyond the end of
+	// the output gets POSITION_PAST_END.
 	Position int64 `protobuf:"varint,2,opt,name=position,proto3" json:"position,omitempty"`
 	// The conditions. If unset, wait up to 30 s for the session's end.
 	Wait          *WaitCondition `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
@@ -1168,11 +1171,12 @@ type RunRequest struct {
 	// Required: shell code of at most 65,536 bytes, on any number of lines. The
 	// shell gets it exactly as written, and a syntax error is a failed command.
 	Script string `protobuf:"bytes,2,opt,name=script,proto3" json:"script,omitempty"`
-	// Other conditions that may end the wait before the command ends, which then
-	// runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
-	// while the command itself reads, and never for the shell's prompt.
+	// Other conditions that may end the wait early, in which case the command keeps
+	// running. `command_done` and `rendered` always apply. `input_wanted` holds only
+	// while the command itself waits for input, and never at the shell's prompt.
 	Wait *WaitCondition `protobuf:"bytes,3,opt,name=wait,proto3" json:"wait,omitempty"`
-	// As in Write: a repeat runs nothing, and waits again for the same command.
+	// Makes retries safe. A call that repeats the id runs nothing, and waits again
+	// for the same command.
 	RequestId string `protobuf:"bytes,4,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// As in Write. Feature: `control`.
 	ControlToken  string `protobuf:"bytes,5,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
@@ -1404,21 +1408,22 @@ func (x *ListCommandsResponse) GetNextPageToken() string {
 // What to watch: exactly one of `id` and `notices`.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A session, running or ended. Its output comes in order, with nothing twice
-	// and nothing missing unless a `gap` says so; then `exit`, and the stream ends.
+	// A session, running or ended. Its output comes in order, and no byte comes
+	// twice. A `gap` event reports any output that is no longer kept. The last event
+	// is `exit`.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The owner's exit notices as `exit` events: first those not yet acknowledged,
 	// then new ones. This stream does not end by itself.
 	Notices bool `protobuf:"varint,2,opt,name=notices,proto3" json:"notices,omitempty"`
 	// Where in the output to start. To resume, pass the last `output` event's
-	// position plus its length. Past the end gets POSITION_PAST_END.
+	// position plus its length. A position beyond the end gets POSITION_PAST_END.
 	Position int64 `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
 	// Start at the present end of the output instead. The response header
 	// `ptyrpc-position` says where that was.
 	FromNow bool `protobuf:"varint,4,opt,name=from_now,json=fromNow,proto3" json:"from_now,omitempty"`
 	// Send one `match` event at the first line that matches this RE2 pattern.
 	Pattern string `protobuf:"bytes,5,opt,name=pattern,proto3" json:"pattern,omitempty"`
-	// Send that event at the first line that holds any of these strings.
+	// Send the `match` event at the first line that holds any of these strings.
 	Literals []string `protobuf:"bytes,6,rep,name=literals,proto3" json:"literals,omitempty"`
 	// Leave out `output` and `gap` events.
 	SkipOutput bool `protobuf:"varint,7,opt,name=skip_output,json=skipOutput,proto3" json:"skip_output,omitempty"`
@@ -2071,7 +2076,7 @@ func (x *AcknowledgeRequest) GetIds() []string {
 	return nil
 }
 
-// The notices are gone for good.
+// The notices have been deleted.
 type AcknowledgeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2295,7 +2300,7 @@ func (x *GetRequest) GetId() string {
 // One session.
 type GetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The session as it now stands.
+	// The session in its current state.
 	Session       *Session `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2343,7 +2348,7 @@ type KillRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Also remove the session and its output. A notice that it left is kept.
+	// Also remove the session and its output. Its exit notice, if any, is kept.
 	Cleanup       bool `protobuf:"varint,2,opt,name=cleanup,proto3" json:"cleanup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2905,7 +2910,7 @@ type TakeControlResponse struct {
 	// In the first message: the token to pass to Write, Run and Resize. It works
 	// only for this session and this principal, until the stream closes.
 	ControlToken string `protobuf:"bytes,1,opt,name=control_token,json=controlToken,proto3" json:"control_token,omitempty"`
-	// In the first message: the session as it now stands.
+	// In the first message: the session in its current state.
 	Session *Session `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
 	// Set in each later message.
 	Heartbeat     *Heartbeat `protobuf:"bytes,3,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
@@ -3092,8 +3097,8 @@ type GetServerInfoResponse struct {
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The node's name. Empty if it has none.
 	Node string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
-	// The project that approvals are stored under: its git root commit, or else a
-	// hash of its path.
+	// The id under which the project's approvals are stored. It is the project's git
+	// root commit, or else a hash of its path.
 	ProjectId string `protobuf:"bytes,3,opt,name=project_id,json=projectId,proto3" json:"project_id,omitempty"`
 	// The limits in force.
 	Limits *Limits `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
@@ -3101,14 +3106,14 @@ type GetServerInfoResponse struct {
 	Principal string `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
 	// The caller's roles: `user`, `observer`, `approver`, `admin` or `proxy`.
 	Roles []string `protobuf:"bytes,6,rep,name=roles,proto3" json:"roles,omitempty"`
-	// What the caller holds on this node.
+	// How much of its quotas the caller is using on this node.
 	Usage *Usage `protobuf:"bytes,7,opt,name=usage,proto3" json:"usage,omitempty"`
 	// The node takes no new sessions.
 	Draining bool `protobuf:"varint,8,opt,name=draining,proto3" json:"draining,omitempty"`
-	// The names of the additions to the first release that this server has. A
-	// server ignores a request field that it does not know, so look for a field's
-	// feature here before relying on that field. Every server that has this list
-	// puts `features` in it, so an empty list means that the server is older.
+	// The features that this server has gained since the first release. A server
+	// ignores a request field that it does not know, so look for a field's feature
+	// here before relying on that field. The list always includes `features`, unless
+	// the server is too old to have the list.
 	Features []string `protobuf:"bytes,9,rep,name=features,proto3" json:"features,omitempty"`
 	// The owner's calls that wait for an approver, oldest first and at most 100. A
 	// client can look here to tell its user why a call has not returned yet.
@@ -3331,7 +3336,7 @@ type Limits struct {
 	RunningPerPrincipal int32 `protobuf:"varint,3,opt,name=running_per_principal,json=runningPerPrincipal,proto3" json:"running_per_principal,omitempty"`
 	// How many bytes of a session's output are kept. Older output is dropped.
 	OutputBytes int64 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
-	// How long an ended session is kept.
+	// The longest time that an ended session is kept. Other limits can remove it sooner.
 	Retention *durationpb.Duration `protobuf:"bytes,5,opt,name=retention,proto3" json:"retention,omitempty"`
 	// When the files of all sessions take more bytes than this, ended ones are removed.
 	TotalOutputBytes int64 `protobuf:"varint,6,opt,name=total_output_bytes,json=totalOutputBytes,proto3" json:"total_output_bytes,omitempty"`
@@ -3438,16 +3443,16 @@ func (x *Limits) GetSpawnsPerMinute() int32 {
 	return 0
 }
 
-// What a caller holds.
+// How much of its quotas a caller is using.
 type Usage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The owner's sessions, ended ones included.
 	OwnerSessions int32 `protobuf:"varint,1,opt,name=owner_sessions,json=ownerSessions,proto3" json:"owner_sessions,omitempty"`
-	// The principal's running sessions, spawns in flight included.
+	// The principal's running sessions, including spawns in progress.
 	RunningSessions int32 `protobuf:"varint,2,opt,name=running_sessions,json=runningSessions,proto3" json:"running_sessions,omitempty"`
 	// The principal's open watches and waits.
 	Streams int32 `protobuf:"varint,3,opt,name=streams,proto3" json:"streams,omitempty"`
-	// Bytes in the files of the principal's sessions: their kept output and the rest.
+	// The total size of the files of the principal's sessions, including their output.
 	OutputBytes int64 `protobuf:"varint,4,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// The principal's calls that wait for an approver.
 	PendingAsks   int32 `protobuf:"varint,5,opt,name=pending_asks,json=pendingAsks,proto3" json:"pending_asks,omitempty"`

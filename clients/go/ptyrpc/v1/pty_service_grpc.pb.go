@@ -45,24 +45,31 @@ const (
 //
 // Runs commands in background terminals.
 //
-// Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-// agent conversation (at most 128 bytes; `default` if absent), and a session is
-// reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-// proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-// pick the node.
+// docs/concepts.md defines the terms that these comments use. A call can have
+// this metadata:
+//
+//   - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+//     one agent conversation. It has at most 128 bytes, and is `default` if absent.
+//     Later calls on a session must give the owner that spawned it.
+//   - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+//     lists principals.
+//   - `ptyrpc-node`: tells a proxy which node should get the call.
 //
 // A position counts bytes of a session's output and an offset counts lines. Both
 // start at 0 and never shift, even when old output is dropped. Clean text is
-// output as a person would read it: no escape sequences, moves and erasures
-// within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+// output as a person would read it. Cursor moves and erasures within a line are
+// applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+//
+// "Feature: `name`" marks an addition that an older server may lack. See
+// `GetServerInfoResponse.features`.
 //
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.
 type PtyServiceClient interface {
 	// Starts a command. If it cannot start, the call fails and no session is made.
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (*SpawnResponse, error)
-	// Types into a session's terminal. The input is accepted whole or refused
-	// whole, and the call never waits for the program to read it.
+	// Types into a session's terminal. The server accepts all of the input or none
+	// of it, and does not wait for the program to read it.
 	Write(ctx context.Context, in *WriteRequest, opts ...grpc.CallOption) (*WriteResponse, error)
 	// Returns a page of output as lines of clean text, or searches it.
 	Read(ctx context.Context, in *ReadRequest, opts ...grpc.CallOption) (*ReadResponse, error)
@@ -80,7 +87,7 @@ type PtyServiceClient interface {
 	ListCommands(ctx context.Context, in *ListCommandsRequest, opts ...grpc.CallOption) (*ListCommandsResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
-	// Discards exit notices. Safe to repeat.
+	// Deletes exit notices that the caller has handled. Safe to repeat.
 	Acknowledge(ctx context.Context, in *AcknowledgeRequest, opts ...grpc.CallOption) (*AcknowledgeResponse, error)
 	// Lists the owner's sessions, oldest first.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
@@ -101,9 +108,9 @@ type PtyServiceClient interface {
 	// stream closes, the terminal gets its earlier size back. The stream ends when
 	// the session does. Feature: `control`.
 	TakeControl(ctx context.Context, in *TakeControlRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TakeControlResponse], error)
-	// Ends and removes the owner's sessions, spawns in flight, notices and pending
-	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-	// for the owner `default`, which reopens at once.
+	// Ends and removes the owner's sessions, spawns in progress, notices and pending
+	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+	// `default` is the exception, and can spawn again at once.
 	CloseOwner(ctx context.Context, in *CloseOwnerRequest, opts ...grpc.CallOption) (*CloseOwnerResponse, error)
 	// Describes the server, its limits and the caller.
 	GetServerInfo(ctx context.Context, in *GetServerInfoRequest, opts ...grpc.CallOption) (*GetServerInfoResponse, error)
@@ -321,24 +328,31 @@ func (c *ptyServiceClient) GetServerInfo(ctx context.Context, in *GetServerInfoR
 //
 // Runs commands in background terminals.
 //
-// Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
-// agent conversation (at most 128 bytes; `default` if absent), and a session is
-// reached only under the owner that spawned it. `authorization: Bearer TOKEN`
-// proves the caller where the server has principals. `ptyrpc-node` lets a proxy
-// pick the node.
+// docs/concepts.md defines the terms that these comments use. A call can have
+// this metadata:
+//
+//   - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+//     one agent conversation. It has at most 128 bytes, and is `default` if absent.
+//     Later calls on a session must give the owner that spawned it.
+//   - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+//     lists principals.
+//   - `ptyrpc-node`: tells a proxy which node should get the call.
 //
 // A position counts bytes of a session's output and an offset counts lines. Both
 // start at 0 and never shift, even when old output is dropped. Clean text is
-// output as a person would read it: no escape sequences, moves and erasures
-// within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+// output as a person would read it. Cursor moves and erasures within a line are
+// applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+//
+// "Feature: `name`" marks an addition that an older server may lack. See
+// `GetServerInfoResponse.features`.
 //
 // Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
 // reason. Ignore events and enum values that you do not know.
 type PtyServiceServer interface {
 	// Starts a command. If it cannot start, the call fails and no session is made.
 	Spawn(context.Context, *SpawnRequest) (*SpawnResponse, error)
-	// Types into a session's terminal. The input is accepted whole or refused
-	// whole, and the call never waits for the program to read it.
+	// Types into a session's terminal. The server accepts all of the input or none
+	// of it, and does not wait for the program to read it.
 	Write(context.Context, *WriteRequest) (*WriteResponse, error)
 	// Returns a page of output as lines of clean text, or searches it.
 	Read(context.Context, *ReadRequest) (*ReadResponse, error)
@@ -356,7 +370,7 @@ type PtyServiceServer interface {
 	ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error)
 	// Streams a session's raw output and its end, or the owner's exit notices.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
-	// Discards exit notices. Safe to repeat.
+	// Deletes exit notices that the caller has handled. Safe to repeat.
 	Acknowledge(context.Context, *AcknowledgeRequest) (*AcknowledgeResponse, error)
 	// Lists the owner's sessions, oldest first.
 	List(context.Context, *ListRequest) (*ListResponse, error)
@@ -377,9 +391,9 @@ type PtyServiceServer interface {
 	// stream closes, the terminal gets its earlier size back. The stream ends when
 	// the session does. Feature: `control`.
 	TakeControl(*TakeControlRequest, grpc.ServerStreamingServer[TakeControlResponse]) error
-	// Ends and removes the owner's sessions, spawns in flight, notices and pending
-	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-	// for the owner `default`, which reopens at once.
+	// Ends and removes the owner's sessions, spawns in progress, notices and pending
+	// asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+	// `default` is the exception, and can spawn again at once.
 	CloseOwner(context.Context, *CloseOwnerRequest) (*CloseOwnerResponse, error)
 	// Describes the server, its limits and the caller.
 	GetServerInfo(context.Context, *GetServerInfoRequest) (*GetServerInfoResponse, error)

@@ -31,7 +31,7 @@ const (
 	Mode_MODE_UNSPECIFIED Mode = 0
 	// A pseudo-terminal, which carries input and all output.
 	Mode_MODE_PTY Mode = 1
-	// No terminal: stdout and stderr are told apart, and stdin is at end of file
+	// No terminal: stdout and stderr are kept separate, and stdin is at end of file
 	// unless the Spawn had `stdin`.
 	Mode_MODE_PIPES Mode = 2
 )
@@ -85,7 +85,7 @@ const (
 	Status_STATUS_UNSPECIFIED Status = 0
 	// The command runs, or its last output is being collected.
 	Status_STATUS_RUNNING Status = 1
-	// The command has been told to stop, and will be gone within two seconds.
+	// The command has been told to stop, and normally ends within two seconds.
 	Status_STATUS_KILLING Status = 2
 	// The service ended it; `exit.cause` says why.
 	Status_STATUS_KILLED Status = 3
@@ -143,7 +143,7 @@ func (Status) EnumDescriptor() ([]byte, []int) {
 	return file_ptyrpc_v1_session_proto_rawDescGZIP(), []int{1}
 }
 
-// What brought a session's end about.
+// What caused a session to end.
 type Cause int32
 
 const (
@@ -157,7 +157,7 @@ const (
 	Cause_CAUSE_TIMEOUT Cause = 3
 	// A CloseOwner call, or the end of the owner's lease.
 	Cause_CAUSE_OWNER_CLOSED Cause = 4
-	// The server stopped, or none came back within its `orphan_timeout`.
+	// The server stopped, or no server started again within its `orphan_timeout`.
 	Cause_CAUSE_SHUTDOWN Cause = 5
 	// The session's keeper or the machine died.
 	Cause_CAUSE_LOST Cause = 6
@@ -295,7 +295,7 @@ type Session struct {
 	Pid int32 `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
 	// Where the session is in its life.
 	Status Status `protobuf:"varint,13,opt,name=status,proto3,enum=ptyrpc.v1.Status" json:"status,omitempty"`
-	// Whether its end leaves a notice for the owner.
+	// Whether the owner gets an exit notice when the session ends.
 	NotifyOnExit bool `protobuf:"varint,14,opt,name=notify_on_exit,json=notifyOnExit,proto3" json:"notify_on_exit,omitempty"`
 	// How long it may run. Unset for no limit.
 	Timeout *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
@@ -303,9 +303,9 @@ type Session struct {
 	CreateTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// When it ended. Unset until then.
 	EndTime *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
-	// How it ended. Unset until then; once set, every byte of output is readable.
+	// How it ended. Unset until then. Once it is set, no more output will arrive.
 	Exit *Exit `protobuf:"bytes,18,opt,name=exit,proto3" json:"exit,omitempty"`
-	// Bytes of output so far, dropped ones included: the position of the end.
+	// Bytes of output so far, including dropped ones. This is the position of the end.
 	TotalBytes int64 `protobuf:"varint,19,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	// Lines of output so far, dropped ones and an unfinished last one included.
 	TotalLines int64 `protobuf:"varint,20,opt,name=total_lines,json=totalLines,proto3" json:"total_lines,omitempty"`
@@ -317,8 +317,8 @@ type Session struct {
 	Shell bool `protobuf:"varint,23,opt,name=shell,proto3" json:"shell,omitempty"`
 	// The sandbox profile that confines it. Empty if none does. Feature: `sandbox`.
 	Sandbox string `protobuf:"bytes,24,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
-	// The guarantees that the profile tolerates the lack of, and that this machine
-	// does lack, such as `signals`. Feature: `sandbox`.
+	// The sandbox guarantees, such as `signals`, that this machine lacks and that the
+	// profile lists under `tolerate`. Feature: `sandbox`.
 	SandboxGaps []string `protobuf:"bytes,25,rep,name=sandbox_gaps,json=sandboxGaps,proto3" json:"sandbox_gaps,omitempty"`
 	// The last 32 destinations that the sandbox's proxy has refused, oldest first.
 	// Feature: `sandbox`.
@@ -675,14 +675,14 @@ type Exit struct {
 	Code *int32 `protobuf:"varint,1,opt,name=code,proto3,oneof" json:"code,omitempty"`
 	// The signal that ended the command, such as `SIGTERM`. Empty if none did.
 	Signal string `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
-	// What brought the end about.
+	// What caused the session to end.
 	Cause Cause `protobuf:"varint,3,opt,name=cause,proto3,enum=ptyrpc.v1.Cause" json:"cause,omitempty"`
 	// Names of descendants that outlived the command and were ended; at most 64.
 	Leftovers []string `protobuf:"bytes,4,rep,name=leftovers,proto3" json:"leftovers,omitempty"`
 	// Process ids that SIGKILL did not end; at most 64.
 	Survivors []int32 `protobuf:"varint,5,rep,packed,name=survivors,proto3" json:"survivors,omitempty"`
-	// Last bytes of output that could not be stored, because the session was
-	// ended while the disk was full. Otherwise 0.
+	// How many bytes at the end of the output could not be stored, because the
+	// session was ended while the disk was full. Otherwise 0.
 	UnsavedBytes  int64 `protobuf:"varint,6,opt,name=unsaved_bytes,json=unsavedBytes,proto3" json:"unsaved_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -105,7 +105,7 @@ func (Reason) EnumDescriptor() ([]byte, []int) {
 type WaitCondition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An RE2 pattern of at most 500 characters. It is tried on each line of clean
-	// text from the starting position on, an unfinished line such as a prompt too.
+	// text from the starting position on, including an unfinished one such as a prompt.
 	Pattern string `protobuf:"bytes,1,opt,name=pattern,proto3" json:"pattern,omitempty"`
 	// A line that holds any of these strings matches. At most 32, each of 1 to
 	// 2,000 characters and without a line break.
@@ -117,8 +117,9 @@ type WaitCondition struct {
 	// Stop once the program has read all input and is blocked on its terminal, as
 	// the kernel shows it. Never holds with MODE_PIPES.
 	InputWanted bool `protobuf:"varint,4,opt,name=input_wanted,json=inputWanted,proto3" json:"input_wanted,omitempty"`
-	// Stop with REASON_WAIT_EXPIRED after this long: 30 s if unset, at most 1 h,
-	// and shortened to end just before the call's deadline. The session runs on.
+	// Stop with REASON_WAIT_EXPIRED after this long, and leave the session running.
+	// It is 30 s if unset, and at most 1 h. The wait also stops just before the
+	// call's deadline.
 	Timeout *durationpb.Duration `protobuf:"bytes,5,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The most bytes of `WaitResult.text`: 16 KiB if 0, at most 1 MiB.
 	MaxTextBytes int32 `protobuf:"varint,6,opt,name=max_text_bytes,json=maxTextBytes,proto3" json:"max_text_bytes,omitempty"`
@@ -250,8 +251,8 @@ type WaitResult struct {
 	Reason Reason `protobuf:"varint,1,opt,name=reason,proto3,enum=ptyrpc.v1.Reason" json:"reason,omitempty"`
 	// With REASON_MATCH, the matching line, cut to 2,000 characters.
 	Line string `protobuf:"bytes,2,opt,name=line,proto3" json:"line,omitempty"`
-	// With REASON_MATCH, the pattern's capture groups from the first on; empty
-	// strings for those that took no part.
+	// With REASON_MATCH, the pattern's capture groups from the first on. A group
+	// that did not match is an empty string.
 	Groups []string `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
 	// Clean text from the starting position to `position`. If that is longer than
 	// `max_text_bytes`, this is only its head and its tail, with no marker between.
@@ -259,18 +260,18 @@ type WaitResult struct {
 	// Where the next wait should start: after the matching line, or else at the
 	// end of the output. Never inside a character or an escape sequence.
 	Position int64 `protobuf:"varint,5,opt,name=position,proto3" json:"position,omitempty"`
-	// The offset of the first line that `text` does not hold whole, for Read.
+	// The offset of the first line that is missing from `text` or cut, for Read.
 	OmittedOffset int64 `protobuf:"varint,6,opt,name=omitted_offset,json=omittedOffset,proto3" json:"omitted_offset,omitempty"`
-	// How many lines `text` does not hold whole. 0 if nothing was left out.
+	// How many lines are missing from `text` or cut. 0 if nothing was left out.
 	OmittedLines int64 `protobuf:"varint,7,opt,name=omitted_lines,json=omittedLines,proto3" json:"omitted_lines,omitempty"`
-	// With `omitted_lines`, how many lines of `text` stand before the cut.
+	// With `omitted_lines`, how many lines of `text` come before the cut.
 	HeadLines int32 `protobuf:"varint,8,opt,name=head_lines,json=headLines,proto3" json:"head_lines,omitempty"`
 	// Bytes after the starting position that were no longer kept.
 	DroppedBytes int64 `protobuf:"varint,9,opt,name=dropped_bytes,json=droppedBytes,proto3" json:"dropped_bytes,omitempty"`
 	// With REASON_INPUT_WANTED: the terminal reads a line with echo off, as at a
 	// password prompt.
 	Secret bool `protobuf:"varint,10,opt,name=secret,proto3" json:"secret,omitempty"`
-	// The session as it now stands.
+	// The session in its current state.
 	Session *Session `protobuf:"bytes,11,opt,name=session,proto3" json:"session,omitempty"`
 	// With `rendered`: a full-screen program is showing the alternate screen, and
 	// `text` is that screen.
@@ -501,7 +502,8 @@ type ShellCommand struct {
 	Script string `protobuf:"bytes,2,opt,name=script,proto3" json:"script,omitempty"`
 	// Its exit status, as the shell's `$?` gives it. Unset while it runs.
 	ExitCode *int32 `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
-	// The shell's directory after the command. While it runs, the one before it.
+	// The shell's directory after the command. While the command runs, this is the
+	// directory that it started in.
 	Workdir string `protobuf:"bytes,4,opt,name=workdir,proto3" json:"workdir,omitempty"`
 	// Where its output starts.
 	StartPosition int64 `protobuf:"varint,5,opt,name=start_position,json=startPosition,proto3" json:"start_position,omitempty"`

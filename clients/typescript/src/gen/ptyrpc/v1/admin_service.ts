@@ -284,9 +284,9 @@ export const AdminServiceService = {
     responseDeserialize: (value: Buffer): DrainResponse => DrainResponse.decode(value),
   },
   /**
-   * Reads the rules and principals from the config file again, and reopens the
-   * audit log, as SIGHUP does. If the file cannot be used, the call gets
-   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   * Reads the rules, principals and sandbox profiles from the config file again,
+   * and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+   * gets BAD_CONFIG and nothing changes. Feature: `reload`.
    */
   reload: {
     path: "/ptyrpc.v1.AdminService/Reload" as const,
@@ -307,9 +307,9 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
    */
   drain: handleUnaryCall<DrainRequest, DrainResponse>;
   /**
-   * Reads the rules and principals from the config file again, and reopens the
-   * audit log, as SIGHUP does. If the file cannot be used, the call gets
-   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   * Reads the rules, principals and sandbox profiles from the config file again,
+   * and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+   * gets BAD_CONFIG and nothing changes. Feature: `reload`.
    */
   reload: handleUnaryCall<ReloadRequest, ReloadResponse>;
 }
@@ -336,9 +336,9 @@ export interface AdminServiceClient extends Client {
     callback: (error: ServiceError | null, response: DrainResponse) => void,
   ): ClientUnaryCall;
   /**
-   * Reads the rules and principals from the config file again, and reopens the
-   * audit log, as SIGHUP does. If the file cannot be used, the call gets
-   * BAD_CONFIG and nothing changes. Feature: `reload`.
+   * Reads the rules, principals and sandbox profiles from the config file again,
+   * and reopens the audit log, as SIGHUP does. If the file cannot be used, the call
+   * gets BAD_CONFIG and nothing changes. Feature: `reload`.
    */
   reload(
     request: ReloadRequest,

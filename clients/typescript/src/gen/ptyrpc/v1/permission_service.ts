@@ -113,7 +113,7 @@ export interface Ask {
   description: string;
   /** The session's labels. */
   labels: { [key: string]: string };
-  /** What the `evaluate` hook has to say, if anything. */
+  /** A note for the approver, such as one from the `evaluate` hook. It may be empty. */
   message: string;
   /** The session, which for a Spawn does not exist yet. */
   sessionId: string;
@@ -192,7 +192,7 @@ export interface WatchAsksResponse {
   ask?:
     | Ask
     | undefined;
-  /** The ask with this id was answered, timed out or lost its caller. */
+  /** The ask with this id was answered or timed out, or its caller disconnected. */
   endedId?:
     | string
     | undefined;
@@ -1382,7 +1382,7 @@ export const PermissionServiceService = {
     responseDeserialize: (value: Buffer): WatchAsksResponse => WatchAsksResponse.decode(value),
   },
   /**
-   * Lets a held call go on, or refuses it. No principal but `local` may answer
+   * Allows a waiting call, or refuses it. No principal but `local` may answer
    * its own asks.
    */
   answerAsk: {
@@ -1425,7 +1425,7 @@ export interface PermissionServiceServer extends UntypedServiceImplementation {
   /** Streams the pending asks, then each new one and each one's end. */
   watchAsks: handleServerStreamingCall<WatchAsksRequest, WatchAsksResponse>;
   /**
-   * Lets a held call go on, or refuses it. No principal but `local` may answer
+   * Allows a waiting call, or refuses it. No principal but `local` may answer
    * its own asks.
    */
   answerAsk: handleUnaryCall<AnswerAskRequest, AnswerAskResponse>;
@@ -1460,7 +1460,7 @@ export interface PermissionServiceClient extends Client {
     options?: Partial<CallOptions>,
   ): ClientReadableStream<WatchAsksResponse>;
   /**
-   * Lets a held call go on, or refuses it. No principal but `local` may answer
+   * Allows a waiting call, or refuses it. No principal but `local` may answer
    * its own asks.
    */
   answerAsk(

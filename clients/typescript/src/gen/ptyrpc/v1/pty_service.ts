@@ -102,7 +102,7 @@ export function outcomeToNumber(object: Outcome): number {
 export interface SpawnRequest {
   /**
    * The program, at most 4,096 bytes. It is required unless `shell` is set. No
-   * shell reads it: it is looked up with the session's own PATH and workdir.
+   * shell interprets it. It is looked up with the session's own PATH and workdir.
    */
   command: string;
   /** At most 128 arguments, of 16,384 bytes each and 65,536 bytes in all. */
@@ -136,7 +136,10 @@ export interface SpawnRequest {
   timeout:
     | Duration
     | undefined;
-  /** Leave a notice for the owner at the end, unless Kill or CloseOwner caused it. */
+  /**
+   * Store an exit notice for the owner when the session ends, unless Kill or
+   * CloseOwner ended it.
+   */
   notifyOnExit: boolean;
   /**
    * Labels that List can filter by and that hooks can see. At most 32, with names
@@ -229,16 +232,17 @@ export interface SpawnResponse {
 }
 
 /**
- * Input: at most one of `text`, `raw_bytes` and `escaped`, and then `keys`, in
- * all at most 65,536 bytes. While the terminal is in canonical mode a line over
- * 4,095 bytes, counted across writes, gets LINE_TOO_LONG. A write that would
- * leave the program over 256 KiB of unread input gets INPUT_FULL. A session with
- * MODE_PIPES takes input only if it was spawned with `stdin`, and takes no keys.
+ * Input for a session. Set at most one of `text`, `raw_bytes` and `escaped`. Any
+ * `keys` are sent after it, and the total is at most 65,536 bytes. While the
+ * terminal is in canonical mode, a line over 4,095 bytes, counted across writes,
+ * gets LINE_TOO_LONG. A write that would leave over 256 KiB of input unread gets
+ * INPUT_FULL. A session with MODE_PIPES takes input only if it was spawned with
+ * `stdin`, and takes no keys.
  */
 export interface WriteRequest {
   /** The session. */
   id: string;
-  /** Typed as it is. No newline is added. */
+  /** Text to type, unchanged. No newline is added. */
   text: string;
   /** Bytes to type, valid UTF-8 or not. */
   rawBytes: Buffer;
@@ -248,16 +252,16 @@ export interface WriteRequest {
    */
   escaped: string;
   /**
-   * At most 256 keys by tmux's names in any letter case: `Enter`, `Tab`,
-   * `Escape`, `Up`, `F5`, `C-c`, `M-x`, also `Ctrl+C`. They follow the text once
-   * it has been read, or after a short pause.
+   * At most 256 key names, as tmux spells them, in any letter case: `Enter`, `Tab`,
+   * `Escape`, `Up`, `F5`, `C-c`, `M-x`. `Ctrl+C` works too. The keys are sent once
+   * the program has read the text, or after a short pause.
    */
   keys: string[];
   /** Send the text as a bracketed paste, if the program has asked for that. */
   paste: boolean;
   /**
-   * As in Spawn: a repeat types nothing, returns the first `position` and waits
-   * again. A session remembers its last 1,024 ids.
+   * Makes retries safe. A call that repeats the id types nothing, returns the first
+   * call's `position` and waits again. A session remembers its last 1,024 ids.
    */
   requestId: string;
   /**
@@ -284,7 +288,7 @@ export interface WriteRequest {
 export interface WriteResponse {
   /** How many bytes were queued for the terminal. */
   bytesWritten: number;
-  /** Where the output stood just before the input went in. */
+  /** The position of the end of the output, just before the input was queued. */
   position: number;
   /** Set if the request had `wait`. */
   result: WaitResult | undefined;
@@ -333,16 +337,16 @@ export interface ReadResponse {
   totalLines: number;
   /** The offset of the oldest line that is kept whole. */
   firstOffset: number;
-  /** The page stopped at its limit, size or time: read on from `next_offset`. */
+  /** The page reached its limit on lines, size or time. Continue from `next_offset`. */
   hasMore: boolean;
   /**
    * The `offset` for the next Read. If the last line is unfinished this is that
    * line, because it may still grow.
    */
   nextOffset: number;
-  /** The end of the output, for a Wait or Watch to go on from. */
+  /** The position of the end of the output. A Wait or Watch can continue from it. */
   position: number;
-  /** The session as it now stands. */
+  /** The session in its current state. */
   session: Session | undefined;
 }
 
@@ -353,14 +357,14 @@ export interface Line {
   /** Its clean text from the request's `column` on, without the line ending. */
   text: string;
   /**
-   * The line goes on after `text`, which holds at most 2,000 characters. Read
-   * with a higher `column` for more. Watch has every byte.
+   * The line continues after `text`, which holds at most 2,000 characters. Read
+   * with a higher `column` for more, or use Watch for the raw bytes.
    */
   truncated: boolean;
   /** Where it came from. */
   stream: Stream;
   /**
-   * How many characters of the whole line stand before the first match of the
+   * How many characters of the whole line come before the first match of the
    * request's `pattern`. Unset if the line is not a match. Feature: `column`.
    */
   matchColumn?: number | undefined;
@@ -371,8 +375,9 @@ export interface WaitRequest {
   /** The session. */
   id: string;
   /**
-   * Where in the output to start; what is already there counts. Pass the last
-   * reply's `position` to see only what is new. Past the end gets POSITION_PAST_END.
+   * Where in the output to start. Existing output after it can match, so pass the
+   * last reply's `position` to see only what is new. A position beyond the end of
+   * the output gets POSITION_PAST_END.
    */
   position: number;
   /** The conditions. If unset, wait up to 30 s for the session's end. */
@@ -426,14 +431,17 @@ export interface RunRequest {
    */
   script: string;
   /**
-   * Other conditions that may end the wait before the command ends, which then
-   * runs on. `command_done` and `rendered` always apply. `input_wanted` holds only
-   * while the command itself reads, and never for the shell's prompt.
+   * Other conditions that may end the wait early, in which case the command keeps
+   * running. `command_done` and `rendered` always apply. `input_wanted` holds only
+   * while the command itself waits for input, and never at the shell's prompt.
    */
   wait:
     | WaitCondition
     | undefined;
-  /** As in Write: a repeat runs nothing, and waits again for the same command. */
+  /**
+   * Makes retries safe. A call that repeats the id runs nothing, and waits again
+   * for the same command.
+   */
   requestId: string;
   /** As in Write. Feature: `control`. */
   controlToken: string;
@@ -464,8 +472,9 @@ export interface ListCommandsResponse {
 /** What to watch: exactly one of `id` and `notices`. */
 export interface WatchRequest {
   /**
-   * A session, running or ended. Its output comes in order, with nothing twice
-   * and nothing missing unless a `gap` says so; then `exit`, and the stream ends.
+   * A session, running or ended. Its output comes in order, and no byte comes
+   * twice. A `gap` event reports any output that is no longer kept. The last event
+   * is `exit`.
    */
   id: string;
   /**
@@ -475,7 +484,7 @@ export interface WatchRequest {
   notices: boolean;
   /**
    * Where in the output to start. To resume, pass the last `output` event's
-   * position plus its length. Past the end gets POSITION_PAST_END.
+   * position plus its length. A position beyond the end gets POSITION_PAST_END.
    */
   position: number;
   /**
@@ -485,7 +494,7 @@ export interface WatchRequest {
   fromNow: boolean;
   /** Send one `match` event at the first line that matches this RE2 pattern. */
   pattern: string;
-  /** Send that event at the first line that holds any of these strings. */
+  /** Send the `match` event at the first line that holds any of these strings. */
   literals: string[];
   /** Leave out `output` and `gap` events. */
   skipOutput: boolean;
@@ -606,7 +615,7 @@ export interface AcknowledgeRequest {
   ids: string[];
 }
 
-/** The notices are gone for good. */
+/** The notices have been deleted. */
 export interface AcknowledgeResponse {
 }
 
@@ -648,7 +657,7 @@ export interface GetRequest {
 
 /** One session. */
 export interface GetResponse {
-  /** The session as it now stands. */
+  /** The session in its current state. */
   session: Session | undefined;
 }
 
@@ -656,7 +665,7 @@ export interface GetResponse {
 export interface KillRequest {
   /** The session. */
   id: string;
-  /** Also remove the session and its output. A notice that it left is kept. */
+  /** Also remove the session and its output. Its exit notice, if any, is kept. */
   cleanup: boolean;
 }
 
@@ -755,7 +764,7 @@ export interface TakeControlResponse {
    * only for this session and this principal, until the stream closes.
    */
   controlToken: string;
-  /** In the first message: the session as it now stands. */
+  /** In the first message: the session in its current state. */
   session:
     | Session
     | undefined;
@@ -787,8 +796,8 @@ export interface GetServerInfoResponse {
   /** The node's name. Empty if it has none. */
   node: string;
   /**
-   * The project that approvals are stored under: its git root commit, or else a
-   * hash of its path.
+   * The id under which the project's approvals are stored. It is the project's git
+   * root commit, or else a hash of its path.
    */
   projectId: string;
   /** The limits in force. */
@@ -799,17 +808,17 @@ export interface GetServerInfoResponse {
   principal: string;
   /** The caller's roles: `user`, `observer`, `approver`, `admin` or `proxy`. */
   roles: string[];
-  /** What the caller holds on this node. */
+  /** How much of its quotas the caller is using on this node. */
   usage:
     | Usage
     | undefined;
   /** The node takes no new sessions. */
   draining: boolean;
   /**
-   * The names of the additions to the first release that this server has. A
-   * server ignores a request field that it does not know, so look for a field's
-   * feature here before relying on that field. Every server that has this list
-   * puts `features` in it, so an empty list means that the server is older.
+   * The features that this server has gained since the first release. A server
+   * ignores a request field that it does not know, so look for a field's feature
+   * here before relying on that field. The list always includes `features`, unless
+   * the server is too old to have the list.
    */
   features: string[];
   /**
@@ -854,7 +863,7 @@ export interface Limits {
   runningPerPrincipal: number;
   /** How many bytes of a session's output are kept. Older output is dropped. */
   outputBytes: number;
-  /** How long an ended session is kept. */
+  /** The longest time that an ended session is kept. Other limits can remove it sooner. */
   retention:
     | Duration
     | undefined;
@@ -868,15 +877,15 @@ export interface Limits {
   spawnsPerMinute: number;
 }
 
-/** What a caller holds. */
+/** How much of its quotas a caller is using. */
 export interface Usage {
   /** The owner's sessions, ended ones included. */
   ownerSessions: number;
-  /** The principal's running sessions, spawns in flight included. */
+  /** The principal's running sessions, including spawns in progress. */
   runningSessions: number;
   /** The principal's open watches and waits. */
   streams: number;
-  /** Bytes in the files of the principal's sessions: their kept output and the rest. */
+  /** The total size of the files of the principal's sessions, including their output. */
   outputBytes: number;
   /** The principal's calls that wait for an approver. */
   pendingAsks: number;
@@ -5451,16 +5460,23 @@ export const Usage: MessageFns<Usage> = {
 /**
  * Runs commands in background terminals.
  *
- * Metadata: `ptyrpc-owner` names a scope of the caller's choice, such as one
- * agent conversation (at most 128 bytes; `default` if absent), and a session is
- * reached only under the owner that spawned it. `authorization: Bearer TOKEN`
- * proves the caller where the server has principals. `ptyrpc-node` lets a proxy
- * pick the node.
+ * docs/concepts.md defines the terms that these comments use. A call can have
+ * this metadata:
+ *
+ * - `ptyrpc-owner`: a name that the caller chooses to group its sessions, such as
+ *   one agent conversation. It has at most 128 bytes, and is `default` if absent.
+ *   Later calls on a session must give the owner that spawned it.
+ * - `authorization: Bearer TOKEN`: identifies the caller, if the server's config
+ *   lists principals.
+ * - `ptyrpc-node`: tells a proxy which node should get the call.
  *
  * A position counts bytes of a session's output and an offset counts lines. Both
  * start at 0 and never shift, even when old output is dropped. Clean text is
- * output as a person would read it: no escape sequences, moves and erasures
- * within a row of the terminal applied, and U+FFFD for invalid UTF-8.
+ * output as a person would read it. Cursor moves and erasures within a line are
+ * applied, escape sequences are removed, and invalid UTF-8 becomes U+FFFD.
+ *
+ * "Feature: `name`" marks an addition that an older server may lack. See
+ * `GetServerInfoResponse.features`.
  *
  * Every error carries a google.rpc.ErrorInfo with the domain `ptyrpc` and a
  * reason. Ignore events and enum values that you do not know.
@@ -5478,8 +5494,8 @@ export const PtyServiceService = {
     responseDeserialize: (value: Buffer): SpawnResponse => SpawnResponse.decode(value),
   },
   /**
-   * Types into a session's terminal. The input is accepted whole or refused
-   * whole, and the call never waits for the program to read it.
+   * Types into a session's terminal. The server accepts all of the input or none
+   * of it, and does not wait for the program to read it.
    */
   write: {
     path: "/ptyrpc.v1.PtyService/Write" as const,
@@ -5563,7 +5579,7 @@ export const PtyServiceService = {
     responseSerialize: (value: WatchResponse): Buffer => Buffer.from(WatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): WatchResponse => WatchResponse.decode(value),
   },
-  /** Discards exit notices. Safe to repeat. */
+  /** Deletes exit notices that the caller has handled. Safe to repeat. */
   acknowledge: {
     path: "/ptyrpc.v1.PtyService/Acknowledge" as const,
     requestStream: false as const,
@@ -5653,9 +5669,9 @@ export const PtyServiceService = {
     responseDeserialize: (value: Buffer): TakeControlResponse => TakeControlResponse.decode(value),
   },
   /**
-   * Ends and removes the owner's sessions, spawns in flight, notices and pending
-   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-   * for the owner `default`, which reopens at once.
+   * Ends and removes the owner's sessions, spawns in progress, notices and pending
+   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+   * `default` is the exception, and can spawn again at once.
    */
   closeOwner: {
     path: "/ptyrpc.v1.PtyService/CloseOwner" as const,
@@ -5683,8 +5699,8 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
   /** Starts a command. If it cannot start, the call fails and no session is made. */
   spawn: handleUnaryCall<SpawnRequest, SpawnResponse>;
   /**
-   * Types into a session's terminal. The input is accepted whole or refused
-   * whole, and the call never waits for the program to read it.
+   * Types into a session's terminal. The server accepts all of the input or none
+   * of it, and does not wait for the program to read it.
    */
   write: handleUnaryCall<WriteRequest, WriteResponse>;
   /** Returns a page of output as lines of clean text, or searches it. */
@@ -5711,7 +5727,7 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
   listCommands: handleUnaryCall<ListCommandsRequest, ListCommandsResponse>;
   /** Streams a session's raw output and its end, or the owner's exit notices. */
   watch: handleServerStreamingCall<WatchRequest, WatchResponse>;
-  /** Discards exit notices. Safe to repeat. */
+  /** Deletes exit notices that the caller has handled. Safe to repeat. */
   acknowledge: handleUnaryCall<AcknowledgeRequest, AcknowledgeResponse>;
   /** Lists the owner's sessions, oldest first. */
   list: handleUnaryCall<ListRequest, ListResponse>;
@@ -5737,9 +5753,9 @@ export interface PtyServiceServer extends UntypedServiceImplementation {
    */
   takeControl: handleServerStreamingCall<TakeControlRequest, TakeControlResponse>;
   /**
-   * Ends and removes the owner's sessions, spawns in flight, notices and pending
-   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-   * for the owner `default`, which reopens at once.
+   * Ends and removes the owner's sessions, spawns in progress, notices and pending
+   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+   * `default` is the exception, and can spawn again at once.
    */
   closeOwner: handleUnaryCall<CloseOwnerRequest, CloseOwnerResponse>;
   /** Describes the server, its limits and the caller. */
@@ -5764,8 +5780,8 @@ export interface PtyServiceClient extends Client {
     callback: (error: ServiceError | null, response: SpawnResponse) => void,
   ): ClientUnaryCall;
   /**
-   * Types into a session's terminal. The input is accepted whole or refused
-   * whole, and the call never waits for the program to read it.
+   * Types into a session's terminal. The server accepts all of the input or none
+   * of it, and does not wait for the program to read it.
    */
   write(
     request: WriteRequest,
@@ -5872,7 +5888,7 @@ export interface PtyServiceClient extends Client {
     metadata?: Metadata,
     options?: Partial<CallOptions>,
   ): ClientReadableStream<WatchResponse>;
-  /** Discards exit notices. Safe to repeat. */
+  /** Deletes exit notices that the caller has handled. Safe to repeat. */
   acknowledge(
     request: AcknowledgeRequest,
     callback: (error: ServiceError | null, response: AcknowledgeResponse) => void,
@@ -5992,9 +6008,9 @@ export interface PtyServiceClient extends Client {
     options?: Partial<CallOptions>,
   ): ClientReadableStream<TakeControlResponse>;
   /**
-   * Ends and removes the owner's sessions, spawns in flight, notices and pending
-   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed, except
-   * for the owner `default`, which reopens at once.
+   * Ends and removes the owner's sessions, spawns in progress, notices and pending
+   * asks. Its later Spawns get OWNER_CLOSED until `retention` has passed. The owner
+   * `default` is the exception, and can spawn again at once.
    */
   closeOwner(
     request: CloseOwnerRequest,

@@ -16,7 +16,7 @@ export const Mode = {
   /** PTY - A pseudo-terminal, which carries input and all output. */
   PTY: "MODE_PTY",
   /**
-   * PIPES - No terminal: stdout and stderr are told apart, and stdin is at end of file
+   * PIPES - No terminal: stdout and stderr are kept separate, and stdin is at end of file
    * unless the Spawn had `stdin`.
    */
   PIPES: "MODE_PIPES",
@@ -70,7 +70,7 @@ export const Status = {
   UNSPECIFIED: "STATUS_UNSPECIFIED",
   /** RUNNING - The command runs, or its last output is being collected. */
   RUNNING: "STATUS_RUNNING",
-  /** KILLING - The command has been told to stop, and will be gone within two seconds. */
+  /** KILLING - The command has been told to stop, and normally ends within two seconds. */
   KILLING: "STATUS_KILLING",
   /** KILLED - The service ended it; `exit.cause` says why. */
   KILLED: "STATUS_KILLED",
@@ -143,7 +143,7 @@ export function statusToNumber(object: Status): number {
   }
 }
 
-/** What brought a session's end about. */
+/** What caused a session to end. */
 export const Cause = {
   /** UNSPECIFIED - Never sent. */
   UNSPECIFIED: "CAUSE_UNSPECIFIED",
@@ -155,7 +155,7 @@ export const Cause = {
   TIMEOUT: "CAUSE_TIMEOUT",
   /** OWNER_CLOSED - A CloseOwner call, or the end of the owner's lease. */
   OWNER_CLOSED: "CAUSE_OWNER_CLOSED",
-  /** SHUTDOWN - The server stopped, or none came back within its `orphan_timeout`. */
+  /** SHUTDOWN - The server stopped, or no server started again within its `orphan_timeout`. */
   SHUTDOWN: "CAUSE_SHUTDOWN",
   /** LOST - The session's keeper or the machine died. */
   LOST: "CAUSE_LOST",
@@ -312,7 +312,7 @@ export interface Session {
   pid: number;
   /** Where the session is in its life. */
   status: Status;
-  /** Whether its end leaves a notice for the owner. */
+  /** Whether the owner gets an exit notice when the session ends. */
   notifyOnExit: boolean;
   /** How long it may run. Unset for no limit. */
   timeout:
@@ -326,11 +326,11 @@ export interface Session {
   endTime:
     | Date
     | undefined;
-  /** How it ended. Unset until then; once set, every byte of output is readable. */
+  /** How it ended. Unset until then. Once it is set, no more output will arrive. */
   exit:
     | Exit
     | undefined;
-  /** Bytes of output so far, dropped ones included: the position of the end. */
+  /** Bytes of output so far, including dropped ones. This is the position of the end. */
   totalBytes: number;
   /** Lines of output so far, dropped ones and an unfinished last one included. */
   totalLines: number;
@@ -343,8 +343,8 @@ export interface Session {
   /** The sandbox profile that confines it. Empty if none does. Feature: `sandbox`. */
   sandbox: string;
   /**
-   * The guarantees that the profile tolerates the lack of, and that this machine
-   * does lack, such as `signals`. Feature: `sandbox`.
+   * The sandbox guarantees, such as `signals`, that this machine lacks and that the
+   * profile lists under `tolerate`. Feature: `sandbox`.
    */
   sandboxGaps: string[];
   /**
@@ -390,15 +390,15 @@ export interface Exit {
     | undefined;
   /** The signal that ended the command, such as `SIGTERM`. Empty if none did. */
   signal: string;
-  /** What brought the end about. */
+  /** What caused the session to end. */
   cause: Cause;
   /** Names of descendants that outlived the command and were ended; at most 64. */
   leftovers: string[];
   /** Process ids that SIGKILL did not end; at most 64. */
   survivors: number[];
   /**
-   * Last bytes of output that could not be stored, because the session was
-   * ended while the disk was full. Otherwise 0.
+   * How many bytes at the end of the output could not be stored, because the
+   * session was ended while the disk was full. Otherwise 0.
    */
   unsavedBytes: number;
 }

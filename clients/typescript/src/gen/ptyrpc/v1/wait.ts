@@ -117,7 +117,7 @@ export function reasonToNumber(object: Reason): number {
 export interface WaitCondition {
   /**
    * An RE2 pattern of at most 500 characters. It is tried on each line of clean
-   * text from the starting position on, an unfinished line such as a prompt too.
+   * text from the starting position on, including an unfinished one such as a prompt.
    */
   pattern: string;
   /**
@@ -139,8 +139,9 @@ export interface WaitCondition {
    */
   inputWanted: boolean;
   /**
-   * Stop with REASON_WAIT_EXPIRED after this long: 30 s if unset, at most 1 h,
-   * and shortened to end just before the call's deadline. The session runs on.
+   * Stop with REASON_WAIT_EXPIRED after this long, and leave the session running.
+   * It is 30 s if unset, and at most 1 h. The wait also stops just before the
+   * call's deadline.
    */
   timeout:
     | Duration
@@ -181,8 +182,8 @@ export interface WaitResult {
   /** With REASON_MATCH, the matching line, cut to 2,000 characters. */
   line: string;
   /**
-   * With REASON_MATCH, the pattern's capture groups from the first on; empty
-   * strings for those that took no part.
+   * With REASON_MATCH, the pattern's capture groups from the first on. A group
+   * that did not match is an empty string.
    */
   groups: string[];
   /**
@@ -195,11 +196,11 @@ export interface WaitResult {
    * end of the output. Never inside a character or an escape sequence.
    */
   position: number;
-  /** The offset of the first line that `text` does not hold whole, for Read. */
+  /** The offset of the first line that is missing from `text` or cut, for Read. */
   omittedOffset: number;
-  /** How many lines `text` does not hold whole. 0 if nothing was left out. */
+  /** How many lines are missing from `text` or cut. 0 if nothing was left out. */
   omittedLines: number;
-  /** With `omitted_lines`, how many lines of `text` stand before the cut. */
+  /** With `omitted_lines`, how many lines of `text` come before the cut. */
   headLines: number;
   /** Bytes after the starting position that were no longer kept. */
   droppedBytes: number;
@@ -208,7 +209,7 @@ export interface WaitResult {
    * password prompt.
    */
   secret: boolean;
-  /** The session as it now stands. */
+  /** The session in its current state. */
   session:
     | Session
     | undefined;
@@ -265,7 +266,10 @@ export interface ShellCommand {
   exitCode?:
     | number
     | undefined;
-  /** The shell's directory after the command. While it runs, the one before it. */
+  /**
+   * The shell's directory after the command. While the command runs, this is the
+   * directory that it started in.
+   */
   workdir: string;
   /** Where its output starts. */
   startPosition: number;
