@@ -58,7 +58,7 @@ def test_spans_and_sizes():
     assert set(map(parse_bytes, (2**27, "134217728", "128MiB", "128 mib", "0.125Gi"))) == {2**27}
     assert parse_bytes("2GB") == 2_000_000_000
     for bad in ("", "soon", "1m30", "1,5m", "-5s", 0, True, float("nan"), float("inf"), [1]):
-        with pytest.raises(ValueError, match="not a span"):
+        with pytest.raises(ValueError, match="not a duration"):
             parse_seconds(bad)
     for bad in ("128M", "1,024", "lots", 0, -1, True, float("inf")):
         with pytest.raises(ValueError, match="not a size"):
@@ -73,7 +73,7 @@ def test_spans_and_sizes():
         ("[limit]", "unknown key limit"),
         ("[limits]\nsearches = 0", "limits.searches: expected `int` >= 1"),
         ("[limits]\nsearches = true", "limits.searches: expected `int`"),
-        ('[limits]\nretention = "a day"', "limits.retention: 'a day' is not a span"),
+        ('[limits]\nretention = "a day"', "limits.retention: 'a day' is not a duration"),
         ("[limits]\noutput_bytes = 10", "limits.output_bytes must be at least"),
         ('[server]\non_stop = "Keep"', "server.on_stop: 'Keep' is not one of kill, keep, drain"),
         ('[server]\nnode = "a/b"', "server.node must be"),
@@ -83,7 +83,7 @@ def test_spans_and_sizes():
         ("[server]\nnode = “a”", "line 2"),
         (permissions("allow exec *"), "permissions.rules[0].action"),
         (permissions("yes spawn *"), "permissions.rules[0].effect: 'yes' is not one of allow, ask"),
-        (principal("a", "root"), "principals[0].roles[0]: 'root' is not one of user, approver"),
+        (principal("a", "root"), "principals[0].roles[0]: 'root' is not one of user, observer"),
         (principal("a") + principal("a"), "principals[1].name repeats"),
         ('[[principals]]\nname = "a"', "principals[0] needs token_sha256 or certificate_names"),
         ('[[principals]]\nname = "a"\ntoken_sha256 = "hunter2"', "64 hex digits"),

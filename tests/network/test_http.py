@@ -83,7 +83,7 @@ def test_a_failure_beyond_the_proxy_is_502_with_its_cause(api, origin):
 @pytest.mark.parametrize(
     ("request_text", "status", "cause"),
     [
-        ("\x16\x03\x01 no http\r\n\r\n", 400, "no valid request"),
+        ("\x16\x03\x01 no http\r\n\r\n", 400, "not valid HTTP"),
         ("GET /hello HTTP/1.0\r\n\r\n", 400, "this is a proxy"),
         ("GET https://origin.test/ HTTP/1.0\r\n\r\n", 400, "needs CONNECT"),
         ("CONNECT origin.test HTTP/1.0\r\n\r\n", 400, "needs a port"),
@@ -146,7 +146,7 @@ def test_the_time_limits_and_the_servers_connection_limit_have_their_statuses(se
     eventually(lambda: len(api.wait(holder, listening=True).ports) == 2)
     full = run(api, f"curl -si {origin.url()}").text
     assert full.startswith("HTTP/1.1 503 ")
-    assert "the server's sandboxes have 2 open connections" in full
+    assert "the server is at its limit of 2 sandbox connections" in full
     api.Kill(id=holder)
     assert run(api, f"curl -sS {origin.url()}").text == "hello\n"
 

@@ -34,7 +34,7 @@ def test_a_profile_starts_from_nothing_or_from_a_built_in(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('sandbox = "workspace"', "write [sandbox], and under it default"),
+        ('sandbox = "workspace"', "write [sandbox], and then default"),
         ('[sandbox]\ndefault = "readonly"', '"readonly" is not one of read-only, workspace, none'),
         ('[sandbox]\ndefault = ""', 'sandbox.default: "" is not one of'),
         (principal("ci") + 'sandbox = "x"', 'principals[0].sandbox: "x" is not one of'),

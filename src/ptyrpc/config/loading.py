@@ -72,14 +72,16 @@ def _decode(content: bytes) -> str:
         return re.sub(r"\r+\n?", "\n", content.decode(encoding))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8; save the file in that encoding") from None
+        raise ValueError(f"line {line} is not UTF-8; save the file as UTF-8") from None
 
 
 def _check_profile_tables(document: dict[str, Any]) -> None:
     """Convert each profile by itself, because msgspec's errors leave out a dictionary's keys."""
     sandbox = document.get("sandbox")
     if isinstance(sandbox, str):
-        raise ValueError("sandbox is a table; write [sandbox], and under it default = NAME")
+        raise ValueError(
+            "sandbox must be a table; write [sandbox], and then default = NAME below it"
+        )
     profiles = sandbox.get("profiles") if isinstance(sandbox, dict) else None
     for name, table in profiles.items() if isinstance(profiles, dict) else ():
         try:
@@ -145,10 +147,13 @@ def _problems(config: Config) -> Iterator[str]:
     if config.server.node and not NODE_NAME.fullmatch(config.server.node):
         yield f"server.node {NODE_NAME_RULE}"
     if config.limits.output_bytes < _LEAST_OUTPUT_BYTES:
-        yield f"limits.output_bytes must be at least {_LEAST_OUTPUT_BYTES}"
+        yield f"limits.output_bytes must be at least {_LEAST_OUTPUT_BYTES} bytes"
     for name, value in config.spawn.env.items():
         if not name or "=" in name or "\0" in name + value:
-            yield f"spawn.env has {quoted(name)}, but no name may be empty or hold = or NUL"
+            yield (
+                f"spawn.env has the invalid entry {quoted(name)}; a name must not be empty or "
+                "contain =, and neither a name nor a value may contain NUL"
+            )
     for index, pattern in enumerate(config.spawn.inherit):
         if not _NAME_PATTERN.fullmatch(pattern):
             yield f'spawn.inherit[{index}] must be one name or pattern, such as "LANG" or "LC_*"'
@@ -161,7 +166,7 @@ def _problems(config: Config) -> Iterator[str]:
     for index, principal in enumerate(policy.principals):
         key, digest = f"principals[{index}]", principal.token_sha256
         if not PRINCIPAL_NAME.fullmatch(principal.name):
-            yield f"{key}.name must be 1 to 128 characters, none of them a control"
+            yield f"{key}.name must be 1 to 128 characters, with no control characters"
         if digest and not _SHA256.fullmatch(digest):
             yield f"{key}.token_sha256 must be 64 hex digits; `ptyrpc token new` prints them"
         if digest == hash_token(""):
@@ -173,7 +178,7 @@ def _problems(config: Config) -> Iterator[str]:
         claims = [("name", principal.name), ("token_sha256", digest)]
         for claim in (*claims, *(("certificate_names", n) for n in principal.certificate_names)):
             if claim[1] and claim in taken:
-                yield f"{key}.{claim[0]} repeats an earlier one"
+                yield f"{key}.{claim[0]} repeats an earlier one; each must be unique"
             taken.add(claim)
 
 
@@ -181,7 +186,7 @@ def _rule_problems(rule: Rule) -> Iterator[str]:
     if not any(matches(rule.action, action) for action in ACTIONS):
         yield f"{rule.source}.action: {quoted(rule.action)} is not one of {', '.join(ACTIONS)}"
     if rule.command is not None and not matches(rule.action, "input"):
-        yield f"{rule.source}.command is only for the action input"
+        yield f"{rule.source}.command can be used only with the action input"
     if rule.action == "network" and not _DESTINATION_PATTERN.fullmatch(rule.resource):
         yield (
             f"{rule.source}.resource: {quoted(rule.resource)} is not one HOST:PORT or a pattern "

@@ -26,7 +26,9 @@ def parse_seconds(value: object) -> float:
         if parts and not _SPAN_PART.sub("", text) and all(unit in _SECONDS for _, unit in parts):
             seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
     if seconds is None or not 0 < seconds <= _LONGEST_SPAN:
-        raise ValueError(f'{value!r} is not a span above zero, such as 90, "90s", "5m" or "1h30m"')
+        raise ValueError(
+            f'{value!r} is not a duration above zero, such as 90, "90s", "5m" or "1h30m"'
+        )
     return seconds
 
 

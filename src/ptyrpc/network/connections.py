@@ -52,9 +52,9 @@ class Connections:
 
     def why_full(self) -> str | None:
         if len(self._tasks) >= limits.SESSION_CONNECTIONS:
-            return f"this session has {limits.SESSION_CONNECTIONS} open connections, its limit"
+            return f"this session is at its limit of {limits.SESSION_CONNECTIONS} open connections"
         if self.capacity.is_full:
-            return f"the server's sandboxes have {self.capacity.limit} open connections, its limit"
+            return f"the server is at its limit of {self.capacity.limit} sandbox connections"
         return None
 
     def start(

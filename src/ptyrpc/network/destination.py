@@ -59,7 +59,9 @@ def parse_destination(authority: str, default_port: int | None = None) -> Destin
     try:
         return Destination(_normal_ipv6(bracketed) if bracketed else _normal_name(name), port)
     except (ValueError, OSError):
-        raise ValueError(f"{quoted(authority)} has no valid host name or address") from None
+        raise ValueError(
+            f"{quoted(authority)} does not have a valid host name or address"
+        ) from None
 
 
 def is_public(address: Address) -> bool:

@@ -79,7 +79,7 @@ async def _receive_request(client: Peer) -> h11.Request | None:
         why = f"the request's headers took over {limits.PROXY_IDLE_SECONDS:g} s to arrive"
         raise ProxyError(HTTPStatus.REQUEST_TIMEOUT, why) from None
     except h11.RemoteProtocolError as error:
-        status, why = HTTPStatus(error.error_status_hint), f"this is no valid request: {error}"
+        status, why = HTTPStatus(error.error_status_hint), f"the request is not valid HTTP: {error}"
         if status == HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE:
             why = f"the request's headers are over the limit of {limits.PROXY_HEADER_BYTES} bytes"
         raise ProxyError(status, why) from None
@@ -140,7 +140,9 @@ class _Exchange:
         self._request = request
         target = request.target.decode()
         if not (url := _URL.match(target)):
-            why = f"{quoted(target)} is no http:// URL; this is a proxy, and HTTPS needs CONNECT"
+            why = (
+                f"{quoted(target)} is not an http:// URL; this is a proxy, and HTTPS needs CONNECT"
+            )
             raise ProxyError(HTTPStatus.BAD_REQUEST, why)
         self._destination = _destination(url[1], 80)
         self._path = url[2] if url[2].startswith("/") else f"/{url[2]}"

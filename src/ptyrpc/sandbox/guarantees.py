@@ -68,7 +68,7 @@ def missing_guarantees(confinement: Confinement, layout: Layout | None = None) -
     if kernel.landlock_abi < SCOPE_ABI:
         gaps["signals"] = _old_landlock(kernel.landlock_abi, SCOPE_ABI, "6.12")
     if confinement.processes and kernel.namespaces and not kernel.process_limit:
-        cause = "the kernel applies no process limit to root, nor to one session before Linux 5.14"
+        cause = "the kernel cannot limit root's processes, or any one session's before Linux 5.14"
         gaps["processes"] = Gap(cause, "run the server as an ordinary user")
     if not kernel.landlock_abi:
         remedy = "use Linux 5.13 or later, with `landlock` in the `lsm=` boot parameter"

@@ -140,9 +140,9 @@ class Layout:
                 if link in self._resolver.links and self.view_of(parent_of(link)) == "write":
                     raise Refusal(
                         Reason.SANDBOX_UNAVAILABLE,
-                        f"the sandbox would open up {quoted(path, 500)} by way of the symbolic "
-                        f"link {quoted(link, 500)}, which a confined command can change; remove "
-                        "the link, or name its target in the profile",
+                        f"the sandbox would allow access to {quoted(path, 500)} through the "
+                        f"symbolic link {quoted(link, 500)}, which a confined command can change; "
+                        "remove the link, or name its target in the profile",
                     )
 
     def _check_modes(self, steps: set[str]) -> None:

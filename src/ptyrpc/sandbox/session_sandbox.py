@@ -160,7 +160,7 @@ def _refuse_links_out(write: list[str], project: str) -> None:
                     raise unavailable(
                         "files",
                         f"{quoted(path, 500)} is a symbolic link out of {quoted(outer, 500)}",
-                        f"remove the link, or list {quoted(target, 500)} in `write` in its place",
+                        f"remove the link, or list {quoted(target, 500)} in `write` instead",
                     )
 
 
