@@ -48,9 +48,10 @@ def add_services(server: grpc.aio.Server, servicers: Iterable[object]) -> None:
             method = find_method(f"/{name}/{descriptor.name}")
             servicer = None if method.role == "nobody" else by_function[method.handler]
             handlers[descriptor.name] = _grpc_handler(descriptor, partial(method.handler, servicer))
+        # `add_registered_method_handlers` would slow every call down. With it, grpc.aio keeps a
+        # task for each method, and goes through them all whenever a call arrives.
         generic = grpc.method_handlers_generic_handler(name, handlers)
         server.add_generic_rpc_handlers([generic])
-        server.add_registered_method_handlers(name, handlers)
 
 
 def _grpc_handler(descriptor: MethodDescriptor, handler: Any) -> Any:
