@@ -65,7 +65,7 @@ def end_spares(server):
 
 
 def stop_launcher(server):
-    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    eventually(lambda: server.processes("ptyrpc-spare"))
     end_spares(server)
     os.kill(launcher := launcher_of(server), signal.SIGSTOP)
     return launcher

@@ -103,7 +103,7 @@ def test_the_launcher_outlives_a_keeper_that_dies_while_it_has_no_descriptor(ser
     server = serve()
     api = server.api()
     keeper, launcher = keeper_of(api, api.prompt("cat")), launcher_of(server)
-    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    eventually(lambda: server.processes("ptyrpc-spare"))
     with limited(server, launcher, "nofile", 3):
         kill(keeper)
         eventually(lambda: keeper not in children_of({launcher}))

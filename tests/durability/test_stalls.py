@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from ptyrpc.output.log.format import Extent
 from ptyrpc.output.log.timeline import TIMELINE_FILE
 from ptyrpc.protocol import messages
@@ -31,12 +33,17 @@ def test_case_56_a_stopped_launcher_holds_up_neither_a_spawn_nor_the_servers_sto
     eventually(lambda: not server.processes())
 
 
-def test_a_stopped_spare_keeper_and_its_child_are_resumed(serve):
+@pytest.mark.parametrize("sandbox", ["none", "read-only"])
+def test_a_stopped_spare_keeper_and_its_child_are_resumed(serve, sandbox):
     server = serve()
+    api = server.api()
+    # A spare has a child only if the last command had a sandbox when the spare was forked.
+    for _ in range(2):
+        api.run("true", sandbox="read-only")
     eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
     for pid in server.processes("ptyrpc-spare"):
         os.kill(pid, signal.SIGSTOP)
-    assert server.api().run("echo one").text == "one\n"
+    assert api.run("echo one", sandbox=sandbox).text == "one\n"
 
 
 async def test_a_launcher_that_hangs_is_replaced(tmp_path, monkeypatch):

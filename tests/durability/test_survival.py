@@ -184,10 +184,12 @@ def test_a_keepers_death_loses_its_session_and_ends_its_command(api, server, mod
     assert api.type(bystander, "fine\n").text == "fine\nfine\n"
 
 
-def test_a_keeper_that_dies_alone_takes_its_command_with_it(serve):
+@pytest.mark.parametrize("sandbox", ["none", "read-only"])
+def test_a_keeper_that_dies_alone_takes_its_command_with_it(serve, sandbox):
     server = serve(QUICK_HEARTBEAT)
     api, launcher = server.api(), launcher_of(server)
-    victim = api.sh("trap '' HUP TERM; echo up; exec sleep 300", notify_on_exit=True)
+    script = "trap '' HUP TERM; echo up; exec sleep 300"
+    victim = api.sh(script, notify_on_exit=True, sandbox=sandbox)
     command, keeper = api.expect(victim, "up").session.pid, keeper_of(api, victim)
     server.crash()
     kill(launcher)

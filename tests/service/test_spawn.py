@@ -152,7 +152,7 @@ def test_spawns_that_end_or_fail_leak_nothing(serve):
         return server.descriptors(), sorted(processes.values()), len(children_of(processes)), files
 
     api.Kill(id=api.spawn("cat"), cleanup=True)
-    eventually(lambda: len(server.processes("ptyrpc-spare")) == 2)
+    eventually(lambda: server.processes("ptyrpc-spare"))
     eventually(lambda: not server.processes("ptyrpc-keeper"))
     before = census()
     for number in range(50):

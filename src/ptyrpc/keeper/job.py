@@ -26,8 +26,8 @@ from ptyrpc.protocol.state import CRASH_FILE, STATE_FILE, State, save_state
 # A Start comes with two descriptors: the keeper's listening socket, and the workdir.
 _JOB_DESCRIPTORS = 2
 # A keeper opens some files, such as the log, only once the command is running. It is too late to
-# refuse the Spawn then, so the limit on open files is checked first. A keeper needs up to 16.
-_MIN_DESCRIPTOR_LIMIT = 16
+# refuse the Spawn then, so the limit on open files is checked first. A keeper needs up to 18.
+_MIN_DESCRIPTOR_LIMIT = 18
 
 
 def run_job(server: socket.socket) -> None:
@@ -42,6 +42,9 @@ def run_job(server: socket.socket) -> None:
         prctl.set_name(b"ptyrpc-spare")
         starter.prepare()
     _, descriptors, flags, _ = socket.recv_fds(server, 1, _JOB_DESCRIPTORS)
+    # Descriptors that arrive over a socket would otherwise be passed on to the command.
+    for descriptor in (server.fileno(), *descriptors):
+        os.set_inheritable(descriptor, False)
     requests = request_reader()
     while (frame := next(iter(requests), None)) is None:
         if flags & socket.MSG_CTRUNC or not (data := server.recv(65_536)):

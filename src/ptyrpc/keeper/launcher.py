@@ -125,6 +125,7 @@ class Launcher:
 
 
 def main(server: int, descriptor_limit: int, scratch: str) -> None:
+    os.set_inheritable(server, False)
     reset_signals()
     catch_signals(signal.SIGCHLD, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
     prctl.become_subreaper()

@@ -13,6 +13,7 @@ from ptyrpc.errors import shortage
 from ptyrpc.keeper.spawn.lookup import exec_failed, find_executable
 from ptyrpc.keeper.spawn.preforked_child import PreforkedChild, Program
 from ptyrpc.keeper.spawn.sandbox_upkeep import SandboxUpkeep
+from ptyrpc.linux.posix_spawn import spawn_session
 from ptyrpc.linux.pty import Pty, open_pty
 from ptyrpc.output.log.format import STDERR, STDOUT, TERMINAL
 from ptyrpc.protocol.messages import Start
@@ -49,16 +50,24 @@ class _Streams(NamedTuple):
 
 
 class CommandStarter:
-    """Starts one command. If there is time before its Start arrives, call `prepare` first."""
+    """Starts one command. If there is time before its Start arrives, call `prepare` first.
+
+    Forking Python costs more than all the rest of a spawn in a keeper, so only a command with a
+    sandbox is started that way. Its child has to run our code before it executes the command.
+    """
 
     def __init__(self) -> None:
         self._child: PreforkedChild | None = None
         self._pty: Pty | None = None
 
     def prepare(self) -> None:
-        """Fork the child and open a terminal. If that fails, `start` tries again and says why."""
+        """Open a terminal, and fork the child if one is likely to be needed.
+
+        If either fails, `start` tries again and says why.
+        """
         with suppress(OSError):
-            self._child = PreforkedChild(expect_sandbox=bool(_last_was_confined[0]))
+            if _last_was_confined[0]:
+                self._child = PreforkedChild(warm_up=True)
             self._pty = open_pty()
 
     def start(self, start: Start, workdir: int, extra: Mapping[int, int] | None = None) -> Command:
@@ -66,22 +75,12 @@ class CommandStarter:
 
         The caller still owns those descriptors afterwards.
         """
-        path, confinement, spare_tmp = "", b"", f"{start.directory}/tmp"
         _last_was_confined[0] = bool(start.confinement)
-        if start.confinement:
-            confinement = msgpack.encode(start.confinement)
-        else:
-            os.fchdir(workdir)
-            path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
-            os.chdir("/")
+        launch = self._start_confined if start.confinement else self._start_unconfined
         try:
-            child = self._take_child()
             streams = self._open_pipes(start) if start.pipes else self._open_terminal(start)
             descriptors = {**dict(enumerate(streams.stdio)), **(extra or {})}
-            program = Program(
-                start.argv, start.env, not start.pipes, [*descriptors], path, confinement, spare_tmp
-            )
-            confined = child.execute(program, workdir, [*descriptors.values()])
+            pid, sandbox = launch(start, workdir, descriptors)
         except OSError as error:
             raise shortage(error) or exec_failed(start.argv[0], error) from None
         if start.pipes:
@@ -89,12 +88,33 @@ class CommandStarter:
                 os.close(descriptor)
         for descriptor in streams.outputs:
             os.set_blocking(descriptor, False)
-        command = Command(child.pid, streams.outputs, streams.pty, streams.stdin)
-        if start.confinement and confined:
-            temporary = None if start.confinement.kernel.namespaces else spare_tmp
-            sandbox = SandboxUpkeep(confined, temporary)
-            return command._replace(network=confined.network, sandbox=sandbox)
-        return command
+        network = sandbox.confined.network if sandbox else ()
+        return Command(pid, streams.outputs, streams.pty, streams.stdin, network, sandbox)
+
+    def _start_unconfined(
+        self, start: Start, workdir: int, descriptors: dict[int, int]
+    ) -> tuple[int, None]:
+        if self._child:
+            self._child.discard()
+        terminal = None if start.pipes else os.ttyname(descriptors[0])
+        os.fchdir(workdir)
+        path = find_executable(start.argv[0], start.env.get("PATH", os.defpath))
+        pid = spawn_session(path, start.argv, start.env, descriptors, terminal)
+        os.chdir("/")
+        return pid, None
+
+    def _start_confined(
+        self, start: Start, workdir: int, descriptors: dict[int, int]
+    ) -> tuple[int, SandboxUpkeep]:
+        assert start.confinement
+        child, spare_tmp = self._take_child(), f"{start.directory}/tmp"
+        confinement = msgpack.encode(start.confinement)
+        program = Program(
+            start.argv, start.env, not start.pipes, [*descriptors], confinement, spare_tmp
+        )
+        confined = child.execute(program, workdir, [*descriptors.values()])
+        temporary = None if start.confinement.kernel.namespaces else spare_tmp
+        return child.pid, SandboxUpkeep(confined, temporary)
 
     def _take_child(self) -> PreforkedChild:
         if self._child and self._child.is_waiting():

@@ -1,8 +1,7 @@
-"""A child process that is forked first and told afterwards which command to execute.
+"""A child process that is forked first, and told afterwards which command to run in which sandbox.
 
-Every command starts this way, on a terminal or on pipes, so `_exec_command` is the only code that
-runs between the fork and the exec. Forking Python is most of what a spawn costs, and splitting the
-two steps lets a spare keeper pay for the fork before anyone is waiting.
+Every confined command starts this way, on a terminal or on pipes. Forking Python is costly, and
+splitting the two steps lets a spare keeper pay for the fork before anyone is waiting.
 """
 
 import fcntl
@@ -38,15 +37,13 @@ class Program(NamedTuple):
     on_terminal: bool
     # The number that each of the descriptors which come with this gets in the command.
     numbers: list[int]
-    # The file to execute. A confined command has none yet, as it is looked up in its sandbox.
-    path: str = ""
     # A `Confinement` in MessagePack, and the `spare_tmp` that `confine` takes.
-    confinement: bytes = b""
-    spare_tmp: str = ""
+    confinement: bytes
+    spare_tmp: str
 
 
 class PreforkedChild:
-    def __init__(self, *, expect_sandbox: bool = False) -> None:
+    def __init__(self, *, warm_up: bool = False) -> None:
         self._channel, childs_channel = socket.socketpair()
         with childs_channel:
             try:
@@ -55,24 +52,20 @@ class PreforkedChild:
                 self._channel.close()
                 raise
             if self.pid == 0:
-                _run_child(childs_channel, expect_sandbox)
+                _run_child(childs_channel, warm_up)
 
     def is_waiting(self) -> bool:
         """Return False if the child has been killed since it was forked."""
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
-    def execute(
-        self, program: Program, workdir: int, descriptors: Sequence[int]
-    ) -> Confined | None:
+    def execute(self, program: Program, workdir: int, descriptors: Sequence[int]) -> Confined:
         """Return once the program is running, or raise the Refusal that says why it is not."""
         with self._channel as channel:
             socket.send_fds(channel, [b"d"], [workdir, *descriptors])
             channel.sendall(marshal.dumps(tuple(program)))
             channel.shutdown(socket.SHUT_WR)
-            # A successful exec closes the child's end. A plain command has reported nothing then.
             kind, received, flags, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
-            if not kind and not program.confinement:
-                return None
+            # A successful exec closes the child's end.
             reports = io.BytesIO(_read_to_end(channel))
         confined = None
         if kind == _CONFINED:
@@ -94,7 +87,7 @@ class PreforkedChild:
         self._channel.close()
 
 
-def _run_child(channel: socket.socket, expect_sandbox: bool) -> NoReturn:
+def _run_child(channel: socket.socket, warm_up: bool) -> NoReturn:
     """Leave the keeper's session and descriptors behind, wait for the program, and execute it."""
     command = ""
     try:
@@ -103,7 +96,7 @@ def _run_child(channel: socket.socket, expect_sandbox: bool) -> NoReturn:
         os.setsid()
         os.closerange(_STDIO_COUNT, channel.fileno())
         os.closerange(channel.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-        if expect_sandbox:
+        if warm_up:
             warm_up_sandbox()
         _, (workdir, *descriptors), _, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
         program = Program(*marshal.loads(_read_to_end(channel)))
@@ -132,10 +125,8 @@ def _exec_command(
         os.close(descriptor)
     if program.on_terminal:
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    path, env = program.path, program.env
-    if program.confinement:
-        env = _enter_sandbox(program, channel)
-        path = find_executable(program.argv[0], env.get("PATH", os.defpath), confined=True)
+    env = _enter_sandbox(program, channel)
+    path = find_executable(program.argv[0], env.get("PATH", os.defpath), confined=True)
     os.execve(path, program.argv, env)
 
 
