@@ -1,6 +1,5 @@
 """The built-in profiles. docs/sandbox.md repeats their lists."""
 
-import os
 from dataclasses import replace
 
 from ptyrpc.sandbox.profile import PROJECT, Profile
@@ -135,7 +134,7 @@ BUILT_IN = {
 
 
 def home_config(home: str) -> list[str]:
-    return [os.path.join(home, name) for name in _HOME_CONFIG]
+    return [f"{home.rstrip('/')}/{name}" for name in _HOME_CONFIG]
 
 
 # These point package managers and compilers at directories in the sandbox's own cache. Many more

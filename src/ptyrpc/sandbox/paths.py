@@ -63,6 +63,10 @@ class PathResolver:
             result = self._resolved[path] = self._step(result, name, depth)
         return result
 
+    def real(self, path: str) -> str:
+        """Return what `os.path.realpath` would for an absolute path."""
+        return self.resolve(path).path
+
     def _step(self, start: Resolved, name: str, depth: int) -> Resolved:
         directory, steps = start
         if name in ("", ".", ".."):

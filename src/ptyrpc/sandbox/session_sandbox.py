@@ -5,7 +5,7 @@ import logging
 import os
 import pwd
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ptyrpc.errors import Reason, Refusal
 from ptyrpc.sandbox.built_in import CACHE_VARIABLES, home_config
 from ptyrpc.sandbox.confinement import Confinement, KernelSupport
 from ptyrpc.sandbox.git_layout import GIT_ENTRIES, GitLayout, TooManyEntriesError, git_layout
-from ptyrpc.sandbox.paths import is_within
+from ptyrpc.sandbox.paths import PathResolver, is_within
 from ptyrpc.sandbox.profile import PROJECT, Guarantee, Profile
 from ptyrpc.text import quoted
 
@@ -67,18 +67,19 @@ def fill_in(
     profile: Profile, project: str, principal: str, server: ServerPaths, kernel: KernelSupport
 ) -> SessionSandbox:
     """Return a profile's sandbox for a project, whose path has no symbolic link in it."""
+    real = PathResolver().real
     write = [_expand(path, project) for path in profile.write]
     _refuse_links_out(write, project)
     protect = list(_all_places(profile.protect, project))
     hide = list(_all_places(profile.hide, project))
     # One project's caches are hidden from every other sandbox.
-    hide.append(caches := _caches_directory())
+    hide.append(caches := real(_caches_directory()))
     directories, env, read = [caches], {}, [project]
     if profile.workspace:
         git = _git_layout(project)
         write += git.write
-        config = (path for home in _homes() for path in home_config(os.path.realpath(home)))
-        protect += _strictly_inside(write, (*git.protect, *config))
+        config = (path for home in _homes() for path in home_config(real(home)))
+        protect += _strictly_inside(write, (*git.protect, *config), real)
         write.append(own := f"{caches}/{_cache_name(project, principal)}")
         directories.append(own)
         env = {name: f"{own}/{directory}" for name, directory in CACHE_VARIABLES.items()}
@@ -88,11 +89,12 @@ def fill_in(
             git = git_layout(project)
         read += git.write
     if kernel.namespaces:
-        directories += _strictly_inside(write, (path for path in git.hooks if path in protect))
+        hooks = (path for path in git.hooks if path in protect)
+        directories += _strictly_inside(write, hooks, real)
     # The innermost path decides, so one that is inside the server's own would open it again.
-    private = [os.path.realpath(path) for path in server.files]
-    write, read = _outside(private, write), _outside(private, read)
-    directories += _strictly_inside(write, server.directories)
+    private = [real(path) for path in server.files]
+    write, read = _outside(private, write, real), _outside(private, read, real)
+    directories += _strictly_inside(write, server.directories, real)
     confinement = Confinement(
         write=write,
         protect=protect,
@@ -175,21 +177,22 @@ def _git_layout(project: str) -> GitLayout:
         ) from None
 
 
-def _strictly_inside(directories: list[str], paths: Iterable[str]) -> list[str]:
-    real = [os.path.realpath(directory) for directory in directories]
-    inside = tuple(directory.rstrip("/") + "/" for directory in (*directories, *real))
+def _strictly_inside(
+    directories: list[str], paths: Iterable[str], real: Callable[[str], str]
+) -> list[str]:
+    inside = tuple(path.rstrip("/") + "/" for path in (*directories, *map(real, directories)))
     return [path for path in dict.fromkeys(paths) if path.startswith(inside)]
 
 
-def _outside(directories: list[str], paths: list[str]) -> list[str]:
-    real = {path: os.path.realpath(path) for path in paths}
-    return [path for path in real if not any(is_within(real[path], d) for d in directories)]
+def _outside(directories: list[str], paths: list[str], real: Callable[[str], str]) -> list[str]:
+    inside = tuple(directory.rstrip("/") + "/" for directory in directories)
+    return [path for path in dict.fromkeys(paths) if not f"{real(path)}/".startswith(inside)]
 
 
 def _caches_directory() -> str:
     if not os.path.isabs(cache_home := os.environ.get("XDG_CACHE_HOME", "")):
         cache_home = os.path.expanduser("~/.cache")
-    return os.path.realpath(f"{cache_home}/ptyrpc/sandboxes")
+    return f"{cache_home}/ptyrpc/sandboxes"
 
 
 def _cache_name(project: str, principal: str) -> str:

@@ -3,7 +3,8 @@
 import asyncio
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from importlib.util import cache_from_source
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ptyrpc.addresses import default_address, default_config_file, default_state
 from ptyrpc.errors import Reason, Refusal, shortage
 from ptyrpc.sandbox.confinement import KernelSupport, Network
 from ptyrpc.sandbox.guarantees import Gap, missing_guarantees, require_guarantees
-from ptyrpc.sandbox.paths import is_within
+from ptyrpc.sandbox.paths import PathResolver, is_within
 from ptyrpc.sandbox.probe import probe_kernel
 from ptyrpc.sandbox.profile import Profile
 from ptyrpc.sandbox.session_sandbox import ServerPaths, SessionSandbox, fill_in, unavailable
@@ -47,13 +48,15 @@ class Sandboxes:
     def fill_in(
         self, profile: Profile, project: str, principal: str, kernel: KernelSupport
     ) -> SessionSandbox:
-        if is_within(project, os.path.realpath(self._settings.state_dir)):
+        real = PathResolver().real
+        if is_within(project, real(str(self._settings.state_dir))):
             raise unavailable(
                 "server",
                 f"the project {quoted(project, 500)} is inside the server's state directory",
                 "move one of them",
             )
-        return fill_in(profile, project, principal, _server_paths(self._settings, project), kernel)
+        server = _server_paths(self._settings, project, real)
+        return fill_in(profile, project, principal, server, kernel)
 
     def gaps(self, sandbox: SessionSandbox) -> dict[str, Gap]:
         gap = self._open_port(sandbox.confinement.network)
@@ -83,24 +86,29 @@ class Sandboxes:
         return self._kernel
 
 
-def _server_paths(settings: Settings, project: str) -> ServerPaths:
+def _server_paths(settings: Settings, project: str, real: Callable[[str], str]) -> ServerPaths:
     config = settings.config
     files = [settings.state_dir, settings.config_file, *(astuple(config.tls) if config.tls else ())]
     if (audit := config.audit.path) and not audit.is_relative_to("/dev"):
         files += [path for path in (audit, Path(f"{audit}.1")) if os.path.exists(path)]
     hooks = list(_hook_files(settings))
-    # Python runs a hook's compiled copy in its place. The rest are where the user's other servers,
-    # and the next one, keep their files.
+    # Python runs a hook's compiled copy in its place.
     directories = [os.path.dirname(cache_from_source(hook)) for hook in hooks]
-    directories += [str(default_config_file().parent), str(default_state_dir()), "/etc/ptyrpc"]
-    directories.append(os.path.dirname(default_address().removeprefix("unix:")))
-    directories = [path for path in directories if not is_within(project, os.path.realpath(path))]
+    directories += _default_directories()
+    directories = [path for path in directories if not is_within(project, real(path))]
     sockets = map(unix_path, settings.listen)
     return ServerPaths(
         files=list(dict.fromkeys([*map(str, filter(None, files)), *hooks, *directories])),
         sockets=list(dict.fromkeys(map(str, filter(None, sockets)))),
         directories=directories,
     )
+
+
+@cache
+def _default_directories() -> tuple[str, ...]:
+    """Return where the user's other servers, and the next one, keep their files."""
+    sockets = os.path.dirname(default_address().removeprefix("unix:"))
+    return str(default_config_file().parent), str(default_state_dir()), "/etc/ptyrpc", sockets
 
 
 def _hook_files(settings: Settings) -> Iterator[str]:
