@@ -38,6 +38,7 @@ SECTIONS = {
         Entry("read", "Page or search a session's output."),
         Entry("watch", "Stream a session's raw output, or exit notices."),
         Entry("screen", "Print what a session's terminal shows."),
+        Entry("export", "Print a session's recording or transcript."),
         Entry("history", "List a shell session's commands."),
         Entry("signal", "Send a signal to a session."),
         Entry("kill", "End sessions."),

@@ -7,25 +7,10 @@ from typing import Self
 
 from ptyrpc.cli.diagnostics import print_diagnostic
 from ptyrpc.cli.terminal.tty import write_all
+from ptyrpc.client.terminal_queries import HANDLED_BY_SERVER, split_incomplete
 from ptyrpc.v1.pty_service_pb2 import WatchResponse
 from ptyrpc.v1.session_pb2 import STREAM_STDERR, STREAM_UNSPECIFIED
 
-# Escape sequences that are removed before they reach the user's terminal. Most are queries, which
-# the server has already answered, so the terminal must not answer them again. The rest switch the
-# keyboard to an encoding that the server does not use, and in which the detach key would not be
-# recognised.
-_HANDLED_BY_SERVER = re.compile(
-    rb"""\x1b(?:
-        \[ (?: [>=]?0?c | \??[\d;]+n | \??\d+\$p | >0?q | (?:1[1345689]|2[01])(?:;\d)?t
-             | [?<>=][\d;]*u | [>?]4(?:;\d*)?m )
-      | \] [\d;]+ (?:\?;[\d;]*)* \? (?:\x07|\x1b\\)
-      | P [$+]q [^\x1b]* \x1b\\
-      | Z
-    )""",
-    re.VERBOSE,
-)
-# Matches an escape sequence that is cut off by the end of a chunk of output.
-_INCOMPLETE_ESCAPE = re.compile(rb"\x1b(?:\[[ -?]{0,64}|[\]P][ -~]{0,256}\x1b?|\()?\Z")
 _MODE_CHANGE = re.compile(rb"\x1b\[\?([\d;]+)([hl])")
 # The DEC private modes that a full-screen program may leave changed, each with its default ("h" is
 # set, "l" is reset). They cover the alternate screens, cursor keys, reverse video, origin mode,
@@ -108,10 +93,9 @@ class OutputForwarder:
     def _filter_escapes(self, data: bytes) -> bytes:
         """Record the mode changes in `data`, and return it without the server-handled sequences."""
         self._saw_escapes = True
-        if unfinished := _INCOMPLETE_ESCAPE.search(data, max(len(data) - 300, 0)):
-            data, self._held_back = data[: unfinished.start()], unfinished[0]
+        data, self._held_back = split_incomplete(data)
         for modes, setting in _MODE_CHANGE.findall(data):
             self._modes.update(
                 (mode, setting) for mode in modes.split(b";") if mode in _DEFAULT_MODES
             )
-        return _HANDLED_BY_SERVER.sub(b"", data)
+        return HANDLED_BY_SERVER.sub(b"", data)

@@ -24,6 +24,7 @@ _PIPES_SIZE = Size(0, DEFAULT_ROWS, SCREEN_SIDE)
 _STEP_BYTES = 32 * KIB
 # An event that starts in a step may end this far beyond it.
 _LOOK_AHEAD = 4 * KIB
+READ_BYTES = _STEP_BYTES + _LOOK_AHEAD
 _SLICE_BYTES = 2 * KIB
 # A step's newlines may put this many cells into the scrollback.
 _STEP_CELLS = 1_000_000
@@ -124,7 +125,7 @@ class Player:
             self.transcript.take_stock()
 
     def _read(self, end: int) -> bytes:
-        limit = min(end, self.position + _STEP_BYTES + _LOOK_AHEAD)
+        limit = min(end, self.position + READ_BYTES)
         data, stream = self._view.read_run(self.position, limit)
         if stream != self._stream and self._mid_line:
             self._feed(b"\n")  # The log also ends a line where the stream changes.

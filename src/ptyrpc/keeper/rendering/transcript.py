@@ -80,6 +80,13 @@ class Transcript:
         if grid.scrollback_rows:
             self.emulator.feed(_ERASE_SCROLLBACK)
 
+    def pass_on_long_line(self) -> None:
+        """Pass on what has scrolled off of a very long line, before it would be shortened."""
+        if len(self._scrolled_off) > self.budget.size:
+            text, _ = self.markers.to_text(self._scrolled_off)
+            self._frames.add(RenderedLine(text, self.offset, self.offset + 1))
+            self._scrolled_off = ""
+
     def jump_to(self, offset: int) -> None:
         """Go on at a later line of the log, because the output in between has been skipped."""
         self.take_stock()

@@ -18,7 +18,7 @@ _LONGEST_SWITCH = 128
 _STEP_BYTES = 128 * KIB
 _MODE_SWITCH = re.compile(MODE_SWITCH)
 _LAST_MODE_SWITCH = re.compile(rb"(?s).*(" + MODE_SWITCH + rb")")
-_SWITCH = re.compile(MODE_SWITCH + b"|" + RESET)
+SWITCH = re.compile(MODE_SWITCH + b"|" + RESET)
 
 
 class Span(NamedTuple):
@@ -74,7 +74,7 @@ def switches(view: LogView, start: int, end: int) -> Iterator[Switch | None]:
     start = max(start, view.first_position)
     for step in range(start, end, _STEP_BYTES):
         data = view.read(step, min(step + _STEP_BYTES + _LONGEST_SWITCH, end))
-        for found in _SWITCH.finditer(data):
+        for found in SWITCH.finditer(data):
             if found.start() < _STEP_BYTES:
                 yield Switch(step + found.start(), step + found.end(), found[0])
         yield None
