@@ -57,9 +57,9 @@ class TimesWriter:
         self._segment_bytes = segment_bytes
         self._allowance = _allowance(segment_bytes)
         self._size = size
-        # The time of the last stamp, on the wall clock and on the monotonic clock.
-        self.start_time_ns = self._time_ns = time.time_ns()
+        # The time of the last stamp, on the monotonic clock and on the wall clock.
         self._stamped_at = time.monotonic_ns()
+        self.start_time_ns = self._time_ns = time.time_ns()
         # The current segment, the stamps in its file, and how many of them used the allowance for
         # resizes.
         self._segment = self._stamps = self._resizes = 0
@@ -95,10 +95,11 @@ class TimesWriter:
 
     def _stamp(self, position: int) -> bool:
         """Write a stamp, and say whether the disk took it."""
-        now = time.monotonic_ns()
-        # If the wall clock has been set back, times go on from the last one at their true pace.
-        self._time_ns = max(time.time_ns(), self._time_ns + now - self._stamped_at)
-        self._stamped_at = now
+        now, time_ns = time.monotonic_ns(), time.time_ns()
+        if time_ns < self._time_ns:
+            # The wall clock has been set back, so go on from the last stamp at the true pace.
+            time_ns = self._time_ns + now - self._stamped_at
+        self._stamped_at, self._time_ns = now, time_ns
         packed = _pack(Stamp(position - self._segment, self._time_ns, self._size))
         with suppress(OSError):
             path = times_path(self._directory, self._segment)
