@@ -17,7 +17,12 @@ from ptyrpc.console.frame import frame, set_up_frame
 from ptyrpc.console.guard import Guard
 from ptyrpc.console.links import Links
 from ptyrpc.console.listener import Listener
+from ptyrpc.console.overview import Overview
+from ptyrpc.console.pages.approvals import ApprovalsPage
+from ptyrpc.console.pages.asks import AsksPage
+from ptyrpc.console.pages.sessions import SessionsPage
 from ptyrpc.console.session import add_routes, session_page
+from ptyrpc.console.widgets import empty_state
 
 _STATIC = Path(__file__).with_name("static")
 _PAGE_SECONDS = 30
@@ -31,6 +36,7 @@ async def serve(client: AsyncClient, listener: Listener, *, open_browser: bool) 
     credentials = Credentials()
     links = Links(listener, credentials)
     async with aclosing(Backend(client)) as backend:
+        await backend.refresh()
         config = uvicorn.Config(
             Guard(_build(backend, credentials.prefix), listener, credentials),
             log_level="error",  # Below this level, uvicorn logs URLs, which hold secrets.
@@ -60,20 +66,39 @@ def _build(backend: Backend, prefix: str) -> FastAPI:
     set_up_frame(prefix)
     app.add_static_files("/static", _STATIC)
     add_routes(app, backend)
+    overview = Overview(backend)
 
     @ui.page("/", response_timeout=_PAGE_SECONDS)
     async def sessions() -> None:
         with await frame(backend, "Sessions"):
-            ui.label("Sessions")
+            await SessionsPage(backend, overview).start()
+
+    @ui.page("/asks", response_timeout=_PAGE_SECONDS)
+    async def asks() -> None:
+        with await frame(backend, "Asks"):
+            AsksPage(backend).start()
+
+    @ui.page("/approvals", response_timeout=_PAGE_SECONDS)
+    async def approvals() -> None:
+        with await frame(backend, "Approvals"):
+            await ApprovalsPage(backend).start()
 
     @ui.page("/sessions/{session_id}", response_timeout=_PAGE_SECONDS)
     async def session(session_id: str) -> None:
         with await frame(backend, "Session"):
             await session_page(backend, session_id)
 
+    async def not_found() -> None:
+        ui.status_code(404)
+        with await frame(backend, "Not found"):
+            empty_state(
+                "There is no such page", "The links at the top lead to the console's pages."
+            )
+
     outer = FastAPI(openapi_url=None)
     ui.run_with(
         outer,
+        root=not_found,  # NiceGUI shows this for any path that has no route.
         mount_path=prefix,
         title="ptyrpc",
         favicon=_STATIC / "icon.svg",

@@ -77,6 +77,11 @@ class Backend:
         is_own = "user" in self.roles and session.principal == self.info.principal
         return is_own or "admin" in self.roles
 
+    def may_answer(self, ask: Ask) -> bool:
+        """Return whether the caller may answer an ask. Only `local` may answer its own."""
+        caller = self.info.principal
+        return self.may_approve and (ask.principal != caller or caller == "local")
+
     def client_for(self, session: Session, *, reading: bool = False) -> AsyncClient:
         """Return a client that can reach a session. Pass `reading` if it will change nothing.
 
@@ -99,8 +104,16 @@ class Backend:
         """Return a session of any owner that the caller may see, or None if there is none."""
         with suppress(NotFoundError):
             return await self.client.get(session_id)
-        listed = await self.client.list(all_owners=True)
-        return next((session for session in listed if session.id == session_id), None)
+        return next((each for each in await self.list_sessions() if each.id == session_id), None)
+
+    async def list_sessions(self) -> list[Session]:
+        """Return all that the caller may see, and close the clients of owners that have none."""
+        earlier_owners = self._owner_clients.keys() - {self.client.owner}
+        sessions = await self.client.list(all_owners=True)
+        for owner in earlier_owners - {session.owner for session in sessions}:
+            if client := self._owner_clients.pop(owner, None):
+                await client.close()
+        return sessions
 
     async def until_reachable(self) -> None:
         """Wait until the server answers. Call this after a call has failed, before the next try."""

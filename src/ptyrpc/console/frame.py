@@ -13,7 +13,7 @@ _SECTIONS = {"Sessions": "/", "Asks": "/asks", "Approvals": "/approvals"}
 # The choice is kept in a cookie, because the console's port, and so its local storage, may change.
 _THEME_COOKIE = "ptyrpc-theme"
 _THEMES = {"system": None, "light": False, "dark": True}
-_THEME_ICONS = {"system": "brightness_auto", "light": "light_mode", "dark": "dark_mode"}
+_THEME_ICONS = {"system": "brightness_medium", "light": "light_mode", "dark": "dark_mode"}
 
 
 def set_up_frame(prefix: str) -> None:
@@ -21,8 +21,11 @@ def set_up_frame(prefix: str) -> None:
     app.colors(primary="#2f5fd0", negative="#c62f35", positive="#1a7f45", warning="#9a6200")
     ui.button.default_props("no-caps unelevated")
     ui.input.default_props("outlined dense")
+    ui.textarea.default_props("outlined dense")
     ui.add_head_html(
         f'<link rel="stylesheet" href="{prefix}/static/console.css">'
+        f'<link rel="stylesheet" href="{prefix}/static/pages.css">'
+        f'<script defer src="{prefix}/static/keep_focus.js"></script>'
         f"<script>localStorage.setItem({json.dumps(PREFIX_KEY)}, {json.dumps(prefix)})</script>",
         shared=True,
     )

@@ -4,8 +4,11 @@ Text from sessions and asks goes only into elements that show it as text, never 
 a `props` string.
 """
 
+import time
 from typing import Literal
+from urllib.parse import quote
 
+from google.protobuf.timestamp_pb2 import Timestamp
 from nicegui import ui
 from nicegui.elements.mixins.text_element import TextElement
 
@@ -29,12 +32,44 @@ def pill(content: str, tone: Tone = "neutral") -> TextElement:
     return text(content, classes=f"pill {tone}")
 
 
-def empty_state(heading: str, explanation: str) -> ui.element:
-    """Add a panel that says why there is nothing to show."""
-    with box("panel empty-state") as panel:
-        text(heading, "h2")
-        text(explanation, "p", "muted")
+class EmptyState(ui.element):
+    """A panel that says why there is nothing to show. It is hidden while it has no heading."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        with self.classes("panel empty-state"):
+            self._heading = text(tag="h2")
+            self._explanation = text(tag="p", classes="muted")
+        self.say()
+
+    def say(self, heading: str = "", explanation: str = "") -> None:
+        self._heading.text, self._explanation.text = visible(heading), visible(explanation)
+        self.visible = bool(heading)
+
+
+def empty_state(heading: str, explanation: str) -> EmptyState:
+    panel = EmptyState()
+    panel.say(heading, explanation)
     return panel
+
+
+def set_tone(label: TextElement, content: str, tone: Tone) -> None:
+    """Change the text and the colour of a `pill`."""
+    label.text = visible(content)
+    label.classes(replace=f"pill {tone}")
+
+
+def age_of(moment: Timestamp) -> str:
+    """Return a rough age, such as "5 min ago". It changes seldom, so it causes few updates."""
+    seconds = time.time() - moment.ToSeconds()
+    for unit, length in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)} {unit} ago"
+    return "just now"
+
+
+def session_path(session_id: str) -> str:
+    return f"/sessions/{quote(session_id, safe='')}"
 
 
 def show_error(error: PtyrpcError) -> None:

@@ -1,0 +1,1 @@
+"""The pages that list sessions, asks and approvals."""
