@@ -250,6 +250,10 @@ class Server:
     def audit(self):
         return [json.loads(line) for line in _whole_lines(self.state_dir / "audit.jsonl")]
 
+    def decisions(self):
+        """The audit log without its entries for exits, which can come at any moment."""
+        return [entry for entry in self.audit() if entry["by"] != "exit"]
+
     def processes(self, name=None):
         """The server and every live process that stems from it, as {pid: name}.
 

@@ -27,7 +27,7 @@ def test_each_decision_names_what_made_it(serve):
     with refused("BAD_CREDENTIALS"):
         server.api(token=TOKEN).List()
 
-    entries = server.audit()
+    entries = server.decisions()
     assert [(e["decision"], e["by"]) for e in entries if e["action"] != "StoreApproval"] == [
         ("allow", "rule:permissions.rules[0]"),
         ("deny", "rule:principals[0].rules[0]"),
@@ -52,7 +52,7 @@ def test_no_env_value_or_password_is_written_down(serve, config):
     session_id = api.prompt("bash", "-c", "read -s a; read b; read c", env={"KEY": VALUE})
     api.type(session_id, PASSWORD, keys=["Enter"])
     api.Write(id=session_id, text="public\n", request_id="1")
-    assert [entry["resources"] for entry in server.audit() if entry["action"] != "spawn"] == [
+    assert [entry["resources"] for entry in server.decisions() if entry["action"] != "spawn"] == [
         ["KEY"],
         ["<secret>"],
         ["public"],
@@ -68,7 +68,7 @@ def test_a_password_stays_secret_when_its_line_outlasts_the_prompt(serve):
     api.Signal(id=session_id, signal="USR1")
     api.expect(session_id, "on")
     api.Write(id=session_id, text="rest")
-    assert server.audit()[-1]["resources"] == ["<secret>"]
+    assert server.decisions()[-1]["resources"] == ["<secret>"]
 
 
 def test_an_ask_about_a_password_hides_it_and_cannot_be_stored(serve):
@@ -94,4 +94,4 @@ def test_the_log_is_rotated_at_its_size(serve):
     for number in range(40):
         api.Write(id=session_id, text=f"{number}\n")
     assert [path.stat().st_size <= 2048 for path in server.state_dir.glob("audit*")] == [True] * 2
-    assert server.audit()[-1]["resources"] == ["39"]
+    assert server.decisions()[-1]["resources"] == ["39"]

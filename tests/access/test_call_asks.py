@@ -24,7 +24,7 @@ def three_asks(api):
 
 
 def decisions(server, ask):
-    entries = (entry for entry in server.audit() if entry.get("session") == ask.session_id)
+    entries = (entry for entry in server.decisions() if entry.get("session") == ask.session_id)
     return [(e["action"], e["decision"]) for e in entries if e["decision"] != "ask"]
 
 

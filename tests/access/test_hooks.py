@@ -97,7 +97,7 @@ def test_a_broken_hook_denies_the_call(hooked, name, source):
     with refused("HOOK_FAILED", name):
         api.spawn("true", env={"KEY": "hunter2"})
     assert (api.ids(), api.GetServerInfo().usage.running_sessions) == ([], 0)
-    assert server.audit()[-1]["by"] == f"hook:{name}"
+    assert server.decisions()[-1]["by"] == f"hook:{name}"
     assert "hunter2" not in server.log_file.read_text()
 
 

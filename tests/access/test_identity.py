@@ -21,6 +21,8 @@ PEOPLE = (
     + principal("bob")
     + principal("judge", "approver")
     + principal("root", "admin")
+    + principal("watcher", "observer")
+    + principal("lead", "user", "observer")
 )
 ON_A_SESSION = {
     "Write": {"text": "\n"},
@@ -34,8 +36,10 @@ ON_A_SESSION = {
     "Resize": {"size": {"rows": 5}},
     "Signal": {"signal": "WINCH"},
     "GetScreen": {},
+    "TakeControl": {},
     "Kill": {},
 }
+OBSERVING = ("List", "Get", "Read", "Wait", "Watch", "GetScreen", "ListCommands")
 OTHER_FIELDS = {
     "Spawn": {"command": "true", "description": "a test"},
     "AnswerAsk": {"id": "ask_00000000", "decision": ONCE},
@@ -66,6 +70,12 @@ def expected(caller, method):
         return "BAD_CREDENTIALS"
     if method == "GetServerInfo":
         return "OK"
+    if "observer" in caller and method in OBSERVING:
+        return "OK"
+    if caller == "an observer" or ("observer" in caller and method in ON_A_SESSION):
+        return "ROLE_REQUIRED"
+    if (caller, method) == ("another owner", "TakeControl"):
+        return "OK"
     needed = {"PermissionService": "an approver", "AdminService": "an admin"}.get(service)
     if caller != needed if needed else caller == "an approver":
         return "ROLE_REQUIRED"
@@ -80,6 +90,8 @@ CALLERS = {
     "another principal": {"owner": "work", "token": "bob"},
     "another owner": {"owner": "play", "token": "alice"},
     "an approver": {"owner": "work", "token": "judge"},
+    "an observer": {"owner": "work", "token": "watcher"},
+    "a user and observer": {"owner": "work", "token": "lead"},
     "an admin": {"owner": "work", "token": "root"},
     "the owner": {"owner": "work", "token": "alice"},
 }

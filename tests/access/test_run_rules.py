@@ -36,7 +36,7 @@ def shell(api):
 def test_each_part_is_decided_and_a_refused_script_runs_nothing(strict, api, program):
     shell = api.spawn(need(program), shell=True)
     assert api.Run(id=shell, script="OK=1; echo a $OK | cat # ; rm x").result.text == "a 1\n"
-    decided = [(entry["action"], entry["resources"]) for entry in strict.audit()[-2:]]
+    decided = [(entry["action"], entry["resources"]) for entry in strict.decisions()[-2:]]
     assert decided == [("env", ["OK"]), ("spawn", ["echo a $OK", "cat"])]
     for script, named in {
         "echo a && /bin/rm x": "/bin/rm x",

@@ -174,7 +174,7 @@ def test_the_audit_log_goes_on_in_the_same_form(server, old):
     audit = server.audit()
     assert audit[: len(old.audit)] == old.audit
     earlier = next(entry for entry in old.audit if entry["action"] == "spawn")
-    [added] = [entry for entry in audit if entry.get("session") == session_id]
+    [added] = [entry for entry in server.decisions() if entry.get("session") == session_id]
     assert added.keys() >= earlier.keys()
     assert [added[key] for key in ("principal", "action", "decision", "by")] == [
         earlier[key] for key in ("principal", "action", "decision", "by")

@@ -127,8 +127,10 @@ class Asks:
         self._settle(ask, Answer(f"approver:{approver}"))
 
     def allow_always(self, ask: Ask, approver: str, patterns: list[str]) -> Approval:
-        if ask.check.secret:
-            raise invalid("decision", "cannot be ALWAYS for input at a password prompt; use ONCE")
+        if ask.check.has_hidden_text:
+            raise invalid(
+                "decision", "cannot be ALWAYS for input that may hold a password; use ONCE"
+            )
         approval = self._approvals.add(ask.check, patterns, approver)
         self.allow_once(ask, approver)
         for other in self.pending(ask.check.scope.principal):

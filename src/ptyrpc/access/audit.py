@@ -22,6 +22,8 @@ class AuditLog:
         self.reopen()
 
     def check(self, check: Check, decision: str, by: str, **more: object) -> None:
+        if check.action in ("spawn", "script"):
+            more["workdir"] = check.workdir
         self.record(
             principal=check.scope.principal,
             owner=check.scope.owner,

@@ -39,24 +39,44 @@ class Check:
     secret: bool = False
     # Whether the caller has control of the session and may answer its asks, so that none is raised.
     controller_approves: bool = False
+    # What hooks, approvers and logs get in place of the first line of input, if a controller has
+    # begun that line with what may be a password.
+    first_shown_as: str | None = None
+    # Whether the guard leaves it to its caller to audit that this was allowed.
+    audited_later: bool = False
+    # What has allowed it, once something has.
+    allowed_by: str = ""
+
+    @property
+    def has_hidden_text(self) -> bool:
+        return self.for_approvers() != self.resources or self.secret
 
     def is_input_to(self, session_id: str) -> bool:
         """Return whether this is a check of a Write or a Run, given a session that has started."""
         return self.session_id == session_id and self.action not in ("kill", "network")
 
     def for_approvers(self) -> list[str]:
-        return [SECRET] if self.secret else self.resources
+        if self.secret:
+            return [SECRET]
+        if self.first_shown_as is None:
+            return self.resources
+        return [self.first_shown_as, *self.resources[1:]]
 
     def for_logs(self) -> list[str]:
         if self.secret:
             return [SECRET]
-        if self.is_stream and len(whole := "\n".join(self.resources)) > AUDITED_STDIN_CHARACTERS:
+        if (
+            self.is_stream
+            and len(whole := "\n".join(self.for_approvers())) > AUDITED_STDIN_CHARACTERS
+        ):
             return [*whole[:AUDITED_STDIN_CHARACTERS].split("\n"), MORE]
         return [self.redact(text) for text in self.resources]
 
     def redact(self, resource: str) -> str:
         if self.secret:
             return SECRET
+        if self.first_shown_as is not None and resource == self.resources[0]:
+            return self.first_shown_as
         return resource.partition("=")[0] if self.action == "env" else resource
 
 

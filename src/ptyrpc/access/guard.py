@@ -86,7 +86,7 @@ class Guard:
         verdicts = [_with_controllers_approval(verdict) for verdict in verdicts]
         for verdict in verdicts:
             if verdict.effect == "allow":
-                self._audit.check(verdict.check, "allow", verdict.by)
+                self._allow(verdict.check, verdict.by)
         if to_ask := [verdict for verdict in verdicts if verdict.effect == "ask"]:
             with while_asking():
                 await self._by_approver(to_ask)
@@ -174,7 +174,12 @@ class Guard:
         if refusal:
             self.deny(ask.check, by, refusal)
         else:
-            self._audit.check(ask.check, "allow", by)
+            self._allow(ask.check, by)
+
+    def _allow(self, check: Check, by: str) -> None:
+        check.allowed_by = by
+        if not check.audited_later:
+            self._audit.check(check, "allow", by)
 
     def deny(self, check: Check, by: str, refusal: Refusal) -> Refusal:
         """Audit a denial, and return its refusal for the caller to raise."""

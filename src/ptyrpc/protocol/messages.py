@@ -232,6 +232,8 @@ class RunStarted(Struct, tag="RunStarted"):
 class Probed(Struct, tag="Probed"):
     secret: bool
     input_wanted: bool = False
+    # As in Written. It is given only if the probe was not deep.
+    kernel_echo: bool | None = None
 
 
 class ScreenShown(Struct, tag="Shown"):

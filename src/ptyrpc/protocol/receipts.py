@@ -15,6 +15,10 @@ from ptyrpc.protocol.state import RECEIPTS_FILE, read_or_empty
 _BODY = struct.Struct("<16s16sQI?Q7x")  # A receipt, followed by its serial number.
 _SLOT = struct.Struct(f"<{_BODY.size}sI")
 
+# This stands for the hash of input that may be a password. A caller may choose request ids that can
+# be guessed, and the real hash of a single key could then be reversed by trying every key.
+NO_DIGEST = bytes(16)
+
 
 class WriteReceipt(NamedTuple):
     """The hashes that identify a Write call, and the result that it got."""

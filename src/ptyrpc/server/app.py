@@ -22,6 +22,8 @@ from ptyrpc.output.scan_scheduler import ScanScheduler
 from ptyrpc.protocol import messages
 from ptyrpc.server.announce import announce
 from ptyrpc.server.call import Call
+from ptyrpc.server.controlled_input import ControlledInput
+from ptyrpc.server.exit_audit import ExitAudit
 from ptyrpc.server.interceptors.base import Interceptor
 from ptyrpc.server.interceptors.errors import ErrorsInterceptor
 from ptyrpc.server.interceptors.identity import IdentityInterceptor
@@ -130,11 +132,17 @@ class App:
         self._owners = Owners(
             self._registry, self._spawner, closed_owners, leases, self._asks, self._audit
         )
-        self._control = ControlServicer(self._asks, self._audit, config.server.heartbeat)
+        self._controlled = ControlledInput(self._audit)
+        self._control = ControlServicer(
+            self._asks, self._audit, self._controlled, config.server.heartbeat
+        )
         connection_checks = ConnectionChecks(self._guard, self._approvals, self._projects)
         self._networks = Networks(connection_checks, self._ports)
         self._registry.on_added.append(self._on_session_added)
         self._registry.on_ended.append(self._on_session_ended)
+        exit_audit = ExitAudit(self._audit)
+        self._registry.on_commands_changed.append(exit_audit.on_commands_changed)
+        self._registry.on_ended.append(exit_audit.on_session_ended)
 
         self._lifecycle = Lifecycle(config.server, self._registry, self._spawner, self._open_calls)
         self._reloader = Reloader(
@@ -194,7 +202,9 @@ class App:
             RetriesInterceptor(registry.request_ids),
             ValidationInterceptor(registry, planner, self._state, settings.node),
             QuotaInterceptor(self._quotas, registry, self._scheduler),
-            PermissionInterceptor(self._guard, self._audit, self._quotas, spawner, self._projects),
+            PermissionInterceptor(
+                self._guard, self._audit, self._quotas, spawner, self._projects, self._controlled
+            ),
         ]
 
     def _servicers(self) -> list[object]:

@@ -68,6 +68,12 @@ class Call:
         """Whether the call has the token of the session's controller."""
         return self.admission is not None and self.admission.by_controller
 
+    @property
+    def only_observes(self) -> bool:
+        """Whether only the role `observer` lets the caller see the call's session."""
+        is_theirs = self.session is None or self.session.scope.principal == self.principal.name
+        return not (is_theirs or self.principal.has("admin"))
+
     async def open_stream(self, *headers: tuple[str, str]) -> None:
         """Tell the caller that its stream is open, though there may be nothing to send yet."""
         # If this were interrupted, gRPC would send the headers again with the error, and fail.

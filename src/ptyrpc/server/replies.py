@@ -191,7 +191,7 @@ def ask(pending: Ask) -> permission_pb2.Ask:
         message=pending.message,
         session_id=check.session_id,
         create_time=_timestamp(pending.create_time_ns),
-        secret=check.secret,
+        secret=check.has_hidden_text,
         call_id=pending.call_id,
         asks_in_call=pending.asks_in_call,
     )

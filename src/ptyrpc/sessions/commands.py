@@ -63,6 +63,19 @@ class CommandHistory:
         """Return the listed commands from a number on that fit in a reply, and the next number."""
         return await asyncio.to_thread(self._stored_page, first_number, [*self._recent])
 
+    def ended_after(self, number: int) -> Iterator[ShellCommand]:
+        """Yield the commands after this number that have ended, oldest first.
+
+        This reads the journal only if the keeper has not reported them all to this server.
+        """
+        recent = [*self._recent]
+        if self._is_current and (not recent or recent[0].number <= number + 1):
+            yield from (command for command in recent if command.end and command.number > number)
+            return
+        with closing(JournalReader(self._directory)) as journal:
+            ended = (each for each in _merged(journal, recent) if each.end and each.number > number)
+            yield from _with_scripts(journal, ended, recent)
+
     def _stored_first_from(self, position: int, recent: list[ShellCommand]) -> ShellCommand | None:
         with closing(JournalReader(self._directory)) as journal:
             commands = _merged(journal, recent)

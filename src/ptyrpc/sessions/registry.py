@@ -47,7 +47,7 @@ class Totals:
 class Registry:
     """The sessions by id and by owner, with their exit notices and request ids.
 
-    Other parts append to `on_added` and `on_ended` to be told of each session.
+    Other parts append to the three `on_` lists, to be told of each session and its commands.
     """
 
     def __init__(self, state_dir: StateDir, node: str, scheduler: ScanScheduler) -> None:
@@ -65,6 +65,7 @@ class Registry:
         self.totals = Totals()
         self.disk_usage = DiskUsage()
         self.on_added: list[Callable[[Session], None]] = []
+        self.on_commands_changed: list[Callable[[Session], None]] = []
         self.on_ended: list[Callable[[Session], None]] = []
 
     def all(self) -> Collection[Session]:
@@ -86,14 +87,16 @@ class Registry:
         """Make a session in the phase STARTING. It is added when it leaves that phase."""
         return Session(record, f"{self._root}/{record.id}", self, self._scheduler)
 
-    async def write(self, session: Session, request: messages.Write) -> messages.Written:
+    async def write(
+        self, session: Session, request: messages.Write, *, by_controller: bool
+    ) -> messages.Written:
         # The request id was unknown when the call began. But if the session was UNCONFIRMED, its
         # keeper may since have reported that it did this write for the previous server.
         earlier = self.request_ids.find(Fingerprint(request.request_key, request.request_digest))
         if earlier and (done := earlier.write):
             return messages.Written(done.position, done.written, done.secret, session.input.line)
         self._typing_until[session.scope.principal] = monotonic() + _TYPING_SECONDS
-        return await session.input.write(request)
+        return await session.input.write(request, by_controller=by_controller)
 
     def evict(self, sessions: Collection[Session], successor: Session) -> None:
         """Remove ended sessions to make room for a new one."""
@@ -135,7 +138,7 @@ class Registry:
         if removals := [self._removals[id_] for id_ in ids if id_ in self._removals]:
             await asyncio.wait(removals)
 
-    # These five methods make the registry a `SessionObserver`.
+    # These six methods make the registry a `SessionObserver`.
 
     def on_started(self, session: Session) -> None:
         self._sessions[session.id] = session
@@ -161,6 +164,10 @@ class Registry:
 
     def on_input(self, session: Session, count: int) -> None:
         self.totals.input_bytes += count
+
+    def on_commands(self, session: Session) -> None:
+        for callback in self.on_commands_changed:
+            callback(session)
 
     def on_exit(self, session: Session, state: State) -> None:
         assert state.exit

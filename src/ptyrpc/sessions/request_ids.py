@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ptyrpc.errors import Reason, Refusal
 from ptyrpc.limits import REMEMBERED_WRITES
 from ptyrpc.names import Scope
-from ptyrpc.protocol.receipts import WriteReceipt
+from ptyrpc.protocol.receipts import NO_DIGEST, WriteReceipt
 from ptyrpc.sessions.store.record import SessionRecord
 from ptyrpc.tasks import Notifier
 
@@ -42,7 +42,7 @@ class Receipt(NamedTuple):
     context: bytes = b""
 
     def is_for(self, request: Fingerprint) -> bool:
-        return self.digest == request.digest and self.context in (b"", request.context)
+        return self.digest in (NO_DIGEST, request.digest) and self.context in (b"", request.context)
 
 
 class RequestIds:

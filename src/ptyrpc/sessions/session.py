@@ -27,6 +27,7 @@ from ptyrpc.sessions.keeper_recovery import WriteLock, resume_keeper, see_keeper
 from ptyrpc.sessions.phases import TRANSITIONS, Phase
 from ptyrpc.sessions.session_input import SessionInput
 from ptyrpc.sessions.session_output import SessionOutput
+from ptyrpc.sessions.store.control_file import load_control
 from ptyrpc.sessions.store.record import SessionRecord, Snapshot
 from ptyrpc.sessions.store.refused_connections import RefusedConnections
 from ptyrpc.sessions.store.session_files import (
@@ -43,6 +44,8 @@ R = TypeVar("R", bound=messages.Report)
 
 # If a keeper has not acted on its session's timeout after this long, the server ends the session.
 _TIMEOUT_GRACE_SECONDS = 1.0
+# A cleanup waits only this long for observers, so that one cannot hold up another's work.
+_OBSERVER_SECONDS = 0.05
 
 
 class SessionObserver(Protocol):
@@ -59,6 +62,9 @@ class SessionObserver(Protocol):
 
     def on_input(self, session: "Session", count: int) -> None:
         """`count` bytes have been queued as input."""
+
+    def on_commands(self, session: "Session") -> None:
+        """The keeper has reported a shell's latest command."""
 
     def on_exit(self, session: "Session", state: State) -> None:
         """The session has this final state. The observer must pass it to `publish_exit`."""
@@ -100,7 +106,8 @@ class Session:
         self._keeper: KeeperClient | None = None
         self._ending: asyncio.Task[None] | None = None
         self._timeout: asyncio.TimerHandle | None = None
-        self._readers = 0
+        # How many calls are reading the output, and how many of those are observers' calls.
+        self._readers = self._observing = 0
 
     @property
     def phase(self) -> Phase:
@@ -154,21 +161,26 @@ class Session:
         return await self._output.summary(self._state)
 
     @contextmanager
-    def being_read(self) -> Iterator[None]:
+    def being_read(self, *, observing: bool = False) -> Iterator[None]:
         """Count the caller as a reader, so that `release_output` waits for it."""
         self._readers += 1
+        self._observing += observing
         try:
             yield
         finally:
             self._readers -= 1
+            self._observing -= observing
             if self.ended:
                 self.changed.notify()
 
     async def release_output(self, timeout: float) -> None:
         """Wait up to `timeout` for open readers. Any that remain get a gap event."""
-        deadline = time.monotonic() + timeout
-        while self._readers and time.monotonic() < deadline:
-            await self.changed.wait(deadline - time.monotonic())
+        began = time.monotonic()
+        while self._readers:
+            patience = _OBSERVER_SECONDS if self._readers == self._observing else timeout
+            if (left := began + patience - time.monotonic()) <= 0:
+                break
+            await self.changed.wait(left)
         if self._readers:
             await self.summary()  # Their exit events need this after the files have gone.
         self._output.forget()
@@ -300,9 +312,13 @@ class Session:
             self._output.extent, self._last_output_at = report.extent, time.monotonic()
         elif isinstance(report, messages.CommandChanged):
             self.commands.update(report)
+            self._observer.on_commands(self)
         elif isinstance(report, messages.Hello):
             self.commands.on_hello(report.latest_command)
             self._output.extent, self.input.line = report.extent, report.line
+            if report.line.text and load_control(self.directory):
+                # Only the server that has gone knew how much of the line a controller had typed.
+                self.input.concealed_bytes = len(report.line.text)
             self._state = replace(report.state, exit=None)
             self._enter(Phase.RUNNING)
             if timeout := self.record.timeout:
@@ -310,6 +326,8 @@ class Session:
                     timeout + _TIMEOUT_GRACE_SECONDS, self._start_ending, Cause.TIMEOUT
                 )
             self._observer.on_receipts(self, unpack_receipts(report.receipts))
+            if report.latest_command:
+                self._observer.on_commands(self)
         if isinstance(report, messages.Hello | messages.StateChanged):
             if report.state.exit:
                 self._enter(Phase.EXITING)

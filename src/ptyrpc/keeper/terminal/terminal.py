@@ -73,7 +73,8 @@ class Terminal:
         """
         queue = self._input
         if not (deep and queue.all_read() and not self._writes_waiting):
-            return messages.Probed(queue.discipline().secret)
+            discipline = queue.discipline()
+            return messages.Probed(discipline.secret, kernel_echo=None if deep else discipline.echo)
         deliveries = queue.deliveries
         result = inspect_foreground(self._pty.master, self._pty.slave)
         secret = queue.discipline().secret

@@ -70,6 +70,12 @@ def typed_lines(data: bytes) -> list[str]:
     return [_edited(line) for line in _LINE_END.split(data.decode(errors="replace"))]
 
 
+def typed_runs(data: bytes) -> list[str]:
+    """Return the pieces of text that `data` has between its control keys and line ends."""
+    lines = _LINE_END.split(data.decode(errors="replace"))
+    return [run for line in lines for run in _KEY.split(line.replace("\t", "\0"))[::2]]
+
+
 def _edited(line: str) -> str:
     first, *tokens = _KEY.split(line)
     kept = list(first)

@@ -6,15 +6,18 @@ from typing import Any
 
 from ptyrpc.access import resources
 from ptyrpc.access.audit import AuditLog
-from ptyrpc.access.checks import Check
+from ptyrpc.access.checks import SECRET, Check
 from ptyrpc.access.guard import Guard
 from ptyrpc.access.project import Projects
 from ptyrpc.access.quotas import Quotas
+from ptyrpc.access.rules import input_resource
 from ptyrpc.access.scripts.checking import ScriptChecks, checks_for
 from ptyrpc.access.scripts.parsing import ScriptParser, is_short
 from ptyrpc.limits import AUDITED_STDIN_CHARACTERS
 from ptyrpc.protocol import messages
+from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.server.call import Call
+from ptyrpc.server.controlled_input import ControlledInput
 from ptyrpc.server.interceptors.base import Interceptor, Proceed
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.server.requests.shell import Run
@@ -34,7 +37,13 @@ class PermissionInterceptor(Interceptor):
     """Its `authorize_` methods fill the table's `checks` column."""
 
     def __init__(
-        self, guard: Guard, audit: AuditLog, quotas: Quotas, spawner: Spawner, projects: Projects
+        self,
+        guard: Guard,
+        audit: AuditLog,
+        quotas: Quotas,
+        spawner: Spawner,
+        projects: Projects,
+        controlled: ControlledInput,
     ) -> None:
         super().__init__()
         self._guard = guard
@@ -42,6 +51,7 @@ class PermissionInterceptor(Interceptor):
         self._quotas = quotas
         self._spawner = spawner
         self._projects = projects
+        self._controlled = controlled
         self._parser = ScriptParser()
 
     async def around(self, request: Any, call: Call, proceed: Proceed) -> Any:
@@ -94,12 +104,15 @@ class PermissionInterceptor(Interceptor):
         if not lines:
             return
         check = make_check("input", lines)
-        if session.record.pipes:
-            check.is_stream = True
+        check.is_stream, check.secret = session.record.pipes, line.secret
+        if concealed := session.input.concealed_bytes:
+            rest = InputLine(line.text[concealed:]).touched_by(typed)[0]
+            check.first_shown_as = SECRET + input_resource(rest)
+        if call.by_controller:
+            await self._authorize_controller(request, call, check, typed)
+        elif session.record.pipes:
             await self._guard.authorize([check])
-            return
-        check.secret = session.input.line.secret
-        if by := await self._guard.allowed_outright(check):
+        elif by := await self._guard.allowed_outright(check):
             # No hook or approver will see this input, so only the audit entry must hide it if it is
             # a password. The keeper's answer to the write says whether it is. Writing the entry
             # afterwards therefore saves a round trip to the keeper.
@@ -133,6 +146,18 @@ class PermissionInterceptor(Interceptor):
         record = request.session.record
         make_check = await self._check_maker(call, record)
         await self._guard.authorize([make_check("kill", [record.command_line])])
+
+    async def _authorize_controller(
+        self, request: Write, call: Call, check: Check, typed: bytes
+    ) -> None:
+        session = request.session
+        check.audited_later = True
+        if by := await self._guard.allowed_outright(check):
+            check.allowed_by = by
+        else:
+            await self._controlled.conceal(session, check, typed)
+            await self._guard.authorize([check])
+        call.until_acted.callback(self._controlled.expect_write(request, check, typed))
 
     async def _check_maker(
         self, call: Call, record: SessionRecord, *, may_ask: bool = False

@@ -10,6 +10,7 @@ from ptyrpc.errors import Refusal
 from ptyrpc.protocol import messages
 from ptyrpc.server import replies
 from ptyrpc.server.call import Call
+from ptyrpc.server.controlled_input import ControlledInput
 from ptyrpc.server.requests.common import SessionRequest
 from ptyrpc.sessions.control import control_ended
 from ptyrpc.sessions.session import Session
@@ -22,9 +23,12 @@ _HEARTBEAT = pb2.TakeControlResponse(heartbeat=session_pb2.Heartbeat())
 
 
 class ControlServicer:
-    def __init__(self, asks: Asks, audit: AuditLog, heartbeat: float) -> None:
+    def __init__(
+        self, asks: Asks, audit: AuditLog, controlled: ControlledInput, heartbeat: float
+    ) -> None:
         self._asks = asks
         self._audit = audit
+        self._controlled = controlled
         self._heartbeat = heartbeat
 
     async def take_control(
@@ -72,6 +76,7 @@ class ControlServicer:
                     await session.request(messages.Resize(*size), messages.Done)
                 session.require_running()
                 save_control(session.directory, ControlFile())
+            await self._controlled.on_release(session)
         finally:
             by = "session ended" if session.ended else "server" if call.interruption else "caller"
             self._record("ReleaseControl", session, call, by=by)

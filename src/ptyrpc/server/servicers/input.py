@@ -15,7 +15,9 @@ class InputServicer:
     async def write(self, request: Write, call: Call) -> pb2.WriteResponse:
         done = call.receipt.write if call.receipt else None
         if done is None:
-            request.written = await self._registry.write(request.session, request.input)
+            request.written = await self._registry.write(
+                request.session, request.input, by_controller=call.by_controller
+            )
             done = request.input.receipt(request.written)
         # The wait must not match the echo of what was typed. A password and a pipe have none.
         typed = None

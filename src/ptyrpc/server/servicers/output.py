@@ -39,7 +39,7 @@ class OutputServicer:
         self._heartbeat = heartbeat
 
     async def read(self, request: Read, call: Call) -> pb2.ReadResponse:
-        with request.session.being_read():
+        with request.session.being_read(observing=call.only_observes):
             return await self._unsent.make(call, partial(self._page, request))
 
     async def _page(self, request: Read) -> pb2.ReadResponse:
@@ -79,7 +79,7 @@ class OutputServicer:
         playhead = Playhead(session, position) if request.timed else None
         if playhead and request.position is None:
             playhead.skip_resizes(session.view(), position)
-        with session.being_read():
+        with session.being_read(observing=call.only_observes):
             # An exited session's events follow at once, so its headers need not be sent ahead of
             # them, unless the caller needs to be told the position.
             if request.position is None or not session.has_exited:
@@ -104,5 +104,5 @@ class OutputServicer:
         async def screen() -> pb2.GetScreenResponse:
             return replies.screen(await self._screens.get(request.session))
 
-        with request.session.being_read():
+        with request.session.being_read(observing=call.only_observes):
             return await self._unsent.make(call, screen)

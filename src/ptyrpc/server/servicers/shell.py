@@ -42,5 +42,5 @@ class ShellServicer:
                 next_page_token=f"{next_number:019d}" if next_number else "",
             )
 
-        with request.session.being_read():
+        with request.session.being_read(observing=call.only_observes):
             return await self._unsent.make(call, page)

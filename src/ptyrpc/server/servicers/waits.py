@@ -52,7 +52,7 @@ class Waits:
             waiter = self._waiter(call, session, position, condition, typed)
             return self._result(call, session, await waiter.run())
 
-        with session.being_read():
+        with session.being_read(observing=call.only_observes):
             return await self._unsent.make(call, wait)
 
     async def run_any(

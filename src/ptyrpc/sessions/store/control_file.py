@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct
 
-from ptyrpc.protocol.state import State, read_or_empty
+from ptyrpc.protocol.state import State
 
 _FILE = "control.json"
 _FILE_BYTES = 256
@@ -24,11 +24,12 @@ def save_control(directory: str, content: ControlFile) -> None:
 
 def load_control(directory: str) -> ControlFile | None:
     """Return None if nobody has ever had control. A damaged file loses only the size."""
-    if not (stored := read_or_empty(f"{directory}/{_FILE}", _FILE_BYTES)):
-        return None
     try:
-        content = msgspec.json.decode(stored, type=ControlFile)
-    except (ValueError, msgspec.DecodeError):
+        with open(f"{directory}/{_FILE}", "rb") as file:
+            content = msgspec.json.decode(file.read(_FILE_BYTES), type=ControlFile)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, msgspec.DecodeError):
         return ControlFile()
     is_valid = content.earlier_size is None or State(*content.earlier_size).is_valid()
     return content if is_valid else ControlFile()
