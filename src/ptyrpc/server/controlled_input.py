@@ -177,7 +177,10 @@ def _as_resources(prefix: str, shown: list[bytes | None]) -> list[str]:
 
 
 def _look(session: Session, entry: _Unaudited, lines: list[bytes], end: int) -> list[bytes | None]:
-    displayed = Displayed(session.view(), entry.start, end)
+    try:
+        displayed = Displayed(session.view(), entry.start, end)
+    except OSError:
+        return [None] * len(lines)  # The input has been typed, so its call must not fail now.
     return [displayed.part_of(line) for line in lines]
 
 
