@@ -29,7 +29,8 @@ from ptyrpc.protocol.frames import encode_frame
 # Python specializes a function at its eighth call.
 _TIMES = 9
 _MAX_SECONDS = 2
-_ARGV = ["sh", "-c", r"read line; printf '\033[6n'"]
+# This prints a shell's usual prompt, and then a query, which starts the emulator.
+_ARGV = ["sh", "-c", r"printf '\033[?2004h\033[1;32m$ \033[0m'; read line; printf '\033[6n'"]
 _REDRAWN = b"old\r\n\x1b[A\x1b[2Jnew\tline\r\n"
 
 

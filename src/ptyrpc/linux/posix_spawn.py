@@ -5,11 +5,14 @@ is told to reset them, and Python refuses to name those two.
 """
 
 import ctypes
+import errno
 import fcntl
 import os
 import signal
 import socket
+from array import array
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 _SETSIGDEF, _SETSID = 0x04, 0x80
 # This is more than any C library needs for the opaque structures below.
@@ -52,7 +55,7 @@ def spawn_session(
         for number, descriptor in descriptors.items():
             source = copies.get(descriptor, descriptor)
             _check(_libc.posix_spawn_file_actions_adddup2(actions, source, number))
-        lists = _strings(argv), _strings([f"{name}={value}" for name, value in env.items()])
+        lists = _Strings(argv), _Strings([f"{name}={value}" for name, value in env.items()])
         file = os.fsencode(path)
         _check(_libc.posix_spawn(ctypes.byref(pid), file, actions, _attributes, *lists))
     finally:
@@ -76,8 +79,19 @@ def _kill_group_on_close(group: int, pair: list[int]) -> None:
         fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def _strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
-    return (ctypes.c_char_p * (len(texts) + 1))(*map(os.fsencode, texts))
+class _Strings:
+    """A C array of strings. ctypes would make a new type for each length, which costs memory."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        encoded = [os.fsencode(text) + b"\0" for text in texts]
+        if (joined := b"".join(encoded)).count(0) != len(encoded):
+            raise OSError(errno.EINVAL, "a string holds a NUL byte")
+        self._characters = array("B", joined)
+        start, _ = self._characters.buffer_info()
+        addresses = array("L", accumulate(map(len, encoded), initial=start))
+        addresses[-1] = 0
+        # ctypes passes this attribute in place of the object.
+        self._as_parameter_ = addresses.tobytes()
 
 
 def _check(error: int) -> None:
