@@ -17,7 +17,7 @@ import re2
 _DELETED = (
     r"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]?|[ -/]*[0-~]?)|[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f])*"
 )
-_MOVE_OR_STRING = r"\x08|\r[^\r\n]|\x1b(?:\[[0-9]*[ACDGb]|\[0*[12]K|[\]PX^_])"
+_MOVES_AND_STRINGS = (r"\x08", r"\r[^\r\n]", r"\x1b(?:\[[0-9]*[ACDGb]|\[0*[12]K|[\]PX^_])")
 # Under case folding these also match the Kelvin sign and the long s.
 _ODD_FOLDS = {"k": "\u212a", "s": "\u017f"}
 _LONGEST_NEEDLE = 16
@@ -53,7 +53,7 @@ class Prefilter:
 
     def may_match(self, raw: bytes) -> bool:
         candidates = self._candidate_lines(raw)
-        return bool(candidates) and self._search.search(candidates) is not None
+        return bool(candidates) and any(regex.search(candidates) for regex in self._regexes)
 
     def _candidate_lines(self, raw: bytes) -> bytes:
         """Return the lines that hold a needle's rarest byte or, if there are many, all of `raw`.
@@ -90,7 +90,7 @@ class Prefilter:
         return [char.lower(), char.upper(), *_ODD_FOLDS.get(char.lower(), "")]
 
     @cached_property
-    def _search(self) -> Any:
+    def _regexes(self) -> list[Any]:
         options = re2.Options()
         options.encoding = re2.Options.Encoding.LATIN1
         options.log_errors = False
@@ -98,7 +98,12 @@ class Prefilter:
             _DELETED.join(map(self._character_regex, needle[:_LONGEST_NEEDLE]))
             for needle in self.needles
         )
-        return re2.compile("|".join([_MOVE_OR_STRING, *spaced]).encode(), options)
+        parts = [*_MOVES_AND_STRINGS, *spaced]
+        # RE2 skips quickly to a pattern's first byte if that can have only one value. So four
+        # searches are then faster than one for their alternation.
+        if len(self.needles) > 1 or self._ignore_case:
+            parts = ["|".join(parts)]
+        return [re2.compile(part.encode(), options) for part in parts]
 
     def _character_regex(self, char: str) -> str:
         forms = ("".join(rf"\x{byte:02x}" for byte in form.encode()) for form in self._forms(char))
