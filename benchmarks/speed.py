@@ -2,6 +2,7 @@
 
 import subprocess
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from functools import partial
 from time import perf_counter
 
@@ -31,22 +32,24 @@ async def flood(rounds: int, with_peers: bool) -> list[Figure]:
 
         return trial
 
-    async with rigged() as rig, terminado_server() as terminado:
+    async with rigged() as rig, AsyncExitStack() as cleanup:
 
         async def ours() -> tuple[float, int]:
             session_id, seconds, received = await rig.stream("cat", path)
             await rig.call("Kill", id=session_id, cleanup=True)
             return seconds, received
 
-        runs = {"bare terminal": partial(floor, "drain", "cat", path), "ptyrpc": ours}
-        with tmux_server() as tmux:
+        peers = {}
+        if with_peers:
+            tmux = cleanup.enter_context(tmux_server())
+            terminado = await cleanup.enter_async_context(terminado_server())
             peers = {
                 "tmux, control mode": partial(tmux.flood_by_control_mode, path),
                 "tmux, pipe-pane": partial(tmux.flood_by_pipe_pane, path),
                 "terminado": partial(terminado.flood, path),
             }
-            runs |= peers if with_peers else {}
-            times = await in_turn(rounds, {name: whole(run) for name, run in runs.items()})
+        runs = {"bare terminal": partial(floor, "drain", "cat", path), "ptyrpc": ours, **peers}
+        times = await in_turn(rounds, {name: whole(run) for name, run in runs.items()})
     work = "64 MiB to a client"
     figures = [ratio(work, times, "ptyrpc", "bare terminal", must=1.25)]
     if with_peers:
@@ -57,14 +60,16 @@ async def flood(rounds: int, with_peers: bool) -> list[Figure]:
 
 
 async def echo(rounds: int, with_peers: bool) -> list[Figure]:
-    async with rigged() as rig, empty_calls() as empty, terminado_server() as terminado:
-        with tmux_server() as tmux, tmux.echoing() as tmux_echo:
-            peers = {"tmux, control mode": tmux_echo, "terminado": await terminado.echoing()}
-            trials = {"empty call": empty, "ptyrpc": await rig.echoing()}
-            trials |= peers if with_peers else {}
-            times = await in_turn(rounds, {n: median_of(200, trial) for n, trial in trials.items()})
+    async with rigged() as rig, empty_calls() as empty, AsyncExitStack() as cleanup:
+        trials = {"empty call": empty, "ptyrpc": await rig.echoing()}
+        if with_peers:
+            tmux = cleanup.enter_context(tmux_server())
+            terminado = await cleanup.enter_async_context(terminado_server())
+            trials["tmux, control mode"] = cleanup.enter_context(tmux.echoing())
+            trials["terminado"] = await terminado.echoing()
+        times = await in_turn(rounds, {n: median_of(200, trial) for n, trial in trials.items()})
     return [
-        ratio("Write to echo", times, name, "empty call", 2.5 if name == "ptyrpc" else None)
+        ratio("Write to echo", times, name, "empty call", 2.3 if name == "ptyrpc" else None)
         for name in list(trials)[1:]
     ]
 
@@ -77,7 +82,7 @@ async def spawn(rounds: int, with_peers: bool) -> list[Figure]:
         times = await in_turn(
             rounds, {"ptyprocess": bare, "ptyrpc": median_of(40, rig.spawn_to_exit)}
         )
-    return [ratio("Spawn `true` to its exit", times, "ptyrpc", "ptyprocess", must=4)]
+    return [ratio("Spawn `true` to its exit", times, "ptyrpc", "ptyprocess", must=3.3)]
 
 
 async def read(rounds: int, with_peers: bool) -> list[Figure]:
@@ -110,7 +115,7 @@ async def read(rounds: int, with_peers: bool) -> list[Figure]:
                 "ptyrpc": partial(page, 0, pattern=pattern),
             }
             work = f"Search 64 MiB for `{pattern}`".replace("|", "\\|")
-            figures.append(ratio(work, await in_turn(rounds, trials), "ptyrpc", "grep -E", must=5))
+            figures.append(ratio(work, await in_turn(rounds, trials), "ptyrpc", "grep -E", must=4))
         pages = {
             "first page": median_of(20, partial(page, 500)),
             "ptyrpc": median_of(20, partial(page, 500, offset=600_000)),
@@ -121,7 +126,7 @@ async def read(rounds: int, with_peers: bool) -> list[Figure]:
 
 async def memory(rounds: int, with_peers: bool) -> list[Figure]:
     count, work, figures = 100, "An idle session", []
-    for subject, argv in (("ptyrpc, `cat`", ["cat"]), ("ptyrpc, `bash`", ["bash", "--norc", "-i"])):
+    for argv in (["cat"], ["bash", "--norc", "-i"]):
         async with rigged() as rig:
             await rig.spawn_to_exit()
             before = pss_megabytes(rig.own_processes()[:2])
@@ -129,7 +134,7 @@ async def memory(rounds: int, with_peers: bool) -> list[Figure]:
                 session_id = await rig.spawn(*argv, owner=owner)
                 await rig.call("Wait", owner, id=session_id, wait={"input_wanted": True})
             each = (pss_megabytes(rig.own_processes()) - before) / count
-        figures.append(Figure(work, subject, [each], "MB", must=2.5))
+        figures.append(Figure(work, f"ptyrpc, `{argv[0]}`", [each], "MB", must=2.2))
     if with_peers:
         with tmux_server() as tmux:
             figures.append(Figure(work, "tmux", [tmux.megabytes_each(count)], "MB"))
