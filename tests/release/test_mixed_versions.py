@@ -204,6 +204,21 @@ def test_command_line(start_command, api, clients):
     assert printed_by(held) == "please\n"
 
 
+async def test_todays_mcp_hands_a_password_prompt_over_on_either_server(server, api):
+    async with mcp_client(TODAY, server, "--owner", api.owner) as host:
+
+        async def tool(name, **arguments):
+            return (await host.call_tool(name, {"wait_seconds": 60, **arguments})).content[0].text
+
+        text = await tool("pty_spawn", command="bash", args=["-c", "read -s x; echo Welcome; cat"])
+        [session_id] = api.ids()
+        flag = " --take-control" * ("control" in api.GetServerInfo().features)
+        assert f"`ptyrpc attach{flag} {session_id} --address" in text
+        assert "still waiting" in await tool("pty_wait", id=session_id, wait_seconds=0.3)
+        api.Write(id=session_id, text="secret\n")
+        assert "Welcome" in await tool("pty_wait", id=session_id)
+
+
 async def test_mcp(server, api, clients):
     others = children_of({os.getpid()})
     async with mcp_client(clients, server, "--owner", api.owner) as host:

@@ -8,8 +8,9 @@ import { permissionFor, type Permissions } from "./permissions.ts";
 import { Waker } from "./waker.ts";
 
 const WAKING =
-  "When a command ends or a watch matches while you are idle, you get a message about it. So you " +
-  "can end your turn instead of waiting for a long job, unless you are a subagent.";
+  "While you are idle, you get a message when a command ends, a watch matches, a password is " +
+  "needed or has been typed, or a person gives control back. So you can end your turn instead of " +
+  "waiting for a long job or for the user, unless you are a subagent.";
 
 const SESSIONS_LOST =
   "ptyrpc's tool process stopped unexpectedly. The terminal sessions that were started before " +

@@ -9,9 +9,9 @@ from ptyrpc.client.caller import CurrentDirectoryError, outdated_warning
 from ptyrpc.client.descriptions import REFUSAL_PATTERN, evicted_of, has_failed
 from ptyrpc.client.held import describe_held
 from ptyrpc.limits import KIB
-from ptyrpc.mcp import result_text
+from ptyrpc.mcp import handover_text, result_text
 from ptyrpc.mcp.conversation import Conversation
-from ptyrpc.mcp.replies import OpenCall, Reply, Seen, ToolError
+from ptyrpc.mcp.replies import Handover, OpenCall, Reply, Seen, ToolError
 from ptyrpc.text import quoted
 from ptyrpc.v1.pty_service_pb2 import GetServerInfoResponse, SpawnResponse
 
@@ -34,6 +34,7 @@ class ToolContext:
         self.call = call
         self.client = conversation.client
         self.shells = conversation.shells
+        self.handovers = conversation.handovers
         self.seen = conversation.inbox.seen
         self._info = info
 
@@ -123,8 +124,11 @@ class ToolContext:
             result.text = ""
         return result
 
-    async def report(self, result: WaitResult) -> Reply:
-        """Describe a wait, and the connections of its session that wait for approval."""
+    async def report(self, result: WaitResult, told: Handover | None = None) -> Reply:
+        """Describe a wait, and what its session needs from a person or from an approver.
+
+        If the wait was for a person, `told` is the handover whose outcome is to be described.
+        """
         session, held = result.session, []
         if session.sandbox and result.reason not in (
             Reason.REASON_EXIT,
@@ -132,9 +136,9 @@ class ToolContext:
         ):
             with suppress(PtyrpcError):  # The result matters more than this addition to it.
                 held = connections_of((await self.client.server_info()).held_calls, [session.id])
-        reply = result_text.wait_result(
-            result, self.seen(session.id), await self._omitted_refusal(result)
-        )
+        now, omitted = await self.handovers.after(result), await self._omitted_refusal(result)
+        reply = result_text.wait_result(result, self.seen(session.id), now, omitted, told)
+        reply += handover_text.advice(session.id, now, self.client, self._info.features)
         if not held:
             return reply
         return reply + result_text.held_connection(held[0], describe_held(held[0], self.client))

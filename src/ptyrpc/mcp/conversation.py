@@ -9,6 +9,7 @@ from ptyrpc.addresses import unix_path
 from ptyrpc.client import PtyrpcError, Status, UnavailableError
 from ptyrpc.mcp import news_text
 from ptyrpc.mcp.backend import Backend
+from ptyrpc.mcp.handovers import Handovers
 from ptyrpc.mcp.inbox import Inbox, News
 from ptyrpc.mcp.replies import OpenCall, Reply, ToolError
 from ptyrpc.mcp.shells import Shells
@@ -52,6 +53,9 @@ class Conversation:
         self.inbox = Inbox(self._announce_news, self._on_exit_told)
         self._tasks = BackgroundTasks()
         self.shells = Shells(self.client, self.inbox, self._tasks, workdir)
+        self.handovers = Handovers(
+            self.client, self.inbox, self.shells, self._tasks, self._is_awaited
+        )
         # By session id.
         self.detached: dict[str, Detached] = {}
         self._open_calls: set[OpenCall] = set()
@@ -77,12 +81,10 @@ class Conversation:
             asyncio.get_running_loop().call_soon(self._announce_news)
 
     def pending_news(self, beside: Reply | None = None) -> list[News]:
-        # The result of an open or detached call may be about to tell of the same end.
-        awaited = set(self.detached).union(*(call.session_ids for call in self._open_calls))
         return [
             news
             for news in self.inbox.pending(beside)
-            if not (news.is_end and news.session_id in awaited)
+            if not (news.is_dispensable and self._is_awaited(news.session_id))
         ]
 
     def watch(self, session_id: str, pattern: str, position: int) -> None:
@@ -92,8 +94,8 @@ class Conversation:
             return
         if len(self._watches) >= _WATCHES:
             raise ToolError(
-                f"You have {_WATCHES} watches, which is the limit. A watch ends at its match or "
-                "with its session."
+                f"You have {_WATCHES} watches, which is the limit. A watch ends when it matches, "
+                "or when its session ends."
             )
         self._watches[key] = self._tasks.start(self._await_match(session_id, pattern, position))
         self._watches[key].add_done_callback(lambda _: self._watches.pop(key))
@@ -169,6 +171,12 @@ class Conversation:
         finally:
             await self.client.close()
 
+    def _is_awaited(self, session_id: str) -> bool:
+        """Whether the result of an open or detached call may be about to report on a session."""
+        return session_id in self.detached or any(
+            session_id in call.session_ids for call in self._open_calls
+        )
+
     def _announce_news(self) -> None:
         if self.pending_news():
             self._on_news()
@@ -200,6 +208,8 @@ class Conversation:
                 ):
                     if event.HasField("match"):
                         reply = news_text.match(session_id, pattern, event.match)
+                        asks = event.match.line.rstrip().endswith((":", "?"))
+                        reply = await self.handovers.add_advice(reply, session_id, asks)
                         self.inbox.add(News(session_id, reply, "match"))
                         break
             except UnavailableError:

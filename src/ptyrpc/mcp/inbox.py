@@ -1,7 +1,8 @@
 """What one agent has been told, and the news that it has yet to be told.
 
 News is anything that happens between tool calls: the end of a session or of a shell's command, a
-watch's match, or the outcome of a call that was held for approval.
+watch's match, the outcome of a call that was held for approval, a password prompt, or a person
+handing a session back.
 
 A host throws away the result of a call that it has cancelled, and its cancellation can cross that
 result on the way. So a delivery is provisional for a moment. If it is cancelled in that time, its
@@ -27,15 +28,22 @@ _PROVISIONAL_SECONDS = 1.0
 class News:
     session_id: str
     reply: Reply
-    kind: Literal["exit", "command", "match", "outcome"]
+    kind: Literal["exit", "command", "match", "outcome", "handover"]
 
     @property
     def is_end(self) -> bool:
-        """Whether it is the notice of an end, which is dropped if anything else tells of that."""
+        """Whether it tells of the end of a session or of a shell's command."""
         return self.kind in ("exit", "command")
 
+    @property
+    def is_dispensable(self) -> bool:
+        """Whether it is dropped if another message tells the agent the same thing."""
+        return self.is_end or self.kind == "handover"
+
     def is_known(self, seen: Seen) -> bool:
-        """Whether it is the notice of an end that `seen` includes."""
+        """Whether a message that shows `seen` makes this news unnecessary."""
+        if self.kind == "handover":
+            return seen.exit or seen.handover is not None
         if self.kind == "command":
             return self.reply.shows[self.session_id].commands <= seen.commands
         return self.kind == "exit" and seen.exit
@@ -62,8 +70,10 @@ class Inbox:
     def add(self, news: News) -> None:
         """Keep news for later. A repeated notice of an end is ignored."""
         notices = (old.reply for old in self._news if old.is_end)
-        if news.is_known(self._seen_after(notices, news.session_id)):
-            return
+        if news.is_end:
+            if news.is_known(self._seen_after(notices, news.session_id)):
+                return
+            self.withdraw(self.handover_news(news.session_id))
         self._news.append(news)
         del self._news[: -limits.KEPT_PER_PRINCIPAL]
         self._on_news()
@@ -72,11 +82,16 @@ class Inbox:
         """Drop news that is out of date, if it has not been delivered."""
         self._news = [each for each in self._news if each is not news]
 
+    def handover_news(self, session_id: str) -> News | None:
+        """Return the news of a session's handover that the agent is not yet sure to have had."""
+        wanted = (session_id, "handover")
+        return next((news for news in self._news if (news.session_id, news.kind) == wanted), None)
+
     def pending(self, beside: Reply | None = None) -> list[News]:
         """Return the undelivered news, oldest first, without what `beside` already tells."""
         told = [*self._provisional_replies(), *filter(None, [beside])]
         waiting = [news for news in self._news if news.reply not in told]
-        others = _shown_by([*told, *(news.reply for news in waiting if not news.is_end)])
+        others = _shown_by([*told, *(news.reply for news in waiting if not news.is_dispensable)])
         return [news for news in waiting if not news.is_known(others[news.session_id])]
 
     def deliver(self, request_id: Hashable, replies: list[Reply]) -> None:

@@ -7,7 +7,7 @@ from ptyrpc.client import ExitEvent, PtyrpcError, Reason, Session, WaitResult
 from ptyrpc.client.descriptions import counted, escape_controls, text_of
 from ptyrpc.limits import KIB
 from ptyrpc.mcp import result_text
-from ptyrpc.mcp.replies import Reply, Seen, exits_of
+from ptyrpc.mcp.replies import Handover, Reply, Seen, exits_of
 from ptyrpc.text import quoted, tail_bytes, visible
 from ptyrpc.v1.pty_service_pb2 import MatchEvent
 
@@ -74,6 +74,12 @@ def outcome(session_id: str, result: Reply) -> Reply:
     return replace(result, text=f"{heading}\n{result.text}")
 
 
+def handover(result: WaitResult, seen: Seen, now: Handover) -> Reply:
+    """Tell of a password prompt that came between calls, or that a person has finished."""
+    reply = result_text.wait_result(result, seen, now, told=seen.awaited)
+    return replace(reply, text=f"Handover notice: {reply.text}")
+
+
 def held_again(notice: str) -> Reply:
     return Reply(f"Approval notice: your held call needs a new approval\n{notice}")
 
@@ -85,7 +91,7 @@ def backlog(pieces: Sequence[Reply]) -> str:
     whole, rest = pieces[:_WHOLE_IN_BACKLOG], pieces[_WHOLE_IN_BACKLOG:]
     headings = [piece.text.partition("\n")[0] for piece in rest]
     parts = [
-        "ptyrpc, and not the user, sent this message about your background terminals.",
+        "This message about your background terminals comes from ptyrpc, and not from the user.",
         *(piece.text for piece in whole),
         result_text.joined(*headings),
     ]

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from ptyrpc.client import Session
@@ -31,6 +31,28 @@ class OpenCall:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """Why a session needs a person. With neither field set, it needs none."""
+
+    # The principal that has taken control of it.
+    controller: str = ""
+    # The end of its output, if its program is waiting for a password.
+    prompt_position: int | None = None
+
+    @property
+    def is_at_prompt(self) -> bool:
+        return self.prompt_position is not None
+
+    @property
+    def needs_person(self) -> bool:
+        return bool(self.controller) or self.is_at_prompt
+
+    def has_same_prompt(self, later: "Handover") -> bool:
+        """Whether both are at a password prompt, and nothing was printed between them."""
+        return self.is_at_prompt and self.prompt_position == later.prompt_position
+
+
+@dataclass(frozen=True)
 class Seen:
     """What an agent has been shown of one session."""
 
@@ -41,6 +63,17 @@ class Seen:
     # For a shell: the numbers of the latest commands whose ends it knows of, and the directory.
     commands: frozenset[int] = frozenset()
     workdir: str = ""
+    # What it was last told of the need for a person. None if the subject has not come up.
+    handover: Handover | None = None
+
+    @property
+    def awaited(self) -> Handover:
+        """The handover that the agent takes to be still in progress, which may be an empty one."""
+        if self.exit or not self.handover:
+            return Handover()
+        # A command's notice can show output from after the prompt, without mentioning the prompt.
+        is_past = self.position > (self.handover.prompt_position or 0)
+        return replace(self.handover, prompt_position=None) if is_past else self.handover
 
     def __or__(self, other: "Seen") -> "Seen":
         commands = self.commands | other.commands
@@ -50,6 +83,7 @@ class Seen:
             hints=self.hints | other.hints,
             commands=commands - {min(commands)} if len(commands) > LISTED_COMMANDS else commands,
             workdir=other.workdir or self.workdir,
+            handover=other.handover or self.handover,
         )
 
 
@@ -63,12 +97,12 @@ class Reply:
     is_error: bool = False
 
     def __add__(self, other: "Reply") -> "Reply":
-        """Return this reply with the other's text on a line below it."""
+        """Return this reply with the other's text, if it has any, on a line below it."""
         shows = {
             key: self.shows.get(key, Seen()) | other.shows.get(key, Seen())
             for key in {*self.shows, *other.shows}
         }
-        return Reply(f"{self.text}\n{other.text}", shows, self.is_error)
+        return Reply("\n".join(filter(None, [self.text, other.text])), shows, self.is_error)
 
 
 def exits_of(sessions: Iterable[Session]) -> dict[str, Seen]:

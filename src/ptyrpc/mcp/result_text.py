@@ -18,8 +18,8 @@ from ptyrpc.client.descriptions import (
     wait_reason_of,
 )
 from ptyrpc.client.long_lines import Excerpt
-from ptyrpc.mcp import arguments
-from ptyrpc.mcp.replies import Reply, Seen, exits_of
+from ptyrpc.mcp import arguments, handover_text
+from ptyrpc.mcp.replies import Handover, Reply, Seen, exits_of
 from ptyrpc.text import head_bytes, quoted, visible
 from ptyrpc.v1.pty_service_pb2 import GetScreenResponse, ReadResponse
 
@@ -29,19 +29,19 @@ _MATCH_CHARACTERS = 200
 
 _SEARCH = 'search the output with pty_read, such as pattern="error|fail", ignore_case=true'
 _WAIT_HINTS = {
-    Reason.REASON_MATCH: "It is still running. pty_wait goes on from here.",
-    Reason.REASON_INPUT_WANTED: "Answer with pty_write, or pty_wait for a pattern if it is busy.",
-    Reason.REASON_IDLE: "Silence is not success: pty_wait with a pattern, or check pty_screen.",
+    Reason.REASON_MATCH: "It is still running. pty_wait continues from here.",
+    Reason.REASON_INPUT_WANTED: "Answer with pty_write. If it is still working, use pty_wait with a "
+    "pattern.",
+    Reason.REASON_IDLE: "Silence is not success. Use pty_wait with a pattern, or check pty_screen.",
     Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: you will be told when it ends. "
     "Do not sleep or poll.",
 }
 _HOW_TO_ASK = 'run it again with sandbox="none" or a wider profile, which may need approval'
 _BUSY_HINT = 'The shell is busy until this ends. pty_write with keys=["C-c"] interrupts it.'
 PROMPT_HINT = "pty_run with this id runs a command in it."
-_PASSWORD_HINT = "Ask the user; never guess a password."
 _FULL_SCREEN_HINT = "This is its whole screen. Press keys with pty_write."
 _OMITTED_HINT = "pty_read with that offset has the omitted lines."
-_COLUMN_HINT = "To read on along a line that was cut, give column."
+_COLUMN_HINT = "To read the rest of a line that was cut, give column."
 _ERROR_ADVICE: dict[str, str] = {
     ErrorReason.OWNER_QUOTA: "pty_list shows your sessions, and pty_kill ends one.",
     ErrorReason.SESSION_NOT_FOUND: "pty_list shows your sessions.",
@@ -53,17 +53,24 @@ _ERROR_ADVICE: dict[str, str] = {
 }
 
 
-def wait_result(result: WaitResult, seen: Seen, omitted: str = "") -> Reply:
+def wait_result(
+    result: WaitResult, seen: Seen, now: Handover, omitted: str = "", told: Handover | None = None
+) -> Reply:
     """Describe why a wait ended and the output that it saw. Hints in `seen` are left out.
 
-    `omitted` is output that the result lacks, and that may show what a sandbox has refused.
+    `omitted` is output that the result lacks, and that may show what a sandbox has refused. If the
+    wait was for a person, the text also says how the state `now` differs from `told`.
     """
+    told = told or Handover()
     session, ended = result.session, result.session.HasField("exit")
     is_done = result.reason == Reason.REASON_COMMAND_DONE
-    hints = [hint for hint in _hints(result, seen) if hint and hint not in seen.hints]
+    hints = [hint for hint in _hints(result, seen, now) if hint and hint not in seen.hints]
     output = fenced(text_of(result)) or ("" if is_done else "(no new output)")
     explanation = sandbox_note(result, seen, omitted)
-    text = joined(_heading(result, seen), output, " ".join(hints), explanation)
+    if ended or is_done:  # The exit code says more than that a prompt has gone.
+        told = Handover("" if ended else told.controller)
+    heading = joined(_heading(result, seen, told, now), handover_text.state(result, told, now))
+    text = joined(heading, output, " ".join(hints), explanation)
     if session.sandbox and has_failed(result):
         hints.append(_HOW_TO_ASK)
     shown = Seen(result.position, ended, frozenset(hints))
@@ -72,15 +79,18 @@ def wait_result(result: WaitResult, seen: Seen, omitted: str = "") -> Reply:
     return Reply(text, {session.id: shown})
 
 
-def _heading(result: WaitResult, seen: Seen) -> str:
+def _heading(result: WaitResult, seen: Seen, told: Handover, now: Handover) -> str:
     session, command, ended = result.session, result.command, result.session.HasField("exit")
     heading = f"{session.id}: {wait_reason_of(result)}"
+    is_handed_back = told.needs_person and not now.needs_person
     if result.reason == Reason.REASON_COMMAND_DONE:
         heading = f"{session.id}: exit code {command.exit_code}"
         if command.workdir != (seen.workdir or session.workdir):
             heading += f", now in {visible(command.workdir)}"
     elif _is_at_prompt(result):
         heading = f"{session.id}: at its prompt"
+    elif result.reason == Reason.REASON_WAIT_EXPIRED and is_handed_back:
+        heading = f"{session.id}: still running"  # The wait ended because the person had finished.
     if result.alternate and not ended:
         heading += ", in a full-screen program"
     if result.reason == Reason.REASON_MATCH:
@@ -93,20 +103,20 @@ def _heading(result: WaitResult, seen: Seen) -> str:
 
 
 def _is_at_prompt(result: WaitResult) -> bool:
-    wants_input = result.reason == Reason.REASON_INPUT_WANTED
+    wants_input = result.reason == Reason.REASON_INPUT_WANTED and not result.secret
     return wants_input and result.session.shell and not result.HasField("command")
 
 
-def _hints(result: WaitResult, seen: Seen) -> Iterable[str]:
+def _hints(result: WaitResult, seen: Seen, now: Handover) -> Iterable[str]:
     session = result.session
     if session.HasField("exit"):
         yield "" if seen.exit else exit_advice(session)
         if result.position < session.total_bytes:
             yield "pty_wait has the rest of its output."
+    elif now.needs_person:
+        pass  # `handover_text.advice` says what to do.
     elif _is_at_prompt(result):
         yield PROMPT_HINT
-    elif result.secret:
-        yield _PASSWORD_HINT
     elif result.alternate:
         yield _FULL_SCREEN_HINT
     elif result.reason == Reason.REASON_LISTENING and result.HasField("command"):
@@ -187,7 +197,10 @@ def listing(sessions: Sequence[Session], seen: Callable[[str], Seen]) -> Reply:
 def summary(session: Session) -> str:
     """Describe a session in one line."""
     title, lines = one_line(session.title), counted(session.total_lines, "line")
-    return f"{session.id} ({title}): {state_of(session)}, {runtime_of(session)}, {lines}"
+    text = f"{session.id} ({title}): {state_of(session)}, {runtime_of(session)}, {lines}"
+    if session.controller:
+        return f"{text}. {handover_text.has_control(session.controller, 'it')}."
+    return text
 
 
 def one_line(title: str) -> str:

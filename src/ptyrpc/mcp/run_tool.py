@@ -79,7 +79,7 @@ async def _run_by_profile(
     """Run a script in this shell, unless the call asks for a profile that the shell lacks."""
     if call.sandbox in ("", shell.sandbox or "none"):
         context.require_confined(shell)
-        return await _run_in(context, call, shell.id, position)
+        return await _run_in(context, call, shell, position)
     if call.id:
         raise ToolError(
             f"A shell's sandbox cannot change. To use {quoted(call.sandbox)}, give no id."
@@ -117,8 +117,9 @@ async def _unseen(context: ToolContext, session_id: str) -> WaitResult:
 
 
 async def _run_in(
-    context: ToolContext, call: arguments.Run, session_id: str, position: int
+    context: ToolContext, call: arguments.Run, shell: Session, position: int
 ) -> Reply:
+    session_id = shell.id
     context.call.session_ids.add(session_id)
     try:
         with context.shells.sending(session_id, position, call.script) as sending:
@@ -129,10 +130,13 @@ async def _run_in(
                 request_id=context.call.request_id,
             )
     except PtyrpcError as error:
+        if error.reason == ErrorReason.SESSION_CONTROLLED:
+            return context.handovers.refused(shell, error, "run")
         if error.reason != ErrorReason.SHELL_BUSY:
             return Reply(result_text.refusal(error), is_error=True)
         running = await context.so_far(session_id, position, 1, command_done=True)
-        return Reply(result_text.busy(session_id, running.command.script), is_error=True)
+        busy = Reply(result_text.busy(session_id, running.command.script), is_error=True)
+        return await context.handovers.add_advice(busy, session_id)
     reply = await context.report(result := sending.result)
     has_succeeded = result.reason == Reason.REASON_COMMAND_DONE and not result.command.exit_code
     if has_succeeded and (call.listening or call.pattern) and starts_job(call.script):

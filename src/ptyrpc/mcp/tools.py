@@ -5,7 +5,16 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ptyrpc import limits
-from ptyrpc.client import Mode, NotFoundError, Outcome, Reason, Until, WaitResult
+from ptyrpc.client import (
+    ErrorReason,
+    Mode,
+    NotFoundError,
+    Outcome,
+    PtyrpcError,
+    Reason,
+    Until,
+    WaitResult,
+)
 from ptyrpc.client.descriptions import text_of
 from ptyrpc.client.long_lines import async_excerpts
 from ptyrpc.mcp import arguments, result_text, run_tool, wait_tool
@@ -68,12 +77,17 @@ async def write(context: ToolContext, call: arguments.Write) -> Reply:
     writing = context.client.write(
         call.id, text, keys=keys, paste=paste, wait=until, request_id=context.call.request_id
     )
-    if earlier.session.shell:
-        with context.shells.sending(call.id, earlier.position, text) as sending:
+    try:
+        if earlier.session.shell:
+            with context.shells.sending(call.id, earlier.position, text) as sending:
+                written = await writing
+                sending.result = written.result
+        else:
             written = await writing
-            sending.result = written.result
-    else:
-        written = await writing
+    except PtyrpcError as error:
+        if error.reason != ErrorReason.SESSION_CONTROLLED:
+            raise
+        return context.handovers.refused(earlier.session, error, "typed")
     result = written.result
     if written.position > earlier.position:
         # More output came before the input went in, as it does while a call is held.
@@ -98,7 +112,9 @@ async def watch(context: ToolContext, call: arguments.Watch) -> Reply:
     if result.reason != Reason.REASON_WAIT_EXPIRED:
         return Reply("No watch is needed.") + await context.report(result)
     context.conversation.watch(call.id, call.pattern, position)
-    return Reply(f"{call.id}: watching. You will be told of the first match, or of its end.")
+    return Reply(
+        f"{call.id}: watching. You will be told of the first match, or of the session's end."
+    )
 
 
 async def read(context: ToolContext, call: arguments.Read) -> Reply:
@@ -111,12 +127,17 @@ async def read(context: ToolContext, call: arguments.Read) -> Reply:
         width=call.max_text_bytes,
         most_reads=_FAR_MATCHES,
     )
-    return result_text.page(call, page, excerpts, context.seen(call.id))
+    reply = result_text.page(call, page, excerpts, context.seen(call.id))
+    shows_last_line = bool(page.lines) and page.lines[-1].number == page.total_lines
+    if shows_last_line and not page.session.HasField("exit"):
+        return await context.handovers.add_advice(reply, call.id)
+    return reply
 
 
 async def screen(context: ToolContext, call: arguments.Screen) -> Reply:
     shown = await context.client.screen(call.id)
-    return Reply(result_text.screen(call.id, shown, call.max_text_bytes))
+    reply = Reply(result_text.screen(call.id, shown, call.max_text_bytes))
+    return await context.handovers.add_advice(reply, call.id)
 
 
 async def list_sessions(context: ToolContext, call: arguments.List) -> Reply:
@@ -137,7 +158,7 @@ async def kill(context: ToolContext, call: arguments.Kill) -> Reply:
         result_text.summary(session) if session.HasField("exit") else f"{call.id}: ended",
         "It had already ended." if killed.outcome != Outcome.OUTCOME_KILLED else "",
         result_text.untold_leftovers(session, context.seen(call.id)),
-        f"These processes would not die: {survivors}." if survivors else "",
+        f"These processes could not be ended: {survivors}." if survivors else "",
         "Its output is deleted." if call.cleanup else "pty_read still has its output.",
     )
     return Reply(text, exits_of([session]))

@@ -106,6 +106,25 @@ def test_a_watch_wakes_at_its_first_match(project):
     assert chat.mentions(job) == 1
 
 
+def test_an_idle_agent_is_woken_by_a_password_prompt_and_again_by_its_answer(project):
+    chat = project.chat()
+    job = chat.start_job("bash -c 'read -s -p Password: x'; echo Welcome; read x")
+    chat.end_turn()
+    job.release()
+    news = chat.hear()
+    assert (f"ptyrpc attach --take-control {job.id}" in news, "in chat" in news) == (True, True)
+    chat.end_turn()
+
+    control = job.api.TakeControl(id=job.id)
+    job.api.Write(id=job.id, text="correct-horse\n", control_token=next(control).control_token)
+    job.api.expect(job.id, "Welcome")
+    control.cancel()
+    assert "Welcome" in chat.hear()
+    assert "correct-horse" not in str(chat.asked.body)
+    chat.end_turn()
+    assert len(chat.user_messages()) == 3
+
+
 def test_a_busy_agent_gets_news_in_a_tool_result_and_the_rest_as_one_message(project):
     chat = project.chat()
     carried, *backlog = jobs = [chat.start_job(f"exit {code}") for code in (1, 2, 3)]
