@@ -50,9 +50,7 @@ Pattern = Annotated[
 ]
 InputWanted = Annotated[
     bool | None,
-    Field(
-        description="Stop when it waits for input. Default: true, unless you give pattern or listening."
-    ),
+    Field(description="Stop when it wants input. Default: true without pattern or listening."),
 ]
 Listening = Annotated[
     bool, Field(description="Wait until it listens on a TCP port, and return the address.")
@@ -177,9 +175,9 @@ class Spawn(Arguments):
 
 
 class Write(Arguments):
-    """Type into a session, wait briefly, and return the new output. To submit a line, give `text` and
-    keys=["Enter"]; to interrupt, keys=["C-c"]. The wait ends at the next prompt, or with `pattern`
-    at a matching line (the echo of your own text does not match).
+    """Type into a session, wait briefly, and return the new output. To submit a line, give `text`
+    and keys=["Enter"]; to interrupt, keys=["C-c"]. The wait ends at the next prompt, or with
+    `pattern` at a matching line (the echo of your own text does not match).
     """
 
     read_only = False

@@ -30,8 +30,8 @@ _MATCH_CHARACTERS = 200
 _SEARCH = 'search the output with pty_read, such as pattern="error|fail", ignore_case=true'
 _WAIT_HINTS = {
     Reason.REASON_MATCH: "It is still running. pty_wait continues from here.",
-    Reason.REASON_INPUT_WANTED: "Answer with pty_write. If it is still working, use pty_wait with a "
-    "pattern.",
+    Reason.REASON_INPUT_WANTED: "Answer with pty_write. If it is still working, use pty_wait with "
+    "a pattern.",
     Reason.REASON_IDLE: "Silence is not success. Use pty_wait with a pattern, or check pty_screen.",
     Reason.REASON_WAIT_EXPIRED: "Use pty_wait, or do other work: you will be told when it ends. "
     "Do not sleep or poll.",
