@@ -1,6 +1,7 @@
 """Handing a session to a person, who types a password or takes control, and getting it back."""
 
 import http.server
+import os
 import re
 import shlex
 import subprocess
@@ -225,6 +226,21 @@ def test_an_agent_that_waits_for_control_hears_if_the_prompt_was_left_unanswered
     text = agent.result(waiting)
     assert "given back" in text
     command_in(text, session_id)
+
+
+def test_a_prompt_does_not_end_a_wait_during_which_a_person_took_control(
+    agent, person_at, tmp_path
+):
+    os.mkfifo(gate := tmp_path / "gate")
+    session_id, _ = agent.sh(f"read go < {gate}; cat", wait_seconds=0)
+    waiting = start_waiting(agent, id=session_id)
+    agent.host.progress(waiting)
+    with (person := person_at(session_id)).in_control():
+        gate.write_text("\n")
+        agent.host.progress(waiting)
+        person.type("hello", until="hello")
+    text = agent.result(waiting)
+    assert (text.startswith(f"{session_id}: waiting for input"), "hello" in text) == (True, True)
 
 
 def test_the_end_of_a_session_ends_a_wait_for_control(agent, person_at):
