@@ -23,7 +23,7 @@ def token() -> None:
     "--role",
     multiple=True,
     metavar="ROLE",
-    help="user (the default), approver, admin or proxy. Repeatable.",
+    help="user (the default), observer, approver, admin or proxy. Repeatable.",
 )
 def new_token(name: str, role: tuple[str, ...]) -> None:
     """Make a token for the principal NAME, and print it with its entry for the config."""
