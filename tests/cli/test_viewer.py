@@ -142,4 +142,4 @@ def test_an_empty_table_names_the_principal_that_cannot_see_sessions(serve, make
     env = {"PTYRPC_ADDRESS": server.address}
     assert 'principal "bo". Only an admin' in make_cli(**env, PTYRPC_TOKEN="bo")("ps")[1]
     window = terminal("ps", env=env | {"PTYRPC_TOKEN": "cy"})
-    window.shows('"cy" is not a user, observer or admin')
+    window.shows('"cy" has neither the user nor admin role')

@@ -52,7 +52,7 @@ class ApprovalPrompt:
         await self._client.list_asks()
         self._watch_task = asyncio.create_task(self._watch_asks())
         self._watch_task.add_done_callback(lambda _: self._changed.set())
-        print_diagnostic("waiting for asks; Ctrl-C leaves")
+        print_diagnostic("waiting for asks; Ctrl-C quits")
         try:
             while True:
                 question = await self._next_question()

@@ -49,7 +49,9 @@ def supported_shell(name: str) -> str:
         try:
             name = shellingham.detect_shell()[0]
         except shellingham.ShellDetectionFailure:
-            raise CommandError("cannot tell which shell this is; name it, as in `bash`") from None
+            raise CommandError(
+                "cannot tell which shell this is; add its name, such as `bash`"
+            ) from None
     name = "powershell" if name == "pwsh" else name
     if name not in _LOCATIONS:
         raise CommandError(

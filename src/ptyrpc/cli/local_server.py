@@ -59,7 +59,9 @@ def process_on(address: str) -> ProcessHandle | None:
     if not (path and (listener := listener_on(path))):
         return None
     if not listener.pid:
-        raise CommandError(f"the server on {address} is in another container; do this there")
+        raise CommandError(
+            f"the server on {address} is in another container; run this command there"
+        )
     try:
         process = ProcessHandle(listener.pid)
         argv = process.argv()

@@ -55,7 +55,7 @@ class _RootGroup(click.Group):
 @completion.install_option
 @completion.show_option
 def app() -> None:
-    """Background terminal sessions over gRPC."""
+    """Run commands in background terminal sessions, and read or control them later."""
 
 
 def _fill_closed_descriptors() -> None:

@@ -78,8 +78,8 @@ def _connection_option(name: str, help_text: str) -> Decorator:
 
 
 address = _connection_option("address", "unix:PATH or HOST:PORT. Default: the local server.")
-owner = _connection_option("owner", "The scope that sessions belong to.")
-node = _connection_option("node", "The node to ask a proxy for.")
+owner = _connection_option("owner", "The name that groups sessions, such as those of one task.")
+node = _connection_option("node", "Behind a proxy: the name of the server to reach.")
 
 
 def _target(address: str | None, owner: str | None, node: str | None) -> Target:
@@ -99,7 +99,7 @@ config_file = click.option(
     help="A TOML file. Default: ptyrpc/config.toml in XDG_CONFIG_HOME.",
 )
 position = click.option(
-    "--position", default=0, metavar="BYTE", help="The byte of the output to start at."
+    "--position", default=0, metavar="BYTE", help="Start at this byte offset in the output."
 )
 workdir = click.option(
     "--workdir",
@@ -107,14 +107,14 @@ workdir = click.option(
     default="",
     metavar="DIR",
     shell_complete=complete_directory,
-    help="Where commands start. Default: here, on a local server.",
+    help="Where commands start. Default: this directory, or the project of a remote server.",
 )
 env = click.option(
     "--env",
     "-e",
     multiple=True,
     metavar="NAME[=VALUE]",
-    help="Set a variable, or pass yours on. Repeatable.",
+    help="Set an environment variable. With only NAME, use your own value. Repeatable.",
 )
 inherit_env = flag("--inherit-env", help="Pass on all your variables, secrets included.")
 clean_env = flag("--clean-env", help="Pass on none of your variables, not even PATH.")

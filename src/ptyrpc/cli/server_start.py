@@ -54,7 +54,7 @@ class LocalServer:
     def start(self) -> str | None:
         """Start the server. Return None once it is listening, or else the reason that it failed."""
         if sys.platform != "linux":
-            return "the server runs only on Linux; name one elsewhere with --address"
+            return "the server runs only on Linux; use --address to reach one on another machine"
         from ptyrpc.linux.daemon import start_daemon
 
         argv = [*PTYRPC, "serve", "--listen", self.address, ON_DEMAND_OPTION, self.project]

@@ -103,12 +103,15 @@ new_session_options = opt.bundle(
     labels=opt.labels("Give the session a label. Repeatable."),
     title=click.option("--title", default="", help="A short name. Default: the command line."),
     description=click.option(
-        "--description", default="", help="What it is for, which approvers see."
+        "--description", default="", help="What the session is for. Approvers see this."
     ),
-    pipes=opt.flag("--pipes", help="Use no terminal, so that stderr is kept apart."),
-    stdin=opt.flag("--stdin", "-i", help="Give it a pipe for exact input. Implies --pipes."),
+    pipes=opt.flag("--pipes", help="Use pipes instead of a terminal, which keeps stderr separate."),
+    stdin=opt.flag("--stdin", "-i", help="Give the command a pipe as its stdin. Implies --pipes."),
     sandbox=opt.sandbox,
     timeout=opt.span(
-        "--kill-after", "--timeout", "timeout", help="End it after this long, such as 90 or 15m."
+        "--kill-after",
+        "--timeout",
+        "timeout",
+        help="Kill the session after this long, such as 90 or 15m.",
     ),
 )

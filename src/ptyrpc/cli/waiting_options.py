@@ -26,11 +26,13 @@ def waiting(
             "literals",
             multiple=True,
             metavar="TEXT",
-            help="Wait until a line holds this text. Repeatable.",
+            help="Wait until a line contains this text. Repeatable.",
         ),
-        "idle": opt.span("--idle", help="Wait until it has been quiet this long."),
-        "input_wanted": opt.flag("--input-wanted", help="Wait until it waits for input."),
-        "listening": opt.flag("--listening", help="Wait until it listens on a TCP port."),
+        "idle": opt.span("--idle", help="Wait until there has been no output for this long."),
+        "input_wanted": opt.flag(
+            "--input-wanted", help="Wait until the program is waiting for input."
+        ),
+        "listening": opt.flag("--listening", help="Wait until the session listens on a TCP port."),
         "command_done": opt.flag("--command-done", help="In a shell, wait until a command ends."),
         "control_released": opt.flag(
             "--control-released", help="Wait until nobody has control of the session."
@@ -39,7 +41,7 @@ def waiting(
             "--wait",
             *limit_names,
             "wait",
-            help=f"Stop waiting after this long, and leave it running. Default: {default_limit}.",
+            help=f"Stop waiting after this long. The session runs on. Default: {default_limit}.",
         ),
         "rendered": opt.flag("--rendered", help="Print the text as a terminal would show it."),
     }

@@ -196,7 +196,7 @@ def stopped_of(result: WaitResult) -> str:
         return ""
     return (
         f"{_process_names(names)} {'is' if len(names) == 1 else 'are'} stopped by a signal, as "
-        "happens after Ctrl-Z or when a background process uses the terminal, and will not go on "
+        "happens after Ctrl-Z or when a background process uses the terminal, and will not run "
         "until continued"
     )
 

@@ -1,6 +1,6 @@
 """Which features a request relies on, and whether a server has them.
 
-A server ignores a field that it does not know, so it would do something else than was asked. The
+A server ignores a field that it does not know, so it would not do what was asked. The
 answer is never cached, because a server can be replaced while a client is connected.
 """
 

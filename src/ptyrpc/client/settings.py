@@ -87,7 +87,7 @@ def tls_credentials(
     roots, chain, secret = _pem("tls_ca", ca), _pem("tls_cert", cert), _pem("tls_key", key)
     if bool(chain) != bool(secret):
         raise ConfigError(
-            f"{_setting_label('tls_cert')} and {_setting_label('tls_key')} go together; give both"
+            f"{_setting_label('tls_cert')} and {_setting_label('tls_key')} must be given together"
         )
     if not (tls or roots or chain):
         return None

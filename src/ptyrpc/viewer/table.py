@@ -56,7 +56,10 @@ def why_empty(info: GetServerInfoResponse, owner: str | None) -> str:
     principal = f"the principal {quoted(info.principal)}"
     where = f" on node {quoted(info.node)}" if info.node else ""
     if not may_list(info):
-        return f"Sessions are not shown, because {principal} is not a user, observer or admin."
+        return (
+            f"Sessions are not shown, because {principal} has neither the user nor admin role. "
+            "With the observer role, it could read them."
+        )
     if owner is not None:
         return f"The owner {quoted(owner)} has no sessions{where}. Without --owner, all are shown."
     if only_observes(info.roles):

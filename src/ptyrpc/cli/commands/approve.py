@@ -19,12 +19,15 @@ from ptyrpc.text import quoted
 
 @click.command()
 @click.argument("ask_id", metavar="[ASK]", required=False)
-@opt.flag("--always", help="Also store an approval.")
+@opt.flag("--always", help="Also store an approval, so that the same action is not asked again.")
 @click.option(
-    "--save", multiple=True, metavar="PATTERN", help="Store this pattern, not the exact resources."
+    "--save",
+    multiple=True,
+    metavar="PATTERN",
+    help="Like --always, but approve everything that matches this pattern. Repeatable.",
 )
-@opt.flag("--reject", help="Refuse it.")
-@click.option("--message", default="", help="With --reject: what to do instead.")
+@opt.flag("--reject", help="Refuse the call.")
+@click.option("--message", default="", help="With --reject: tell the caller what to do instead.")
 @opt.flag("--list", "only_list", help="Print the pending asks.")
 @opt.as_json
 @opt.server_target
@@ -38,13 +41,17 @@ def approve(
     as_json: bool,
     target: Target,
 ) -> None:
-    """Show asks as they come and take your answers, or allow the ask ASK once.
+    """Answer asks, which are the requests for permission of calls that the rules hold.
 
-    ASK may also be the id of a call, which stands for all the asks that the call has raised.
+    With no ASK, show each ask as it comes and read your answer. With an ask's id, allow it once.
+
+    The id of a call answers all of that call's asks.
     """
     always = always or bool(save)
     if (always and reject) or (message and not reject):
-        raise CommandError("give --always or --save, or else --reject with any --message", 2)
+        raise CommandError(
+            "--reject cannot go with --always or --save, and --message needs --reject", 2
+        )
     if ask_id and only_list:
         raise CommandError("give an ask's id or --list, not both", 2)
     if (always or reject) and not ask_id:
@@ -91,7 +98,7 @@ async def _answer(
         if not (question := [ask for ask in asks if ask.call_id == identifier]):
             raise CommandError(
                 f"the call {quoted(identifier)} has no pending ask; "
-                "`ptyrpc approve --list` shows those that wait"
+                "`ptyrpc approve --list` shows the pending ones"
             )
         return await answer_question(client, question, decision, message=message, save=save)
     stored = await client.answer_ask(identifier, decision, message=message, save=save)

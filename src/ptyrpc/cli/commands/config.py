@@ -14,17 +14,17 @@ def config() -> None:
     """Check a config file."""
 
 
-@config.command("check", short_help="Load a config, and say what it means.")
+@config.command("check", short_help="Check a config file, and summarise it.")
 @click.argument("file", type=opt.PATH, required=False)
 @opt.config_file
 def check_config(file: Path | None, config_file: Path | None) -> None:
-    """Load a config as the server would, hooks and certificates too, and say what it means."""
+    """Load a config as the server would, with its hooks and certificates, and summarise it."""
     from ptyrpc.server.settings import Settings, describe_policy
 
     settings = Settings(file or config_file)
     rules, limits = settings.config.policy(), vars(settings.config.limits_in_force())
     lines = [
-        f"{settings.config_file or 'no config file, so the defaults'}: ok",
+        f"{settings.config_file or 'no config file, so the defaults apply'}: ok",
         f"listen: {', '.join(settings.listen)}",
         f"project: {settings.project}",
         f"limits: {', '.join(f'{key} = {value:.15g}' for key, value in limits.items())}",

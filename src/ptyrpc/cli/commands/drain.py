@@ -20,7 +20,7 @@ from ptyrpc.client.descriptions import counted
 @opt.as_json
 @opt.server_target
 def drain(timeout: float | None, as_json: bool, target: Target) -> None:
-    """Have a server refuse new sessions, and stop once its own have ended."""
+    """Make a server refuse new sessions, and stop once its running sessions have ended."""
     with replace(target, may_start=False).connect() as client:
         running = client.drain(timeout=timeout)
         if as_json:

@@ -51,7 +51,7 @@ class _ExecCommand(click.Command):
 def exec_in_shell(
     name: str, words: tuple[str, ...], until: Until | None, as_json: bool, target: Target
 ) -> int:
-    """Run a command in a session from `spawn --shell`, print its output, and exit as it does.
+    """Run a command in a session from `spawn --shell`, print its output, and exit with its status.
 
     One argument is a script for the shell, as in 'cd src && make'. Several are a program and its
     arguments, which the shell does not expand. With none, the script is read from stdin. If a

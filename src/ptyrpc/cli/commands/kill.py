@@ -26,7 +26,7 @@ def kill(
     as_json: bool,
     target: Target,
 ) -> int:
-    """End sessions with all their processes, and say how each went."""
+    """End sessions with all their processes, and print the outcome for each."""
     if bool(names) == (everything or all_owners):
         both = ", but not both" if names else ""
         raise CommandError(f"name the sessions to end, or give --all{both}", 2)

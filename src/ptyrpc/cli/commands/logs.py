@@ -26,7 +26,7 @@ def _line_count(text: str) -> int | None:
 
 @click.command()
 @opt.session()
-@opt.flag("--follow", "-f", help="Go on printing new output until the session ends.")
+@opt.flag("--follow", "-f", help="Keep printing new output until the session ends.")
 @click.option(
     "--tail", "-n", type=_line_count, metavar="N", help="Start with the last N lines. Default: all."
 )

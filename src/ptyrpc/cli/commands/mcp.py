@@ -33,7 +33,7 @@ T = TypeVar("T")
     "--owner",
     envvar="PTYRPC_OWNER",
     metavar="OWNER",
-    help="Use this owner, and keep its sessions after.",
+    help="Use this owner, and leave its sessions running when the agent exits.",
 )
 @opt.node
 def mcp(

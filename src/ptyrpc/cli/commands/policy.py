@@ -28,7 +28,7 @@ def policy() -> None:
 @policy.command("check")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @opt.config_file
-@click.option("--principal", metavar="NAME", help="Add this principal's rules.")
+@click.option("--principal", metavar="NAME", help="Also apply the rules of this principal.")
 @click.option(
     "--action",
     default="spawn",
@@ -41,7 +41,7 @@ def policy() -> None:
     "-C",
     metavar="DIR",
     shell_complete=opt.complete_directory,
-    help="Where the command starts. Default: here, or with --principal in the project.",
+    help="Where the command starts. Default: this directory, or the project with --principal.",
 )
 @click.option("--command", default="", help="For input and --script: the session's command line.")
 def check_policy(
@@ -53,7 +53,7 @@ def check_policy(
     workdir: str | None,
     command: str,
 ) -> int:
-    """Say which rule decides, and why. Exits with 0 for allow, 3 for ask and 4 for deny.
+    """Show which rule decides, and why. The exit status is 0 for allow, 3 for ask and 4 for deny.
 
     COMMAND may be several words, or one quoted command line.
     """

@@ -55,7 +55,7 @@ def read(
     as_json: bool,
     target: Target,
 ) -> None:
-    """Print a session's output as clean text, or search it. JSON is one page."""
+    """Print a session's output as clean text, or search it. With --json, print only one page."""
     if limit and tail:
         raise CommandError("give --limit or --tail, not both", 2)
     target, session = find_session(target, name)
@@ -85,7 +85,7 @@ def read(
                 text = replace(excerpt, column=excerpt.column - column).marked()
                 print(f"{excerpt.number}:{text}" if numbers else text)
         if limit and page.has_more and len(page.lines) < limit:
-            print_diagnostic(f"the reply stopped early; go on with --offset {page.next_offset}")
+            print_diagnostic(f"the reply stopped early; continue with --offset {page.next_offset}")
 
 
 def _all_lines(

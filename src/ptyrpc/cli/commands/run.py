@@ -14,7 +14,7 @@ from ptyrpc.cli.terminal.tty import window_size
 @new_session_options
 @opt.target
 def run(new: NewSession, target: Target) -> int:
-    """Run a command in the foreground: stream its output, pass on input, and exit as it does."""
+    """Run a command in the foreground: forward its output and input, and exit with its status."""
     if not new.argv:
         raise CommandError("give a command to run, or a shell line with -c", 2)
     rows, columns = (0, 0) if new.pipes else window_size()

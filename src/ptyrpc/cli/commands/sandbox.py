@@ -23,9 +23,13 @@ def sandbox() -> None:
     "--project",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The project to check it for. Default: the config's, or else this one.",
+    help="The project to check the profile for. Default: the config's, or else the current one.",
 )
-@click.option("--state-dir", type=opt.PATH, help="The server's, if it was started with this flag.")
+@click.option(
+    "--state-dir",
+    type=opt.PATH,
+    help="The server's state directory, if it was started with --state-dir.",
+)
 @opt.config_file
 @opt.as_json
 def check_sandbox(

@@ -17,10 +17,17 @@ from ptyrpc.cli.server_start import ON_DEMAND_OPTION
     metavar="ADDRESS",
     help="Listen on unix:PATH or HOST:PORT. Repeatable.",
 )
-@click.option("--state-dir", type=opt.PATH, help="Where sessions are kept.")
+@click.option(
+    "--state-dir", type=opt.PATH, help="The directory that holds the sessions and their output."
+)
 @opt.config_file
-@click.option("--node", metavar="NODE", help="This node's name, for routing.")
-@opt.flag("--insecure", help="Allow TCP with no principals, so that anyone may call.")
+@click.option(
+    "--node", metavar="NODE", help="This server's name, which a proxy uses to route calls to it."
+)
+@opt.flag(
+    "--insecure",
+    help="Allow TCP with no principals, so that anyone who can connect can run commands.",
+)
 @click.option(
     ON_DEMAND_OPTION,
     "started_from",

@@ -23,7 +23,7 @@ from ptyrpc.v1.pty_service_pb2 import SpawnResponse
 @new_session_options
 @click.option("--rows", default=0, metavar="N", help="The terminal's height. Default: 40.")
 @click.option("--columns", default=0, metavar="N", help="The terminal's width. Default: 120.")
-@opt.flag("--notify", help="Leave an exit notice at its end.")
+@opt.flag("--notify", help="Store an exit notice when it ends, for `watch --notices`.")
 @opt.flag("--shell", help="Start a shell for `exec`. COMMAND is then bash (the default) or zsh.")
 @waiting(without=["command_done", "control_released"])
 @opt.as_json

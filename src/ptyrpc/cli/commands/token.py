@@ -29,7 +29,7 @@ def new_token(name: str, role: tuple[str, ...]) -> None:
     """Make a token for the principal NAME, and print it with its entry for the config."""
     roles = role or ["user"]
     if not PRINCIPAL_NAME.fullmatch(name):
-        raise StartupError("the name must be 1 to 128 characters, none of them a control")
+        raise StartupError("the name must be 1 to 128 characters, with no control characters")
     if unknown := [given for given in roles if given not in get_args(Role)]:
         raise StartupError(f"--role {quoted(unknown[0])} is not one of {', '.join(get_args(Role))}")
     secret = f"ptyrpc_{secrets.token_urlsafe(32)}"

@@ -25,7 +25,7 @@ from ptyrpc.tasks import first_of
     "--position",
     type=int,
     metavar="BYTE",
-    help="Where in the output to start. Default: 0, or for --command-done the latest command.",
+    help="The byte offset to start at. Default: 0, or the latest command with --command-done.",
 )
 @waiting("--timeout")
 @opt.as_json
@@ -38,7 +38,9 @@ def wait(
     With several sessions, wait for the first. Its id is then printed before its output.
     """
     if len(names) > 1 and position:
-        raise CommandError("--position goes with one session, since each has its own", 2)
+        raise CommandError(
+            "--position needs a single session, because each session has its own positions", 2
+        )
     if len(names) > limits.WAIT_TARGETS:
         raise CommandError(f"a wait takes at most {limits.WAIT_TARGETS} sessions", 2)
     finder = SessionFinder(target)

@@ -19,8 +19,10 @@ from ptyrpc.text import visible
 
 @click.command()
 @opt.session(required=False)
-@opt.flag("--notices", help="Follow the owner's exit notices instead.")
-@opt.span("--lease", help="With --notices: end the owner's sessions this long after it stops.")
+@opt.flag("--notices", help="Print a line whenever one of the owner's --notify sessions ends.")
+@opt.span(
+    "--lease", help="With --notices: end the owner's sessions this long after this command stops."
+)
 @opt.position
 @opt.flag("--from-now", help="Skip earlier output.")
 @opt.flag("--timed", help="With --json: add the time of each output event, and resize events.")
@@ -36,7 +38,10 @@ def watch(
     as_json: bool,
     target: Target,
 ) -> int:
-    """Stream a session's raw output to its end, and exit as it did. JSON is an event a line."""
+    """Stream a session's raw output until it ends, and exit with its exit status.
+
+    With --json, each event is printed as one line.
+    """
     if bool(name) == notices:
         raise CommandError("give either a session or --notices", 2)
     if lease is not None and not notices:

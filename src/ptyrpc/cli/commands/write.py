@@ -22,7 +22,7 @@ from ptyrpc.client import AsyncClient, Until
 @click.command()
 @opt.session()
 @click.argument("text", default="")
-@opt.flag("--enter", help="Press Enter last.")
+@opt.flag("--enter", help="Press Enter after the text and any --key.")
 @click.option(
     "--key",
     "-k",
@@ -32,9 +32,9 @@ from ptyrpc.client import AsyncClient, Until
     help="Press a key after the text: Tab, Up, C-c and so on. Repeatable.",
 )
 @opt.flag("--escaped", help=r"Decode \n, \r, \t, \\, \xNN and \uNNNN.")
-@opt.flag("--stdin", help="Take the text from stdin, as for a password.")
-@opt.flag("--paste", help="Send the text as a paste.")
-@opt.flag("--close-stdin", help="Then close the input of a session from `spawn --stdin`.")
+@opt.flag("--stdin", help="Read the text from stdin, which keeps it out of the process list.")
+@opt.flag("--paste", help="Send the text as a bracketed paste, if the program accepts those.")
+@opt.flag("--close-stdin", help="Afterwards, close the stdin of a session from `spawn --stdin`.")
 @waiting(without=["control_released"])
 @opt.as_json
 @opt.target

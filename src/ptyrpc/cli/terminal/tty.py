@@ -78,7 +78,7 @@ def read_whole_stdin(most: int, taker: str) -> bytes:
     while len(data) <= most and (more := read_stdin()):
         data += more
     if len(data) > most:
-        raise CommandError(f"stdin holds more than the {most} bytes that one {taker} takes")
+        raise CommandError(f"stdin holds more than the {most} bytes that one {taker} can have")
     return data
 
 
