@@ -61,6 +61,7 @@ def test_the_manuals_snippets(example, tmp_path):
         ["1", "2", "3", "exit", "code", "0"],
         ["0", "a", "b"],
         ["1", "/tmp"],
+        ["local", "mine"],
         ["Linux"],
     ]
     for snippet, words in zip(snippets, expected, strict=True):

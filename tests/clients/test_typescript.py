@@ -143,7 +143,7 @@ def test_the_readmes_snippets(project, server, api):
     run(*TSC, *files, cwd=project)
     variables = {"PTYRPC_ADDRESS": server.address, "PTYRPC_OWNER": api.owner}
     printed = [run(need("node"), file.with_suffix(".js"), **variables).split() for file in files]
-    assert printed == [["42"], ["0", "a", "b"], ["1", "/tmp"]]
+    assert printed == [["42"], ["0", "a", "b"], ["1", "/tmp"], ["local"]]
 
 
 def test_commonjs_can_require_the_package(project):

@@ -1,6 +1,7 @@
 package ptyrpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -96,22 +97,25 @@ type watcher struct {
 }
 
 // resizeFilter drops the resize events that a reopened stream repeats. A stream sends every resize
-// at or after the position where it starts. Several can have the same position, so the ones that
-// were delivered at the latest position are counted.
+// at or after the position where it starts, ordered by position and then by time. Several can share
+// both, so those that were delivered at the latest are counted.
 type resizeFilter struct {
-	position        int64
+	position, time  int64
 	delivered, seen int
 }
 
-// moveTo records that everything before position has been delivered.
-func (f *resizeFilter) moveTo(position int64) {
-	if position > f.position {
-		*f = resizeFilter{position: position}
+// moveTo records that everything before this position and time has been delivered. It returns false
+// if something later has been delivered too.
+func (f *resizeFilter) moveTo(position, time int64) bool {
+	order := cmp.Or(cmp.Compare(position, f.position), cmp.Compare(time, f.time))
+	if order > 0 {
+		*f = resizeFilter{position: position, time: time}
 	}
+	return order >= 0
 }
 
 func (f *resizeFilter) isNew(resize *ptyrpcv1.ResizeEvent) bool {
-	if f.moveTo(resize.Position); resize.Position < f.position {
+	if !f.moveTo(resize.Position, resize.Time.AsTime().UnixNano()) {
 		return false
 	}
 	f.seen++
@@ -129,7 +133,7 @@ func (w *watcher) attempt(ctx context.Context, deliver func(*ptyrpcv1.WatchRespo
 	if w.request.Pattern == "" && len(w.request.Literals) == 0 {
 		w.request.Position = w.delivered
 	}
-	w.resizes.moveTo(w.delivered)
+	w.resizes.moveTo(w.delivered, 0)
 	w.resizes.seen = 0
 	if err := w.client.requireOfNode(ctx, w.request.Id, featuresOf(w.request)...); err != nil {
 		return err

@@ -56,29 +56,34 @@ export async function* follow(
 
 /**
  * Drops the resize events that a reopened stream repeats. A stream sends every resize at or after
- * the position where it starts. Several can have the same position, so the ones that were delivered
- * at the latest position are counted.
+ * the position where it starts, ordered by position and then by time. Several can share both, so
+ * those that were delivered at the latest are counted.
  */
 class ResizeFilter {
   #position = 0;
+  #time = 0;
   #delivered = 0;
   #seen = 0;
 
   /** Prepares for a new stream. The output before `position` has been delivered. */
   reopen(position: number): void {
-    this.#moveTo(position);
+    this.#moveTo(position, 0);
     this.#seen = 0;
   }
 
-  isNew({ position }: ResizeEvent): boolean {
-    this.#moveTo(position);
-    if (position < this.#position || ++this.#seen <= this.#delivered) return false;
+  isNew({ position, time }: ResizeEvent): boolean {
+    if (!this.#moveTo(position, time?.getTime() ?? 0) || ++this.#seen <= this.#delivered)
+      return false;
     this.#delivered = this.#seen;
     return true;
   }
 
-  #moveTo(position: number): void {
-    if (position > this.#position) [this.#position, this.#delivered, this.#seen] = [position, 0, 0];
+  /** Returns false if something after this position and time has been delivered. */
+  #moveTo(position: number, time: number): boolean {
+    const order = position - this.#position || time - this.#time;
+    if (order > 0)
+      [this.#position, this.#time, this.#delivered, this.#seen] = [position, time, 0, 0];
+    return order >= 0;
   }
 }
 

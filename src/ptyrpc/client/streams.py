@@ -130,29 +130,30 @@ def watch(
 class _ResizeFilter:
     """Drops the `resize` events that a reopened stream repeats.
 
-    A stream sends every resize at or after the position where it starts. Several can have the same
-    position, so the ones that were delivered at the latest position are counted.
+    A stream sends every resize at or after the position where it starts, ordered by position and
+    then by time. Several can share both, so those that were delivered at the latest are counted.
     """
 
     def __init__(self) -> None:
-        self._position = self._delivered = self._seen = 0
+        self._latest = (0, 0)
+        self._delivered = self._seen = 0
 
     def reopen(self, position: int) -> None:
         """Prepare for a new stream. The output before `position` has been delivered."""
+        self._move_to((position, 0))
         self._seen = 0
-        if position > self._position:
-            self._position, self._delivered = position, 0
 
     def is_new(self, resize: pb2.ResizeEvent) -> bool:
-        if resize.position < self._position:
+        self._move_to(moment := (resize.position, resize.time.ToNanoseconds()))
+        if moment < self._latest:
             return False
-        if resize.position > self._position:
-            self._position, self._delivered, self._seen = resize.position, 0, 0
         self._seen += 1
-        if self._seen <= self._delivered:
-            return False
-        self._delivered = self._seen
-        return True
+        is_new, self._delivered = self._seen > self._delivered, max(self._seen, self._delivered)
+        return is_new
+
+    def _move_to(self, moment: tuple[int, int]) -> None:
+        if moment > self._latest:
+            self._latest, self._delivered, self._seen = moment, 0, 0
 
 
 def _trim(event: pb2.WatchResponse, position: int) -> int:

@@ -3,7 +3,7 @@
 from ptyrpc.v1 import session_pb2, wait_pb2
 from tests.access.configs import principal
 from tests.clients.driving import fails
-from tests.clients.sdk_suite.fixtures import Fixtures, output_until
+from tests.clients.sdk_suite.fixtures import Fixtures, await_streams, output_until
 from tests.harness import seconds
 
 SMALL = {"rows": 9, "columns": 50}
@@ -115,6 +115,20 @@ class Control(Fixtures):
             *rest, last = watch
             assert (rows_of(rest), len(rest), last.HasField("exit")) == ([12, 13], 2, True)
         assert rows_of(sdk.Watch(id=session_id)) == []
+
+    def test_a_timed_watch_from_now_repeats_no_resize(self, serve, connect):
+        server = serve()
+        sdk, api = connect(server.address), server.api()
+        session_id = api.prompt("cat")
+        api.Resize(id=session_id, size={"rows": 10, "columns": 50})
+        watch = sdk.Watch(id=session_id, timed=True, from_now=True)
+        await_streams(api, 1)
+        api.Resize(id=session_id, size={"rows": 11, "columns": 50})
+        assert rows_of([next(watch)]) == [11]
+        api = server.restart().api()
+        api.Resize(id=session_id, size={"rows": 12, "columns": 50})
+        api.Kill(id=session_id)
+        assert rows_of(watch) == [12]
 
     def test_an_observer_does_not_keep_trying_to_acknowledge(self, serve, proxy_to, connect):
         server = serve(principal("agent") + principal("eve", "observer"))
