@@ -80,6 +80,8 @@ class Routing(Fixtures):
         waiting = sdk.begin("Wait", id=session_id, wait={"timeout": seconds(90)})
         await_streams(node.api(), 2)
         node.restart()
-        sdk.Write(id=session_id, text="\n")
+        control = sdk.TakeControl(id=session_id)
+        sdk.Write(id=session_id, text="\n", control_token=next(control).control_token)
+        assert list(control) == []
         assert seen + b"".join(event.output.data for event in watch) == b"before\r\nafter\r\n"
         assert waiting.result().result.text.split() == ["before", "after"]
