@@ -147,12 +147,12 @@ def test_case_35_a_command_waits_for_a_server_that_has_lost_its_socket(local):
         sockets = Path("/proc/net/unix")
         [beacon] = [
             line.split()[-1]
-            for line in sockets.read_text().splitlines()
+            for line in sockets.read_text(errors="replace").splitlines()
             if "@ptyrpc-beacon" in line
             and Path(f"socket:[{line.split()[6]}]") in server.open_files().values()
         ]
         command = local.cli.start("run", "echo", "back")
-        eventually(lambda: sockets.read_text().count(beacon) > 1, timeout=60)
+        eventually(lambda: sockets.read_text(errors="replace").count(beacon) > 1, timeout=60)
     finally:
         server.send(signal.SIGCONT)
     assert command.communicate(timeout=90) == (b"back\n", b"")

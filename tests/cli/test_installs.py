@@ -51,7 +51,7 @@ WITH_UV_PIP = f"uv pip install --python {sys.executable} mcp<3,>=2"
             "uv",
             "uv-receipt.toml",
             GIT,
-            "uv tool install 'ptyrpc[mcp,viewer,tracing] @ git+ssh://git.example/p@abc'",
+            "uv tool install 'ptyrpc[mcp,viewer,console,tracing] @ git+ssh://git.example/p@abc'",
         ),
     ],
 )

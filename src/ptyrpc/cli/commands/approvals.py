@@ -55,7 +55,7 @@ def list_approvals(as_json: bool, target: Target) -> None:
 @click.argument("approval_ids", metavar="ID...", nargs=-1, required=True)
 @opt.server_target
 def revoke(approval_ids: tuple[str, ...], target: Target) -> int:
-    """Delete stored approvals, so that their actions need approval again."""
+    """Delete stored approvals, so that their actions are asked again."""
     status = 0
     with target.connect() as client:
         for approval_id in dict.fromkeys(approval_ids):

@@ -39,7 +39,7 @@ def wait(
     """
     if len(names) > 1 and position:
         raise CommandError(
-            "--position needs a single session, because each session has its own positions", 2
+            "--position needs exactly one session, because each session has its own positions", 2
         )
     if len(names) > limits.WAIT_TARGETS:
         raise CommandError(f"a wait takes at most {limits.WAIT_TARGETS} sessions", 2)
