@@ -22,6 +22,7 @@ from ptyrpc.client.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
+from ptyrpc.client.recording import asciicast, transcript
 from ptyrpc.client.requests import Until
 from ptyrpc.errors import Reason as ErrorReason
 from ptyrpc.v1.permission_service_pb2 import Approval, Ask, Decision
@@ -63,4 +64,6 @@ __all__ = [
     "UnavailableError",
     "Until",
     "WaitResult",
+    "asciicast",
+    "transcript",
 ]

@@ -12,9 +12,9 @@ from collections.abc import Iterable, Sequence
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from ptyrpc import limits
-from ptyrpc.client import Cause, Port, Reason, Session, ShellCommand, Status, WaitResult
 from ptyrpc.text import quoted, visible
-from ptyrpc.v1.session_pb2 import RefusedConnection
+from ptyrpc.v1.session_pb2 import Cause, RefusedConnection, Session, Status
+from ptyrpc.v1.wait_pb2 import Port, Reason, ShellCommand, WaitResult
 
 # Matches control characters other than tab and newline, and Unicode's bidirectional overrides.
 _CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -19,13 +19,11 @@ from contextlib import aclosing, suppress
 from importlib.util import find_spec
 
 from ptyrpc import limits
-from ptyrpc.client import AsyncClient, Mode, Session
+from ptyrpc.client.asynchronous import AsyncClient
 from ptyrpc.client.descriptions import counted, escape_controls
 from ptyrpc.client.terminal_queries import HANDLED_BY_SERVER, split_incomplete
 from ptyrpc.v1.pty_service_pb2 import GapEvent, OutputEvent, ResizeEvent
-from ptyrpc.v1.session_pb2 import Size
-
-__all__ = ["asciicast", "transcript"]
+from ptyrpc.v1.session_pb2 import Mode, Session, Size
 
 _TERMINAL_TYPE = "xterm-256color"
 _RENDERER = "ptyrpc.keeper.rendering.export"
