@@ -91,7 +91,7 @@ def backlog(pieces: Sequence[Reply]) -> str:
     whole, rest = pieces[:_WHOLE_IN_BACKLOG], pieces[_WHOLE_IN_BACKLOG:]
     headings = [piece.text.partition("\n")[0] for piece in rest]
     parts = [
-        "This message about your background terminals comes from ptyrpc, and not from the user.",
+        "This message about your background terminals was sent by ptyrpc, not the user.",
         *(piece.text for piece in whole),
         result_text.joined(*headings),
     ]
