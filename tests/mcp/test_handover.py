@@ -202,6 +202,16 @@ def test_a_prompt_in_a_shell_is_handed_over_until_its_command_ends(agent, person
     assert output_of(agent.run('echo "${#token}"')) == "13"
 
 
+def test_a_prompt_in_zsh_is_answered_with_the_write_command(agent, server):
+    shell, _ = agent.spawn(need("zsh"), shell=True)
+    command_in(agent.run('read -s "token?Token: "; echo "${#token} characters"', id=shell), shell)
+    waiting = start_waiting(agent, id=shell)
+    write = [*PTYRPC, "write", shell, "--stdin", "--enter", "--address", server.address]
+    subprocess.check_output(write, input=PASSWORD, text=True)
+    text = agent.result(waiting)
+    assert (text.startswith(f"{shell}: exit code 0"), "13 characters" in text) == (True, True)
+
+
 def test_a_refused_agent_waits_for_control_and_sees_what_the_person_did(agent, person_at, tmp_path):
     person = person_at(shell := agent.run(f"cd {tmp_path}").partition(":")[0])
     with person.in_control():
