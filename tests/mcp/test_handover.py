@@ -295,6 +295,18 @@ def test_a_pause_before_the_second_prompt_is_not_taken_for_success(agent, person
     command_in(text, session_id)
 
 
+def test_a_prompt_in_raw_mode_is_recognised_by_its_words(agent, person_at):
+    script = "read -s -n 13 -p '[sudo] password for ada: ' x; echo; read -p 'Saved. Name: '"
+    session_id, text = agent.spawn("bash", "-c", script)
+    assert text.startswith(f"{session_id}: waiting for input")
+    command_in(text, session_id)
+    waiting = start_waiting(agent, id=session_id, pattern="Name")
+    with (person := person_at(session_id)).in_control():
+        person.client.write(session_id, PASSWORD, control_token=person.token)
+    assert "Saved" in agent.result(waiting)
+    assert "in chat" not in agent("wait", id=session_id)
+
+
 def test_ssh_keygen_asks_twice(agent, person_at, tmp_path):
     text = agent.run(f"{need('ssh-keygen')} -q -t ed25519 -f {tmp_path}/key")
     person = person_at(shell := text.partition(":")[0])

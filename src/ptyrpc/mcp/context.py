@@ -139,6 +139,8 @@ class ToolContext:
         now, omitted = await self.handovers.after(result), await self._omitted_refusal(result)
         reply = result_text.wait_result(result, self.seen(session.id), now, omitted, told)
         reply += handover_text.advice(session.id, now, self.client, self._info.features)
+        if not (now.needs_person or result.reason == Reason.REASON_COMMAND_DONE):
+            reply += Reply(handover_text.likely_prompt(result, self.client, self._info.features))
         if not held:
             return reply
         return reply + result_text.held_connection(held[0], describe_held(held[0], self.client))

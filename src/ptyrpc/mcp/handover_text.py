@@ -1,5 +1,6 @@
 """What an agent is told when a session needs a password, or when a person has control of it."""
 
+import re
 from collections.abc import Collection
 
 from ptyrpc.addresses import unix_path
@@ -9,6 +10,9 @@ from ptyrpc.mcp.replies import Handover, Reply, Seen
 from ptyrpc.text import quoted
 
 _NEVER_IN_CHAT = "Never ask for the password in chat, and never guess it."
+# Matches a line such as "[sudo] password for ada: " or "? Enter your passphrase \u203a ".
+_ASKS_FOR_PASSWORD = re.compile(r"\bpass(word|phrase)\b.*[:\u203a] *$", re.IGNORECASE)
+_PROMPT_CHARACTERS = 200
 
 
 def advice(session_id: str, now: Handover, client: AsyncClient, features: Collection[str]) -> Reply:
@@ -28,6 +32,22 @@ def advice(session_id: str, now: Handover, client: AsyncClient, features: Collec
             "until the prompt has been answered."
         )
     return Reply(text, {session_id: Seen(handover=now)})
+
+
+def likely_prompt(result: WaitResult, client: AsyncClient, features: Collection[str]) -> str:
+    """Give advice for a prompt that only its words show to be for a password, or return "".
+
+    A program that draws stars, or one behind ssh, has the terminal settings of a line editor. The
+    words may mislead, so `pty_wait` does not wait for such a prompt to be answered.
+    """
+    last_line = result.text.rpartition("\n")[2][-_PROMPT_CHARACTERS:]
+    if result.session.HasField("exit") or not _ASKS_FOR_PASSWORD.search(last_line):
+        return ""
+    return (
+        f"This may be a password prompt. {_NEVER_IN_CHAT} If it is one, ask the user to type it "
+        f"into the session themselves: {_how_to_type(result.session.id, client, features)}. Then "
+        "call pty_wait with a pattern for what comes next."
+    )
 
 
 def _how_to_type(session_id: str, client: AsyncClient, features: Collection[str]) -> str:
