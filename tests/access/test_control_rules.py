@@ -3,7 +3,7 @@
 import pytest
 
 from tests.access.configs import ALWAYS, ONCE, asks, permissions, principal
-from tests.harness import SHELL, eventually, refused
+from tests.harness import SHELL, eventually, need, refused
 from tests.service.test_control import release, take
 
 RULES = permissions("allow spawn cat", "allow spawn bash *", "deny input *forbidden*")
@@ -70,6 +70,19 @@ def test_deny_rules_hooks_and_the_audit_log_still_apply(serve, tmp_path, program
         type_keys(api, session_id, token, "d")
         api.expect(session_id, "vetoed", written.position)
         type_keys(api, session_id, token, "\r")
+
+
+@pytest.mark.parametrize("program", [SHELL, ["zsh", "-f"], ["fish", "-N"]], ids=lambda p: p[0])
+def test_a_line_that_wraps_in_an_editor_is_audited(serve, program):
+    server = serve()
+    api = server.api()
+    shell = api.prompt(need(program[0]), *program[1:], size={"rows": 20, "columns": 70})
+    _stream, token = take(api, shell)
+    lines = [f"true {words * 12}" for words in ("typed-at-once.", "key-by-key.")]
+    for text in (f"{lines[0]}\r", *lines[1], "\r"):
+        api.Write(id=shell, text=text, control_token=token, wait={"input_wanted": True})
+    eventually(lambda: len(audited_input(server)) == 2)
+    assert sorted(audited_input(server)) == sorted(lines)
 
 
 def test_calls_that_were_held_before_control_do_not_go_in(serve):

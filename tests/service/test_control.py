@@ -217,3 +217,21 @@ def test_control_ends_with_the_server_and_the_size_comes_back(serve, ending):
     # The size is given back only once.
     api.Resize(id=shell, size=LARGE)
     assert server.restart().api().type(shell, "stty size\n", pattern=r"^\d+ \d+$").line == "50 150"
+
+
+def test_no_racing_write_or_resize_lands_after_the_token_is_sent(api):
+    cat = api.prompt("sh", "-c", "stty -echo; cat", size=SMALL)
+    racing = [api.Write.future(id=cat, text="agent\n") for _ in range(40)]
+    racing += [api.Resize.future(id=cat, size={"rows": 11 + n, "columns": 50}) for n in range(10)]
+    stream = api.TakeControl(id=cat)
+    racing += [api.Write.future(id=cat, text="agent\n") for _ in range(40)]
+    first = next(stream)
+    api.Resize(id=cat, size=LARGE, control_token=first.control_token)
+    api.Write(id=cat, text="person\n", control_token=first.control_token)
+    errors = [call.exception() for call in racing]
+    assert {error_info(error).reason for error in errors if error} <= {"SESSION_CONTROLLED"}
+    assert release(api, cat, stream).size == first.session.size
+    api.Write(id=cat, keys=["C-d"])
+    api.finish(cat)
+    typed = errors[:40].count(None) + errors[50:].count(None)
+    assert api.lines(cat) == ["agent"] * typed + ["person"]
