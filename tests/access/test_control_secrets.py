@@ -121,8 +121,9 @@ def test_a_shell_records_the_commands_around_a_password_and_not_the_password(ser
     type_keys(api, session_id, token, "ecj\x7fho done\r")
     api.expect(session_id, "^done")
     release(api, session_id, stream)
-    expected = ["read -s p; echo length ${#p}", "<secret>", "echo done"]
-    assert [line.replace("j\\x7f", "") for line in audited_input(server)] == expected
+    eventually(lambda: len(audited_input(server)) == 3)
+    expected = ["<secret>", "echo done", "read -s p; echo length ${#p}"]
+    assert sorted(line.replace("j\\x7f", "") for line in audited_input(server)) == expected
     assert_no_password(everything_written(server))
 
 

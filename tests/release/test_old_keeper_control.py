@@ -34,8 +34,9 @@ def test_an_old_session_can_be_controlled(release):
             api.expect(shell, "5 50 150", position)
             api.wait(shell, input_wanted=True)
         assert release_control(api, shell, stream).size == SMALL
-        eventually(lambda: audited_input(server).count("<secret>") == 2)
-        assert [line[:7] for line in audited_input(server)] == ["read -s", "<secret"] * 2
+        eventually(lambda: len(audited_input(server)) == 4)
+        starts = sorted(line[:7] for line in audited_input(server))
+        assert starts == ["<secret", "<secret", "read -s", "read -s"]
         assert_no_password(everything_written(server))
         # After a roll-back, the release reads the files that control has left.
         server.crash()

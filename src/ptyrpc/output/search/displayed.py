@@ -50,7 +50,7 @@ class Displayed:
         while self._text.find(rest, at) < 0:
             if (at := self._text.find(rest[:_SHORTEST_ROW], at)) < 0:
                 return False
-            length = len(commonprefix([rest, self._text[at : at + len(rest)]]))
+            length = len(commonprefix([rest, self._text[at : at + len(rest)]]))  # noqa: RUF071
             rest, at = rest[length:], at + length
         return True
 
