@@ -114,6 +114,19 @@ def test_a_paste_cannot_end_its_own_brackets(api, console, page):
     assert api.finish(session).text.strip() == r"readyb'\x1b[200~a[201~b\r\x1b[201~.'"
 
 
+def test_the_clipboard_is_pasted_into_and_copied_from(api, console, new_page):
+    page = new_page(console, permissions=["clipboard-read", "clipboard-write"])
+    session = api.prompt(sys.executable, "-c", RECORDER, "ready")
+    view = View(console, page, session)
+    view.shows("ready")
+    view.take_control()
+    eventually(lambda: view.size() != (40, 120))
+    view.xterm("select(0, 0, 4)")
+    for keys in ("Control+c", "Control+Shift+V", "Control+v", "."):
+        page.keyboard.press(keys)
+    assert r"b'read\x16.'" in api.finish(session).text
+
+
 def test_only_the_keeper_answers_queries(api, console, page):
     queries = "\x1b[c\x1b[>c\x1b[5n\x1b[6n\x1b[?2004$p\x1b]11;?\a\x1b]4;1;?\a\x1bP$qm\x1b\\"
     arguments = sys.executable, "-c", RECORDER, "ready", f"{queries}\x1b[?1004hasked"

@@ -78,9 +78,22 @@ def test_commands_and_ports_appear_as_they_come(api, console, page):
     expect(page.locator(".outcome")).to_have_text(["exit 0", "exit 3", "exit 0"])
 
 
-def test_kill_asks_first_and_leaves_the_agents_notice(server, console, page):
+def test_looking_at_an_ended_session_leaves_its_notice(server, console, page):
     api = server.api("default")  # The console's own owner, whose notices it could acknowledge.
-    session = api.prompt("cat", notify_on_exit=True)
+    session = api.run("echo over", notify_on_exit=True).session.id
+    view = View(console, page, session)
+    view.shows("over")
+    search(view, "over")
+    expect(page.locator("mark")).to_have_text("over")
+    notices = api.Watch(notices=True)
+    assert any(notice.exit.session.id == session for notice in notices)
+    notices.cancel()
+    api.Acknowledge(ids=[session])
+    api.Kill(id=session, cleanup=True)
+
+
+def test_kill_asks_first_and_a_removed_session_says_so(api, console, page):
+    session = api.prompt("cat")
     view = View(console, page, session)
     view.button("Kill").click()
     view.button("Cancel").click()
@@ -93,10 +106,6 @@ def test_kill_asks_first_and_leaves_the_agents_notice(server, console, page):
     expect(view.button("Kill")).to_have_count(0)
     view.button("Replay").click()
     expect(page.get_by_text("This session has no output.")).to_be_visible()
-    notices = api.Watch(notices=True)
-    assert any(notice.exit.session.id == session for notice in notices)
-    notices.cancel()
-    api.Acknowledge(ids=[session])
 
     api.Kill(id=session, cleanup=True)
     expect(page.get_by_role("heading", name="This session has been removed")).to_be_visible()

@@ -2,12 +2,18 @@
 
 import json
 import re
+from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
-from ptyrpc.v1.session_pb2 import MODE_PIPES, Size
+from ptyrpc.v1.pty_service_pb2 import OutputEvent
+from ptyrpc.v1.session_pb2 import MODE_PIPES, Session, Size
+from tests.console.running import Console
 from tests.console.session.view import View
 from tests.harness import eventually
+from tests.release.servers import serving
+from tests.release.versions import TODAY, install_release
 
 SMALL = Size(rows=12, columns=60)
 
@@ -19,10 +25,8 @@ def replay(console, page, session):
     return view
 
 
-def seek(view, fraction):
-    slider = view.page.get_by_role("slider", name="Seek")
-    area = slider.bounding_box()
-    slider.click(position={"x": area["width"] * fraction, "y": area["height"] / 2})
+def seek(view, percent):
+    view.page.get_by_role("slider", name="Seek").fill(str(percent))
 
 
 def test_a_replay_is_played_and_sought_by_keyboard(api, console, page):
@@ -41,13 +45,12 @@ def test_a_replay_is_played_and_sought_by_keyboard(api, console, page):
     brief = clock.inner_text()
 
     page.keyboard.press("Tab")
-    for _ in range(10):
-        page.keyboard.press("PageDown")
+    page.keyboard.press("Home")
     expect(clock).to_contain_text("0:00 /")
     expect(view.terminal).not_to_contain_text("last")
     eventually(lambda: view.size() == (12, 60))
-    for _ in range(9):
-        page.keyboard.press("PageUp")
+    page.keyboard.press("End")
+    page.keyboard.press("ArrowLeft")
     eventually(lambda: view.size() == (20, 90))
 
     page.get_by_role("switch", name="Skip idle time").press("Space")
@@ -56,7 +59,7 @@ def test_a_replay_is_played_and_sought_by_keyboard(api, console, page):
     page.get_by_role("option", name="16").click()
     view.button("Play").press("Enter")
     view.shows("last")
-    seek(view, 0.01)
+    seek(view, 1)
     expect(view.terminal).not_to_contain_text("last")
     view.button("Close replay").click()
     view.agrees_with(api)
@@ -72,10 +75,10 @@ def test_a_seek_in_a_long_log_sends_only_the_output_before_its_target(api, conso
     page.get_by_role("option", name="16").click()
     expect(view.button("Play")).to_be_visible()
     view.agrees_with(api)
-    seek(view, 0.001)
+    seek(view, 0)
     expect(view.terminal).not_to_contain_text("end")
     frames.clear()
-    seek(view, 0.995)
+    seek(view, 99)
     view.shows("4000000")
     assert sum(frames) < session.total_bytes / 10
 
@@ -84,7 +87,7 @@ def test_a_seek_keeps_what_a_full_screen_program_drew_long_before(api, console, 
     script = r"printf '\033[?1049hheading'; seq 200000 | sed 's/^/\x1b[3H/'; sleep 1; echo end"
     view = replay(console, page, api.run(script, size=SMALL).session.id)
     expect(view.button("Play")).to_be_visible()
-    seek(view, 0.99)
+    seek(view, 99)
     expect(view.terminal).not_to_contain_text("end")
     view.shows("200000")
     assert view.rows()[0] == "heading"
@@ -94,6 +97,35 @@ def test_a_session_on_pipes_is_replayed(api, console, page):
     view = replay(console, page, api.run("echo one; echo two", mode=MODE_PIPES).session.id)
     expect(view.button("Play")).to_be_visible()
     assert view.rows()[:3] == ["one", "two", ""]
+
+
+@pytest.mark.timeout(600)
+def test_a_session_without_times_plays_at_an_even_pace(new_page):
+    with serving(install_release(), '[server]\non_stop = "keep"') as server:
+        session = server.api().run("seq 1000", size=SMALL).session.id
+        assert server.stop() == 0
+        api = server.start_as(TODAY).api()
+        with closing(Console(server)) as console:
+            view = replay(console, new_page(console), session)
+            expect(view.page.get_by_text("This session has no times")).to_be_visible()
+            expect(view.page.locator(".clock")).to_have_text("100%")
+            view.agrees_with(api)
+            view.page.get_by_role("slider", name="Seek").click()
+            eventually(lambda: 450 < int(view.rows()[0] or 0) < 550)
+            view.page.close()
+
+
+def test_a_very_long_timeline_is_thinned_evenly():
+    # This loads NiceGUI, which the workers that do not run this test can do without.
+    from ptyrpc.console.session.timeline import MOST_MARKS, Timeline
+
+    count = 3 * MOST_MARKS
+    timeline = Timeline(Session(create_time={"seconds": 1000}))
+    for at in range(count):
+        timeline.add_output(OutputEvent(position=at, data=b"x", time={"seconds": 1001 + at}))
+    assert timeline.duration(skip_idle=True) == count
+    lags = {at - timeline.moment_at(at, skip_idle=True).position for at in range(0, count, 7)}
+    assert lags == {0, 1, 2, 3}
 
 
 def test_downloads_have_safe_names(api, console, page):

@@ -1,5 +1,7 @@
 """A session's page, as its tests look at it."""
 
+from contextlib import suppress
+
 from playwright.sync_api import expect
 
 from tests.harness import eventually
@@ -20,6 +22,7 @@ class View:
         self.keyboard = page.get_by_label("Terminal input")
         self.bar = page.locator(".control-status")
         self.problem = page.locator(".problem")
+        expect(self.terminal.or_(page.locator(".empty-state"))).to_be_visible()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -53,10 +56,9 @@ class View:
             ]
             return seen[0] == seen[1]
 
-        try:
+        with suppress(AssertionError):
             eventually(agree, 60)
-        finally:
-            assert seen[0] == seen[1]
+        assert seen[0] == seen[1]
 
     def take_control(self):
         self.button("Take control").click()

@@ -35,7 +35,7 @@ class ControlBar:
                 self._hint = text(classes="muted hint")
             self._take = ui.button("Take control", icon="keyboard")
             self._give_back = ui.button("Give back control").props("outline")
-        with box("problem-anchor"), box("problem") as self._problem:
+        with box("problem") as self._problem:
             self._message = text().props("role=alert")
             dismiss = ui.button(icon="close", color=None, on_click=lambda: self.report(""))
             dismiss.props("flat dense round size=sm aria-label=Dismiss")
@@ -49,7 +49,7 @@ class ControlBar:
         terminal.on("leave", js_handler=f"() => getHtmlElement({self._give_back.id}).focus()")
         with box("keys").props("role=group aria-label=Keys") as self._keys:
             for name, label in _KEYS.items():
-                key = ui.button(label, color=None).props(f"dense aria-label={name}")
+                key = text(label, "button").props(f"type=button aria-label={name}")
                 key.on("click", js_handler=f"() => getElement({terminal.id}).press('{name}')")
                 # The focus stays in the terminal, so that a phone's own keyboard stays open.
                 key.on("mousedown", js_handler="(event) => event.preventDefault()")

@@ -28,7 +28,8 @@ class Details:
 
     def __init__(self, session: Session) -> None:
         self._ports = _Section("Ports")
-        self._facts = ui.element("dl").classes("facts")
+        with _Section("Session").body:
+            self._facts = ui.element("dl").classes("facts")
         self._values: dict[str, ui.label] = {}
         self._sandbox = _Section("Sandbox")
         self._suspects: list[str] = []

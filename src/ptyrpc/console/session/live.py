@@ -36,7 +36,7 @@ async def follow(client: AsyncClient, session_id: str, terminal: Terminal) -> No
         if session.HasField("exit"):
             history_bytes = _HISTORY_BYTES
         painting = _Painting(client, session, history_bytes)
-        await terminal.draw(await painting.parts(), reset=True)
+        await painting.draw(terminal)
         if await _Backlog(painting).relay(client, terminal):
             return
         history_bytes = _FLOOD_HISTORY_BYTES
@@ -55,9 +55,10 @@ class _Painting:
         self._size: Size | None = None
         self._screen: list[Part] = []
 
-    async def parts(self) -> list[Part]:
+    async def draw(self, terminal: Terminal) -> None:
         if self.session.mode == Mode.MODE_PIPES:
-            return [await self._history()]
+            await terminal.draw([await self._history()], reset=True)
+            return
         screen = await self._client.screen(self.session.id)
         self.position = screen.position
         history = await self._history()
@@ -65,7 +66,13 @@ class _Painting:
         switch = ENTER_ALTERNATE if screen.alternate else LEAVE_ALTERNATE
         self._size = screen.size
         self._screen = [_SOFT_RESET + switch, _redraw(screen), _unfinished(history)]
-        return [screen.size, history, *self._screen]
+        if len(history) < self.position:
+            await terminal.draw([screen.size, history, *self._screen], reset=True)
+            return
+        # A redraw has no links, so it is left out if all of the output gives the same screen.
+        await terminal.draw([screen.size, history], reset=True)
+        if not await terminal.shows(screen):
+            await terminal.draw(self._screen)
 
     def parts_for(self, resize: ResizeEvent) -> list[Part]:
         """Return what to draw for a resize that a watch from `position` has reported.

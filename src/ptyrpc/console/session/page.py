@@ -82,6 +82,9 @@ class _Page:
         self._browser.on_connect(self._on_connect)
         self._browser.on_disconnect(self._on_disconnect)
         self._browser.on_delete(self._stop)
+        # The frame can reach the browser while the session is still being looked up.
+        if self._browser.has_socket_connection:
+            self._on_connect()
 
     def _build_header(self, session: Session) -> None:
         with box("session-header"):

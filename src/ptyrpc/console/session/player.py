@@ -71,7 +71,10 @@ class Player:
         parts: list[Part] = []
         if reset := shown is None or not restart <= shown <= target:
             shown = restart
-            parts += filter(None, (self.timeline.size_at(shown), alternate and ENTER_ALTERNATE))
+            if size := self.timeline.size_at(shown):
+                parts.append(size)
+            if alternate:
+                parts.append(ENTER_ALTERNATE)
         assert shown is not None
         position = shown.position
         is_cut = reset and position > 0

@@ -15,12 +15,13 @@ class ReplayBar(ui.element):
         super().__init__()
         self._terminal = terminal
         self._player: Player | None = None
+        self._slider_percent = -1.0
         with self.props("role=group aria-label=Replay").classes("replay"):
             with ui.element().classes("replay-controls") as self._controls:
                 self._play = ui.button(on_click=self._toggle).props("round dense")
-                # With a step of 0 the slider moves smoothly, and an arrow key moves it by 1.
-                self._slider = ui.slider(min=0, max=100, step=0, value=0).props("aria-label=Seek")
-                self._slider.on("update:model-value", self._seek, throttle=0.05)
+                self._slider = ui.element("input").classes("seek")
+                self._slider.props("type=range min=0 max=100 step=any aria-label=Seek")
+                self._slider.on("input", self._seek, js_handler="(e) => emit(e.target.value)")
                 self._clock = ui.label().classes("clock")
                 self._speed = ui.select(_SPEEDS, value=1, on_change=self._apply_settings)
                 self._speed.props("dense outlined options-dense aria-label=Speed")
@@ -52,7 +53,13 @@ class ReplayBar(ui.element):
         assert self._player
         seconds, duration = self._player.seconds, self._player.duration
         percent = 100 * seconds / duration if duration else 100
-        self._slider.value = round(percent, 1)
+        # The slider is not told of its own moves, because it may have moved on since.
+        if abs(percent - self._slider_percent) >= 0.1:
+            self._slider_percent = percent
+            slider = f"getHtmlElement({self._slider.id})"
+            self.client.run_javascript(
+                f"{slider}.matches(':active') || ({slider}.value = {percent})"
+            )
         if self._player.timeline.timed:
             self._clock.text = f"{_clock_time(seconds)} / {_clock_time(duration)}"
         else:
@@ -67,7 +74,8 @@ class ReplayBar(ui.element):
 
     def _seek(self, event: events.GenericEventArguments) -> None:
         assert self._player
-        self._player.seek(self._player.duration * float(event.args) / 100)
+        self._slider_percent = float(event.args)
+        self._player.seek(self._player.duration * self._slider_percent / 100)
 
     def _apply_settings(self) -> None:
         assert self._player

@@ -33,7 +33,7 @@ class Search:
         with ui.row().classes("w-full justify-between") as self._paging:
             self._earlier = ui.button("Earlier matches", on_click=self._go_back)
             self._later = ui.button("Later matches", on_click=self._go_on)
-        for button in self._paging:
+        for button in (self._earlier, self._later):
             button.props("flat dense")
         self._search()
 

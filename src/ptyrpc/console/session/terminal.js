@@ -63,7 +63,11 @@ export default {
   },
   methods: {
     // Resolves once everything has been drawn, which is how the console paces its output.
-    async draw(parts) {
+    draw(parts) {
+      const start = () => this.drawInOrder(parts);
+      return (this.drawing = Promise.resolve(this.drawing).then(start, start));
+    },
+    async drawInOrder(parts) {
       for (const part of parts) {
         if (typeof part === "string") {
           await new Promise((resolve) => this.terminal.write(part, resolve));
@@ -72,8 +76,26 @@ export default {
           this.layOut();
         }
       }
+      this.revealCursor();
       // NiceGUI keeps a copy of each message until it is acknowledged, which otherwise takes 3 s.
       window.ack();
+    },
+    describe() {
+      const { rows, cols, buffer } = this.terminal;
+      const { baseY, cursorX, cursorY } = buffer.active;
+      const line = (_, row) => buffer.active.getLine(baseY + row).translateToString().trimEnd();
+      return [Array.from({ length: rows }, line), cursorY, Math.min(cursorX, cols - 1)];
+    },
+    // A screen can be taller than its frame even in the smallest font. The frame then scrolls to
+    // the cursor whenever that moves to another row.
+    revealCursor() {
+      const { terminal, $el: frame } = this;
+      const rowHeight = terminal.element.offsetHeight / terminal.rows;
+      const top = terminal.buffer.active.cursorY * rowHeight;
+      if (top === this.cursorTop) return;
+      this.cursorTop = top;
+      const least = top + 3 * rowHeight - frame.clientHeight;
+      frame.scrollTop = Math.min(Math.max(frame.scrollTop, least), top);
     },
     press(name) {
       const prefix = this.terminal.modes.applicationCursorKeysMode ? "\x1bO" : "\x1b[";
@@ -147,6 +169,7 @@ export default {
         const room = fitter.proposeDimensions();
         if (!room || (room.cols >= terminal.cols && room.rows >= terminal.rows)) break;
       }
+      this.revealCursor();
     },
   },
 };

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from nicegui import ui
 
 from ptyrpc.limits import MIB
+from ptyrpc.v1.pty_service_pb2 import GetScreenResponse
 from ptyrpc.v1.session_pb2 import Size
 
 SCROLLBACK_ROWS = 5000
@@ -34,6 +35,7 @@ _THEME = {
 }
 _OPTIONS = {
     "fontFamily": 'ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace',
+    "lineHeight": 1.1,  # At 1, some fonts lose their underscores.
     "scrollback": SCROLLBACK_ROWS,
     "theme": _THEME,
     # xterm.js would otherwise log each sequence that it cannot parse.
@@ -55,6 +57,11 @@ class Terminal(ui.xterm, component="terminal.js"):
     def set_typing(self, typing: bool) -> None:
         self.props["typing"] = typing
         self.update()
+
+    async def shows(self, screen: GetScreenResponse) -> bool:
+        """Return whether the terminal has this screen's text and cursor."""
+        shown = await self.run_method("describe", timeout=_DRAW_SECONDS)
+        return bool(shown == [list(screen.lines), screen.cursor.row, screen.cursor.column])
 
     async def draw(self, parts: Iterable[Part], *, reset: bool = False) -> None:
         """Draw these parts in order, and wait until the browser has done so."""

@@ -18,7 +18,7 @@ from ptyrpc.v1.session_pb2 import Size
 IDLE_SECONDS = 2.0
 # A seek draws this much output from before its target, and more for a full-screen program.
 SEEK_BYTES, FULL_SCREEN_SEEK_BYTES = MIB, 8 * MIB
-MOST_MARKS = 100_000
+MOST_MARKS, MOST_RESIZES = 100_000, 10_000
 # Output that has no times plays at this rate, or faster if it would take longer than this.
 _UNTIMED_BYTES_PER_SECOND, _UNTIMED_SECONDS = 1000, 60
 
@@ -44,6 +44,7 @@ class Timeline:
         self._sizes: list[Size] = []
         self._last_time = session.create_time.ToNanoseconds() / 1e9
         self._tail = b""
+        self._marks_seen, self._stride = 0, 1
         self._positions, self._resize_counts = array("q", [self.start]), array("q", [0])
         self._real, self._brief = array("d", [0]), array("d", [0])
         # Where the alternate screen was entered, or -1 while the main screen shows.
@@ -82,7 +83,7 @@ class Timeline:
         self._mark(time, since)
 
     def add_resize(self, size: Size, time: float) -> None:
-        if self.end > self.start:
+        if self.end > self.start and len(self._sizes) < MOST_RESIZES:
             self._resize_positions.append(self.end)
             self._sizes.append(Size(rows=size.rows, columns=size.columns))
             self._mark(time, self._alternate_since[-1])
@@ -96,10 +97,17 @@ class Timeline:
         self._real.append(self._real[-1] + pause)
         self._brief.append(self._brief[-1] + min(pause, IDLE_SECONDS))
         self._alternate_since.append(alternate_since)
+        # One mark in every `_stride` is kept, and so is the newest.
+        if self._marks_seen % self._stride:
+            self._drop_marks(slice(-2, -1))
+        self._marks_seen += 1
         if len(self._positions) > MOST_MARKS:
-            # The count is odd, so both the first mark and the last one stay.
-            del self._positions[1::2], self._resize_counts[1::2], self._alternate_since[1::2]
-            del self._real[1::2], self._brief[1::2]
+            self._drop_marks(slice(1, -1, 2))
+            self._stride *= 2
+
+    def _drop_marks(self, marks: slice) -> None:
+        del self._positions[marks], self._resize_counts[marks], self._alternate_since[marks]
+        del self._real[marks], self._brief[marks]
 
     def duration(self, skip_idle: bool) -> float:
         if not self.timed:
