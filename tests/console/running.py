@@ -1,5 +1,6 @@
 """Runs the real `ptyrpc console`, and the browser that looks at it."""
 
+import http.client
 import os
 import re
 import signal
@@ -80,6 +81,19 @@ class Console:
         assert self.stop() == 0, self.log()
         assert "Traceback" not in self.log(), self.log()
         assert list(self.directory.iterdir()) == []
+
+
+def fetch(url, headers=None, method="GET"):
+    """Send a request with exactly these headers, which a browser would not let a test choose."""
+    parts = urlsplit(url)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port, timeout=60)
+    try:
+        connection.request(method, url.removeprefix(f"http://{parts.netloc}"), None, headers or {})
+        response = connection.getresponse()
+        response.text = "" if response.status == 101 else response.read().decode()
+        return response
+    finally:
+        connection.close()
 
 
 def wait_until_live(page):

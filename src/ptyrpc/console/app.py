@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from nicegui import app, ui
+from nicegui import app, run, ui
 
 from ptyrpc.client import AsyncClient
 from ptyrpc.console.backend import Backend
@@ -46,7 +46,8 @@ async def serve(client: AsyncClient, listener: Listener, *, open_browser: bool) 
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
         server = _Server(config)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+        for number in (signal.SIGINT, signal.SIGTERM, *hangup):
             asyncio.get_running_loop().add_signal_handler(number, server.handle_exit, number, None)
         # The socket is listening already, so a request that comes early waits in its queue.
         links.announce()
@@ -63,6 +64,9 @@ class _Server(uvicorn.Server):
 
 
 def _build(backend: Backend, prefix: str) -> FastAPI:
+    # NiceGUI makes a process pool, which the console never uses. With any other start method, that
+    # starts a helper process which imports modules from the current directory, where agents write.
+    run.process_pool_start_method = "fork"
     set_up_frame(prefix)
     app.add_static_files("/static", _STATIC)
     add_routes(app, backend)

@@ -1,5 +1,6 @@
 """`ptyrpc console` serves the browser console in `ptyrpc.console`."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -37,6 +38,9 @@ def console(listen: str, no_open: bool, target: Target) -> None:
         )
 
     async def show(client: "AsyncClient") -> None:
+        # The console stores nothing. On import, NiceGUI would open ./.nicegui or a Redis server.
+        os.environ["NICEGUI_STORAGE_PATH"] = os.devnull
+        os.environ.pop("NICEGUI_REDIS_URL", None)
         from ptyrpc.console.app import serve
 
         await serve(client, listener, open_browser=not no_open)

@@ -37,6 +37,7 @@ class Row:
     age: str
     note: str = ""
     need: Need | None = None
+    answer_path: str = "/asks"
 
 
 def scope_of(principal: str, owner: str) -> str:
@@ -68,9 +69,11 @@ def session_row(session: Session, prompt: Prompt | None, need: Need | None) -> R
 
 def question_row(question: Question) -> Row:
     ask = question[0]
+    path = f"/asks#{quote(question_id(ask))}"
     return Row(
         key=question_id(ask),
-        path=f"/asks#{quote(question_id(ask))}",
+        path=path,
+        answer_path=path,
         title=ask.command[:_DETAIL_CHARACTERS],
         detail=ask.description or ask.workdir,
         state="needs approval",
@@ -105,7 +108,7 @@ class RowView(ui.element):
         if row.need != (self._row and self._row.need):
             with self._action.clear():
                 if row.need is Need.ASK:
-                    ui.link("Answer", row.path if row.path.startswith("/asks") else "/asks")
+                    ui.link("Answer", row.answer_path)
                 elif row.need in (Need.INPUT, Need.FAILURE):
                     ui.button("Dismiss", on_click=self._dismiss, color=None).props("flat dense")
         self._row = row
