@@ -1,6 +1,7 @@
 """`ptyrpc console` as a command: where it listens, how it stops, and what it needs installed."""
 
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -8,10 +9,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from ptyrpc.console.listener import Listener
 from tests.console.running import fetch
-from tests.harness import PTYRPC, ROOT, children_of
+from tests.harness import PTYRPC, ROOT, SHELL, children_of
 from tests.test_package import PIP, copy_source, run
 
 
@@ -33,7 +35,7 @@ def test_it_warns_beyond_loopback_and_stops_while_a_page_is_open(server, start_c
     page = console.visit(new_page(console))
     assert console.stop(signal.SIGTERM) == 0
     assert re.fullmatch("ptyrpc: warning: other machines can reach .*\n", console.log())
-    page.get_by_text("Connection lost").wait_for()
+    expect(page.locator("#popup")).to_have_attribute("aria-hidden", "false")  # "Connection lost"
 
 
 def test_in_a_terminal_enter_prints_a_new_link_and_ctrl_c_stops_it(server, api):
@@ -49,6 +51,18 @@ def test_in_a_terminal_enter_prints_a_new_link_and_ctrl_c_stops_it(server, api):
     api.Write(id=terminal, text="\x03")
     assert api.finish(terminal).session.exit.code == 0
     assert "Traceback" not in "".join(api.lines(terminal))
+
+
+def test_as_a_background_job_it_is_not_stopped_by_its_terminal(server, api):
+    shell = api.prompt(*SHELL)
+    command = shlex.join([*PTYRPC, "console", "--no-open", "--address", server.address])
+    api.Write(id=shell, text=f"{command} &\n")
+    link = api.wait(shell, pattern=r"(http://\S+token=[\w-]{43})", timeout={"seconds": 90})
+    api.type(shell, "echo $((6 * 7))\n", pattern=r"\b42$")
+    assert fetch(link.groups[0]).status == 303
+    assert api.type(
+        shell, "kill %1; wait $!; echo status $?\n", pattern=r"status (\d+)"
+    ).groups == ["0"]
 
 
 @pytest.mark.parametrize(

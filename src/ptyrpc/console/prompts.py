@@ -84,12 +84,12 @@ class Prompts:
         # With `command_done`, the result names the command that a shell session is running.
         until = Until(input_wanted=True, command_done=session.shell, timeout=0, max_text_bytes=1)
         result = await client.wait(session.id, until, position=session.total_bytes)
+        if result.secret:
+            return Prompt.PASSWORD
         if session.shell and not result.HasField("command"):
             return Prompt.SHELL
         if result.reason != Reason.REASON_INPUT_WANTED:
             return None
-        if result.secret:
-            return Prompt.PASSWORD
         if not session.shell and _is_interactive_shell(session):
             # Such a shell does not report its commands, so its prompt is known only by its look.
             screen = await client.screen(session.id)

@@ -73,4 +73,6 @@ def session_path(session_id: str) -> str:
 
 
 def show_error(error: PtyrpcError) -> None:
-    ui.notify(visible(str(error)), type="negative", multi_line=True, close_button=True)
+    ui.notify(
+        visible(str(error)), type="negative", multi_line=True, close_button=True, timeout=30_000
+    )
