@@ -11,7 +11,7 @@ from ptyrpc.v1.pty_service_pb2 import OutputEvent
 from ptyrpc.v1.session_pb2 import MODE_PIPES, Session, Size
 from tests.console.running import Console
 from tests.console.session.view import View
-from tests.harness import eventually
+from tests.harness import children_of, eventually
 from tests.release.servers import serving
 from tests.release.versions import TODAY, install_release
 
@@ -144,3 +144,17 @@ def test_downloads_have_safe_names(api, console, page):
     assert "".join(data for _, kind, data in events if kind == "o").startswith("10%\r100%\r\n")
     assert files[1].splitlines() == ["100%", "é"]
     assert page.request.get(console.url(f"/sessions/{session}/output.html")).status == 404
+
+
+def test_an_abandoned_download_leaves_nothing_running(serve, start_console, new_page):
+    server = serve()
+    api = server.api()
+    session = api.run("seq 6000000").session.id
+    console = start_console(server)
+    page = console.visit(new_page(console), "/sessions/none")
+    idle = children_of([console.process.pid])
+    for extension in ("cast", "txt"):
+        address = console.url(f"/sessions/{session}/output.{extension}")
+        page.evaluate("async (address) => (await fetch(address)).body.cancel()", address)
+        eventually(lambda: not api.GetServerInfo().usage.streams)
+        eventually(lambda: children_of([console.process.pid]) == idle)

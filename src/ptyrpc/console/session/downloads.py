@@ -1,5 +1,6 @@
 """Downloading a session's output, as a recording or as text."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
@@ -9,6 +10,7 @@ from urllib.parse import quote
 from fastapi import FastAPI
 from nicegui import ui
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.types import Send
 
 from ptyrpc.client import (
     AsyncClient,
@@ -60,19 +62,39 @@ def add_routes(app: FastAPI, backend: Backend) -> None:
             first = await anext(pieces, "")
         except PtyrpcError as error:
             return PlainTextResponse(error.message, _STATUSES.get(type(error), 503))
-        disposition = f'attachment; filename="{_file_name(session)}.{extension}"'
-        return StreamingResponse(
-            _chain(first, pieces),
-            media_type=kind.media_type,
-            headers={"Content-Disposition": disposition},
-        )
+        response = _Download(first, pieces, kind.media_type)
+        name = f"{_file_name(session)}.{extension}"
+        response.headers["Content-Disposition"] = f'attachment; filename="{name}"'
+        return response
+
+
+class _Download(StreamingResponse):
+    """Ends its export as soon as the browser stops reading.
+
+    Starlette would leave the generator open, or cancel it again at each step of its cleanup. So the
+    generator runs in a task of its own, which is cancelled only once.
+    """
+
+    def __init__(self, first: str, rest: AsyncGenerator[str, None], media_type: str) -> None:
+        super().__init__(_chain(first, rest), media_type=media_type)
+        self._rest = rest
+
+    async def stream_response(self, send: Send) -> None:
+        async def stream() -> None:
+            async with aclosing(self._rest):
+                await StreamingResponse.stream_response(self, send)
+
+        streaming = asyncio.create_task(stream())
+        try:
+            await asyncio.shield(streaming)
+        finally:
+            streaming.cancel()
 
 
 async def _chain(first: str, rest: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
-    async with aclosing(rest):
-        yield first
-        async for piece in rest:
-            yield piece
+    yield first
+    async for piece in rest:
+        yield piece
 
 
 def _file_name(session: Session) -> str:

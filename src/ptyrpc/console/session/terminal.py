@@ -66,15 +66,17 @@ class Terminal(ui.xterm, component="terminal.js"):
     async def draw(self, parts: Iterable[Part], *, reset: bool = False) -> None:
         """Draw these parts in order, and wait until the browser has done so."""
         message: list[str | dict[str, int]] = []
-        texts = []
+        # The reset goes with the first text, so that the browser shows no blank screen in between.
+        opening = RESET if reset else ""
         if reset:
             self._decoder.reset()
-            texts.append(RESET)
+        texts: list[str] = []
         for part in parts:
             if isinstance(part, Size):
                 message += "".join(texts), {"rows": part.rows, "columns": part.columns}
                 texts.clear()
             else:
-                texts.append(part if isinstance(part, str) else self._decoder.decode(part))
-        message.append("".join(texts))
+                texts += opening, part if isinstance(part, str) else self._decoder.decode(part)
+                opening = ""
+        message.append("".join(texts) + opening)
         await self.run_method("draw", list(filter(None, message)), timeout=_DRAW_SECONDS)
