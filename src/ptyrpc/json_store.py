@@ -39,7 +39,7 @@ class JsonStore(Generic[T]):
             try:
                 record = self._decoder.decode(path.read_bytes())
                 if not is_valid(path.stem, record):
-                    raise ValueError("it holds values that no server writes")
+                    raise ValueError("it contains invalid values")
             except (OSError, ValueError, msgspec.DecodeError) as error:
                 log.error("damaged record", extra={"path": str(path), "error": str(error)})
                 with suppress(OSError):

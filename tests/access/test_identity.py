@@ -260,7 +260,7 @@ def test_every_method_passes_every_interceptor_and_an_unlisted_one_is_refused(mo
         layers = ["Errors", "Identity", "Retries", "Validation", "Quota", "Permission"]
         assert passed == dict.fromkeys(METHODS, layers)
         monkeypatch.delitem(methods.METHODS, "/ptyrpc.v1.PtyService/List")
-        with refused("ROLE_REQUIRED", "no access table"):
+        with refused("ROLE_REQUIRED", "no required role"):
             api.List()
 
     async def serve_in_this_process(place):

@@ -48,14 +48,14 @@ def test_a_script_is_explained_part_by_part(tmp_path):
         3,
         [
             "ask: env A=1",
-            "  no rule matches, and then env is asked about",
+            "  no rule matches, so env is asked about",
             "allow: spawn git status",
             '  permissions.rules[0] is the last rule that matches: spawn "git *"',
             "ask: spawn make",
-            "  no rule matches, and then spawn is asked about",
+            "  no rule matches, so spawn is asked about",
             "ask: script git status && A=1 make >log",
             "  the script has a redirection to a file",
-            "  no rule matches, and then script is asked about",
+            "  no rule matches, so script is asked about",
         ],
     )
     status, lines = check(tmp_path, GIT, "--script", "-", input="git log\ngit show secret\n")

@@ -147,9 +147,7 @@ class Asks:
         if message:
             corrected = Refusal(Reason.CORRECTED, f"an approver rejected this, saying: {message}")
             self._settle(ask, Answer(by, corrected))
-        declined = Refusal(
-            Reason.DECLINED, "an approver rejected this; do not try it again as it is"
-        )
+        declined = Refusal(Reason.DECLINED, "an approver rejected this; do not retry it unchanged")
         self._settle(ask, Answer(by, declined))
         if ask.check.action != "network":
             scope = ask.check.scope
@@ -186,10 +184,12 @@ class Asks:
         elif sum(c.session_id == check.session_id for c in connections) < PENDING_NETWORK_ASKS:
             count = len(connections)
         else:
-            why = f"this session has {PENDING_NETWORK_ASKS} pending network asks, its limit"
+            why = (
+                f"this session has {PENDING_NETWORK_ASKS} pending network asks, which is its limit"
+            )
             raise Refusal(Reason.PRINCIPAL_QUOTA, f"{why}; wait for answers")
         if count >= PENDING_ASKS:
-            why = f"this principal has {PENDING_ASKS} pending asks, its limit; wait for answers"
+            why = f"this principal is at its limit of {PENDING_ASKS} pending asks; wait for answers"
             raise Refusal(Reason.PRINCIPAL_QUOTA, why)
 
     def _settle(self, ask: Ask, answer: Answer) -> None:

@@ -103,7 +103,7 @@ class Policy:
         # Every hash is compared in full, so that the time taken reveals nothing about them.
         holders = [p for p in self.principals if hmac.compare_digest(p.token_sha256, digest)]
         if not holders:
-            raise _bad("the token is not one of this server's; `ptyrpc token new` makes one")
+            raise _bad("this server does not know the token; `ptyrpc token new` makes one")
         return holders[0]
 
     def _by_certificate(self, names: Sequence[str], kind: str) -> Principal:

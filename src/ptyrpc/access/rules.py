@@ -126,10 +126,8 @@ def explain(ruling: Ruling, action: Action, *, has_rules: bool) -> str:
         )
         return f'{rule.source} is the last rule that matches{how}: {rule.action} "{rule.resource}"'
     if not has_rules and action not in SANDBOX_ACTIONS:
-        return "the config has no rules, so everything is allowed"
-    return (
-        f"no rule matches, and then {action} is {'allowed' if action == 'kill' else 'asked about'}"
-    )
+        return "the config has no rules that restrict commands, so everything is allowed"
+    return f"no rule matches, so {action} is {'allowed' if action == 'kill' else 'asked about'}"
 
 
 def matches(pattern: str, text: str) -> bool:

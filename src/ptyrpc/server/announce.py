@@ -29,7 +29,7 @@ def announce(settings: Settings, policy: Policy, addresses: list[str], sessions:
     if settings.tcp and not policy.principals:
         log.warning("anyone who can reach this server can run commands as its user")
     elif settings.tcp and not settings.certificates:
-        log.warning("TCP without TLS: tokens are only as safe as the network or mesh around it")
+        log.warning("TCP without TLS: tokens are sent unencrypted, unless a mesh encrypts them")
     if local := next(filter(unix_path, addresses), None):
         record_address(settings.state_dir, local)
     lines = [f"ptyrpc is listening on {address}" for address in addresses]

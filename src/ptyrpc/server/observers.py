@@ -31,7 +31,7 @@ def start_observers(
             from ptyrpc.server.tracing import Tracing
         except ImportError:
             raise StartupError(
-                "tracing.endpoint needs ptyrpc's `tracing` extra installed"
+                "tracing.endpoint needs the `tracing` extra; install ptyrpc[tracing]"
             ) from None
         tracing = Tracing(config.tracing.endpoint, settings.node)
         cleanup.callback(tracing.close)

@@ -14,7 +14,9 @@ Access = Role | Literal["user or observer", "admin or local", "any role", "anyon
 def require_role(principal: Principal, call: Call) -> None:
     name, role = call.method.name, call.method.role
     if role == "nobody":
-        raise Refusal(Reason.ROLE_REQUIRED, f"{name} is in no access table, so nobody may call it")
+        raise Refusal(
+            Reason.ROLE_REQUIRED, f"{name} has no required role defined, so nobody may call it"
+        )
     if role == "admin or local":
         # Only the server's user can open its Unix socket, and that user could signal it anyway.
         if principal is LOCAL and call.context.peer().startswith("unix:"):

@@ -63,7 +63,7 @@ class Housekeeper:
             try:
                 self.tidy()
             except OSError as error:
-                log.error("cannot tidy up", extra={"error": str(error)})
+                log.error("periodic cleanup failed", extra={"error": str(error)})
             if (flush is None or flush.done()) and (directories := self._due_for_flush()):
                 flush = self._tasks.start(asyncio.to_thread(flush_directories, directories))
 

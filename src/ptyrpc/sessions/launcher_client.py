@@ -126,7 +126,7 @@ class LauncherClient:
             try:
                 self._process.wait(timeout)
             except subprocess.TimeoutExpired:
-                log.debug("the launcher stays for its keepers")
+                log.debug("the launcher keeps running, because sessions are still running")
         self._socket = self._spare = self._process = self._watchdog = None
 
     async def _wait_for(self, event: asyncio.Future[Any]) -> bool:

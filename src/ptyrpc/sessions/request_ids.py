@@ -71,7 +71,7 @@ class RequestIds:
         if receipt and not receipt.is_for(request):
             raise Refusal(
                 Reason.REQUEST_ID_REUSED,
-                "this request_id was used for a request with other content; use a new one",
+                "this request_id was already used for a different request; use a new one",
             )
         return receipt
 

@@ -49,7 +49,8 @@ class Spawner:
         """Refuse a Spawn that began at `since`, if the server or the owner cannot take it."""
         if self.draining:
             raise Refusal(
-                Reason.DRAINING, "this server is going out of service; try again, or another node"
+                Reason.DRAINING,
+                "this server is draining or stopping; try again later, or use another node",
             )
         if self._closed_owners.closure(scope, since):
             raise self._closed_owners.refusal(scope)

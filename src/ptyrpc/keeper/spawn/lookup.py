@@ -9,7 +9,7 @@ from ptyrpc.text import quoted
 
 _EXEC_ERRORS = {
     errno.ENOEXEC: "it is not a program for this machine, and has no #! line",
-    errno.ENOENT: "the interpreter that it names is missing (check its #! line for a CR)",
+    errno.ENOENT: "its interpreter is missing (check its #! line for a carriage return)",
 }
 
 
@@ -36,7 +36,7 @@ def find_executable(command: str, search_path: str, *, confined: bool = False) -
     if obstacle:
         raise _cannot_execute(command, obstacle)
     place = "from the workdir" if "/" in command else f"in PATH {quoted(search_path, 500)}"
-    place += ", as far as the sandbox shows it" if confined else ""
+    place += ", among the files that the sandbox can see" if confined else ""
     hint = "; no shell is involved, so put arguments in args" if " " in command else ""
     raise Refusal(Reason.COMMAND_NOT_FOUND, f"command {quoted(command)} not found {place}{hint}")
 

@@ -38,5 +38,7 @@ def parse_pattern(
         field = f"{prefix}literals[{index}]"
         fields.within_characters(field, literal, limits.LINE_CHARACTERS)
         if not literal or "\n" in literal:
-            raise invalid(field, "is empty or holds a line break; it is looked for within one line")
+            raise invalid(
+                field, "is empty or contains a line break; a literal must match within one line"
+            )
     return Pattern(pattern, literals, ignore_case=ignore_case, field=f"{prefix}pattern")

@@ -24,7 +24,7 @@ def within_bytes(field: str, text: str, limit: int) -> int:
 def c_string(field: str, text: str, limit: int) -> int:
     """Check text that is to be given to the kernel, and return its size in bytes."""
     if "\0" in text:
-        raise invalid(field, "holds a NUL byte, which no program can be given")
+        raise invalid(field, "contains a NUL byte, which cannot be passed to a program")
     return within_bytes(field, text, limit)
 
 
@@ -52,7 +52,7 @@ def up_to(field: str, number: int, limit: int) -> int:
 
 def known_value(field: str, number: int, enum: EnumDescriptor) -> None:
     if number not in enum.values_by_number:
-        raise invalid(field, f"is {number}, which is none of {', '.join(enum.values_by_name)}")
+        raise invalid(field, f"is {number}, which is not one of {', '.join(enum.values_by_name)}")
 
 
 def seconds(field: str, span: Duration) -> float | None:
@@ -78,7 +78,9 @@ def screen_size(size: Size) -> tuple[int, int]:
 def page_start(token: str) -> int:
     """Return the time that a page token from `replies.page` stands for, or 0 for no token."""
     if token and not (token.isascii() and token.isdecimal() and len(token) == 19):
-        raise invalid("page_token", "is not one that this method gave; leave it empty to start")
+        raise invalid(
+            "page_token", "was not returned by this method; leave it empty for the first page"
+        )
     return int(token or 0)
 
 

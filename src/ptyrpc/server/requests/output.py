@@ -71,7 +71,7 @@ async def parse_wait_any(message: pb2.WaitAnyRequest, resolver: Resolver) -> Wai
     targets = []
     for index, target in enumerate(message.targets):
         if not target.id:
-            raise invalid(f"targets[{index}].id", "is required; Spawn and List give session ids")
+            raise invalid(f"targets[{index}].id", "is required; Spawn and List return session ids")
         position = fields.not_negative(f"targets[{index}].position", target.position)
         session = resolver.session(target.id)
         _require_within_output(session, position)

@@ -21,7 +21,7 @@ class AnswerAsk:
 
 async def parse_answer(message: pb2.AnswerAskRequest, resolver: Resolver) -> AnswerAsk:
     if not message.id:
-        raise invalid("id", "is required; ListAsks gives ask ids")
+        raise invalid("id", "is required; ListAsks returns ask ids")
     fields.known_value("decision", message.decision, pb2.Decision.DESCRIPTOR)
     if not message.decision:
         raise invalid("decision", "is required; answer ONCE, ALWAYS or REJECT")

@@ -30,7 +30,7 @@ class Resolver:
     def session(self, session_id: str) -> Session:
         """Return a session that the caller may use, and note that the call is about it."""
         if not session_id:
-            raise invalid("id", "is required; Spawn and List give session ids")
+            raise invalid("id", "is required; Spawn and List return session ids")
         call, session = self.call, self._registry.get(session_id)
         if session and self._may_use(session):
             call.session, call.record = session, session.record

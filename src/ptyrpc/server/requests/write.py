@@ -46,7 +46,9 @@ async def parse_write(message: WriteRequest, resolver: Resolver) -> Write:
     if size > limits.WRITE_BYTES:
         raise fields.over_limit(given[0] if given else "keys", size, "bytes", limits.WRITE_BYTES)
     if message.paste and _PASTE_END in text:
-        raise invalid(given[0], "holds the sequence that ends a paste; remove it, or unset paste")
+        raise invalid(
+            given[0], "contains the sequence that ends a paste; remove it, or unset paste"
+        )
     wait = parse_condition(message.wait) if message.HasField("wait") else None
     depends_on_mode = any(key.normal != key.application for key in keys)
     can_be_modified = any(any(key.modified) for key in keys)

@@ -91,5 +91,5 @@ def load_record(directory: str) -> SessionRecord:
     if not directory.endswith(f"/{record.id}"):
         raise ValueError("the record does not describe this session")
     if not record.is_valid():
-        raise ValueError("it holds values that no server writes")
+        raise ValueError("it contains invalid values")
     return record

@@ -29,7 +29,7 @@ class StateCheck:
             for folder in (state_dir.path, state_dir.sessions):
                 if not os.access(folder, os.X_OK | (os.W_OK if writing else 0)):
                     os.stat(folder)  # This raises if the folder is missing.
-                    return self._unusable(folder, "is read-only or closed to this user")
+                    return self._unusable(folder, "is read-only or not accessible to this user")
         except FileNotFoundError as error:
             return self._unusable(Path(error.filename), "is missing")
         except OSError as error:
