@@ -133,7 +133,11 @@ def test_what_cannot_start_says_why_and_leaves_nothing(api, tmp_path, mode):
         ("CANNOT_EXECUTE", "regular file", {"command": str(tmp_path)}),
         ("CANNOT_EXECUTE", "permission", {"command": str(script(tmp_path / "a", "", 0o644))}),
         ("CANNOT_EXECUTE", "#!", {"command": str(script(tmp_path / "b", "echo no"))}),
-        ("CANNOT_EXECUTE", "CR", {"command": str(script(tmp_path / "c", "#!/bin/sh\r\n"))}),
+        (
+            "CANNOT_EXECUTE",
+            "carriage return",
+            {"command": str(script(tmp_path / "c", "#!/bin/sh\r\n"))},
+        ),
         ("BAD_WORKDIR", "No such", {"command": "true", "workdir": "absent"}),
         ("BAD_WORKDIR", "Not a dir", {"command": "true", "workdir": str(tmp_path / "a")}),
     ):
