@@ -16,6 +16,7 @@ def test_it_follows_output_and_resizes_and_is_read_only(api, console, page):
     api.type(shell, "seq 100; echo 'naïve 日本'\n")
     view = View(console, page, shell)
     view.agrees_with(api)
+    expect(page.locator(".xterm-cursor")).to_be_visible()
     view.keyboard.focus()
     page.keyboard.type("intruder\n")
     view.paste("intruder\n")

@@ -29,7 +29,7 @@ from ptyrpc.console.session.replay_bar import ReplayBar
 from ptyrpc.console.session.search import Search
 from ptyrpc.console.session.state import State, look_at
 from ptyrpc.console.session.terminal import Terminal
-from ptyrpc.console.widgets import Tone, box, empty_state, pill, show_error, text
+from ptyrpc.console.widgets import Tone, box, empty_state, pill, set_tone, show_error, text
 from ptyrpc.text import visible
 
 _STYLE = Path(__file__).with_name("session.css").read_text()
@@ -137,7 +137,7 @@ class _Page:
     def _show(self) -> None:
         session, has_ended = self._state.session, self._state.has_ended
         may_change = self._backend.may_change(session)
-        self._status.classes(replace=f"pill {_tone_of(session)}").text = state_of(session)
+        set_tone(self._status, state_of(session), _tone_of(session))
         self._kill_button.visible = may_change and not has_ended
         self._replay_button.visible, self._replay.visible = has_ended, self._is_replaying
         self._replay_button.text = "Close replay" if self._is_replaying else "Replay"

@@ -26,8 +26,10 @@ async def look_at(client: AsyncClient, session_id: str) -> State:
         return state
     if state.session.mode != Mode.MODE_PIPES:
         result = await client.wait(session_id, _PROMPT, position=state.session.total_bytes)
-        state.session = result.session
+        # Any wait gives all the forwarded ports of a sandbox.
+        state.session, state.ports = result.session, list(result.ports)
         state.wants_password = result.reason == Reason.REASON_INPUT_WANTED and result.secret
     result = await client.wait(session_id, _PORTS, position=state.session.total_bytes)
-    state.session, state.ports = result.session, list(result.ports)
+    # In a shell, this one gives only the ports of the latest command.
+    state.session, state.ports = result.session, state.ports or list(result.ports)
     return state

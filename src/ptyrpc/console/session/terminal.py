@@ -11,8 +11,9 @@ from ptyrpc.v1.session_pb2 import Size
 
 SCROLLBACK_ROWS = 5000
 PASTE_BYTES = MIB
-# Ends any unfinished sequence, and resets the screen, the modes and the colours.
-RESET = "\x18\x1bc\x1b[!p\x1b]104\a\x1b]110\a\x1b]111\a\x1b]112\a"
+# Ends any unfinished sequence, and resets the screen, the modes and the colours. Leaving the
+# alternate screen makes xterm.js draw its cursor, even if it has never had the focus.
+RESET = "\x18\x1bc\x1b[?1049l\x1b[!p\x1b]104\a\x1b]110\a\x1b]111\a\x1b]112\a"
 ENTER_ALTERNATE, LEAVE_ALTERNATE = b"\x1b[?1049h", b"\x1b[?1049l"
 
 # A tab in the background may not run for hours. It gets nothing more until it has answered.
