@@ -91,6 +91,9 @@ class Caller:
 
 def command_for(address: str, *words: str) -> str:
     """Return a `ptyrpc` command line that a person can run to reach the server at `address`."""
+    # The person's terminal may be in another directory, so a socket's path has to be absolute.
+    if (path := unix_path(address)) and not address.startswith("unix:/"):
+        address = f"unix:{path}"
     is_default = address == default_address() and not os.environ.get("PTYRPC_ADDRESS")
     return visible(shlex.join(["ptyrpc", *words, *([] if is_default else ["--address", address])]))
 

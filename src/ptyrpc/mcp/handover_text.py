@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 
-from ptyrpc.addresses import unix_path
 from ptyrpc.client import AsyncClient, Reason, WaitResult
 from ptyrpc.client.caller import command_for
 from ptyrpc.mcp.replies import Handover, Reply, Seen
@@ -52,9 +51,6 @@ def likely_prompt(result: WaitResult, client: AsyncClient, features: Collection[
 
 def _how_to_type(session_id: str, client: AsyncClient, features: Collection[str]) -> str:
     address = client.address
-    # The user's terminal may be in another directory, so a socket's path has to be absolute.
-    if (path := unix_path(address)) and not address.startswith("unix:/"):
-        address = f"unix:{path}"
     if "control" not in features:
         attach = command_for(address, "attach", session_id)
         return f"they run `{attach}` in a terminal of their own, and leave with Ctrl-]"
