@@ -37,7 +37,7 @@ def spawn_session(
 
     `descriptors` has the descriptors to pass on, by the number that each gets in the program.
     `terminal` is the path of its controlling terminal, if it is to have one. The kernel kills the
-    program's process group when this process ends, however it ends.
+    program when this process ends, however it ends.
     """
     tether = [end.detach() for end in socket.socketpair()]
     # A descriptor whose number the program is to get could be overwritten before its own turn.
@@ -62,19 +62,19 @@ def spawn_session(
         _libc.posix_spawn_file_actions_destroy(actions)
         for copy in copies.values():
             os.close(copy)
-    _kill_group_on_close(pid.value, tether)
+    _kill_on_close(pid.value, tether)
     return pid.value
 
 
-def _kill_group_on_close(group: int, pair: list[int]) -> None:
-    """Have the kernel kill a process group when either socket of a pair is closed.
+def _kill_on_close(pid: int, pair: list[int]) -> None:
+    """Have the kernel kill a process when either socket of a pair is closed.
 
     This takes the place of PR_SET_PDEATHSIG, which only a forked child could set. When a process
     ends, the kernel closes its sockets one after the other, and signals the owner of the one that
     is still open. It does not store the owner by number, so a reused number is never signalled.
     """
     for descriptor in pair:
-        fcntl.fcntl(descriptor, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(descriptor, fcntl.F_SETOWN, pid)
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_ASYNC)
 
