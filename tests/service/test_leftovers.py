@@ -31,7 +31,8 @@ def wait_until_running(server, name, count=1):
     [
         ("sleep 100 &", ["sleep"]),
         ("(sleep 100 &);", ["sleep"]),
-        ("(sleep 100; :) &", ["sh", "sleep"]),
+        # This parent never waits. One that does may reap its child before the keeper can look.
+        ("(sleep 100 & exec sleep 100) &", ["sleep", "sleep"]),
         ("(trap 'exit 0' HUP; (sleep 100 &); while :; do :; done) &", ["sh", "sleep"]),
         ("setsid sleep 100 &", ["sleep"]),
     ],
@@ -39,7 +40,7 @@ def wait_until_running(server, name, count=1):
 )
 def test_what_ends_with_the_command_is_named(api, server, start, names):
     session_id = api.sh(f"{start} read x")
-    wait_until_running(server, "sleep")
+    wait_until_running(server, "sleep", names.count("sleep"))
     api.Write(id=session_id, text="\n")
     assert leftovers(api, session_id) == names
     assert not server.processes("sleep")
