@@ -4,6 +4,7 @@ import hashlib
 import hmac
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ptyrpc.access.forwarded import last_client_names
@@ -54,7 +55,7 @@ class Policy:
     principals: tuple[Principal, ...] = ()
     rules: tuple[Rule, ...] = ()
 
-    @property
+    @cached_property
     def has_rules(self) -> bool:
         """Whether commands are under rules. Rules about the sandbox alone do not count."""
         groups = (self.rules, *(principal.rules for principal in self.principals))

@@ -23,7 +23,6 @@ ACTIONS: tuple[Action, ...] = get_args(Action)
 SANDBOX_ACTIONS: tuple[Action, ...] = ("sandbox", "network")
 
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
-_LITERAL_START = re.compile(r"[^*?]+")
 _FIRST_WORD = re.compile(r"""\s*((?:'[^']*'|"[^"\\]*"|[^\s'"\\])+)""")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 # Decoding turns each byte that is not UTF-8 into a surrogate, whose low byte is that byte.
@@ -135,9 +134,7 @@ def matches(pattern: str, text: str) -> bool:
     if pattern in ("*", text):
         return True
     # Most patterns that do not match can be ruled out by their first characters, with no regex.
-    if (start := _LITERAL_START.match(pattern.removesuffix(" *"))) and not text.startswith(
-        start[0]
-    ):
+    if not text.startswith(_literal_start(pattern)):
         return False
     return _compile(pattern).fullmatch(text.encode()) is not None
 
@@ -158,6 +155,11 @@ def _may_match(pattern: str, start: str) -> bool:
 
 def _host(destination: str) -> str:
     return destination.rpartition(":")[0]
+
+
+@lru_cache(maxsize=4096)
+def _literal_start(pattern: str) -> str:
+    return re.split(r"[*?]", pattern.removesuffix(" *"), maxsplit=1)[0]
 
 
 @lru_cache(maxsize=4096)

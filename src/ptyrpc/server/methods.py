@@ -6,6 +6,7 @@ mypy checks that the parser returns the type that the rest of the row takes.
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
@@ -68,11 +69,11 @@ class Method(Generic[R]):
     # A servicer's method, which returns the reply or yields a stream of them.
     handler: Callable[[Any, R, Call], Awaitable[Message | None] | AsyncIterator[Message]]
 
-    @property
+    @cached_property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    @property
+    @cached_property
     def is_ours(self) -> bool:
         """False for gRPC's standard health and reflection methods."""
         return self.path.startswith("/ptyrpc.")

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter as Tally
 from collections.abc import Iterator
+from functools import cache
 from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
@@ -109,6 +110,8 @@ class Metrics:
             buckets=_BUCKETS,
             registry=registry,
         )
+        # Looking a series up by its labels takes longer than updating it.
+        self._calls_of, self._latency_of = cache(self._calls.labels), cache(self._latency.labels)
         ProcessCollector(registry=registry)
         registry.register(state)
 
@@ -126,7 +129,7 @@ class Metrics:
         return f"{address.rpartition(':')[0]}:{server.server_port}"
 
     def observe(self, call: Call, code: str, reason: str) -> None:
-        self._calls.labels(call.method.name, code).inc()
-        self._latency.labels(call.method.name).observe(time.monotonic() - call.began)
+        self._calls_of(call.method.name, code).inc()
+        self._latency_of(call.method.name).observe(time.monotonic() - call.began)
         if reason:
             self._refusals.labels(reason).inc()

@@ -67,6 +67,8 @@ class QuotaInterceptor(Interceptor):
             # A Write or a Resize, for example, makes the keeper add to the session's files.
             self._registry.disk_usage.touch(call.session)
         demand = call.method.quota(request)
+        if not any(demand):
+            return await proceed(request, call)
         async with AsyncExitStack() as whole_call:
             if demand.search:
                 await whole_call.enter_async_context(self._searches)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from ptyrpc.sessions.store.refused_connections import RefusedConnection
 RECORD_FILE = "session.json"
 
 
-class SessionRecord(Struct, kw_only=True):
+class SessionRecord(Struct, kw_only=True, dict=True):
     id: str
     principal: str
     owner: str
@@ -45,11 +46,11 @@ class SessionRecord(Struct, kw_only=True):
     sandbox: str = ""
     sandbox_gaps: list[str] = []
 
-    @property
+    @cached_property
     def scope(self) -> Scope:
         return Scope(self.principal, self.owner)
 
-    @property
+    @cached_property
     def command_line(self) -> str:
         return shlex.join(self.argv)
 
