@@ -72,6 +72,17 @@ def test_the_command_is_looked_up_inside_the_sandbox(either):
         api.spawn("bin/tool", sandbox="work")
 
 
+@pytest.mark.parametrize("fields", [{}, {"mode": MODE_PIPES}, {"shell": True}], ids=str)
+def test_a_command_that_cannot_be_executed_leaves_no_session(either, fields):
+    """A shell named zsh is typed a first line, which must not count as a sign that it ran."""
+    (command := either.project / "zsh").write_text("no interpreter line")
+    command.chmod(0o755)
+    before = either.api.ids()
+    with refused("CANNOT_EXECUTE", "#!"):
+        either.api.spawn(str(command), sandbox="work", **fields)
+    assert either.api.ids() == before
+
+
 def test_a_command_has_only_its_standard_descriptors(either):
     assert either.run("ls /proc/$$/fd").split() == ["0", "1", "2"]
 

@@ -128,6 +128,6 @@ def _keep_session(
         # A directory with no state file tells any later server, too, that nothing ran.
         with suppress(OSError):
             os.unlink(f"{start.directory}/{STATE_FILE}")
-        refuse(server, error, untried=command is None)
+        refuse(server, error, untried=command is None or isinstance(error, Refusal))
         return
     keeper.run(server, requests)

@@ -57,7 +57,10 @@ class Keeper:
         signals: int,
         channel: Channel | None,
     ) -> None:
-        """Later servers connect to `listener`. `signals` is the reading end of `signal_pipe`."""
+        """Later servers connect to `listener`. `signals` is the reading end of `signal_pipe`.
+
+        This raises a Refusal if the command has a sandbox and cannot be executed in it.
+        """
         self._start = start
         self._signals = signals
         self._state = State(start.rows, start.columns, command.pid, os.getpid())
@@ -88,6 +91,9 @@ class Keeper:
         self._cause = Cause.FINISHED
         self._told_to_end = False
         self._unreported_bytes = 0
+        if self._sandbox:
+            # The exec takes about as long as all of the above, so the two are done side by side.
+            self._sandbox.wait_for_exec()
         self._shell = None
         if channel and self._terminal:
             parts = self._terminal, self._recorder, self._log

@@ -36,6 +36,7 @@ class Command(NamedTuple):
     stdin: int | None = None
     # The descriptors of `NetworkSetup.sockets`, which the keeper holds for the server.
     network: Sequence[int] = ()
+    # A command with a sandbox may not be running yet. Its `wait_for_exec` says whether it is.
     sandbox: SandboxUpkeep | None = None
 
 
@@ -112,9 +113,9 @@ class CommandStarter:
         program = Program(
             start.argv, start.env, not start.pipes, [*descriptors], confinement, spare_tmp
         )
-        confined = child.execute(program, workdir, [*descriptors.values()])
+        confined = child.confine(program, workdir, [*descriptors.values()])
         temporary = None if start.confinement.kernel.namespaces else spare_tmp
-        return child.pid, SandboxUpkeep(confined, temporary)
+        return child.pid, SandboxUpkeep(child, confined, temporary)
 
     def _take_child(self) -> PreforkedChild:
         if self._child and self._child.is_waiting():

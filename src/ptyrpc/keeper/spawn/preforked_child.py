@@ -5,14 +5,14 @@ splitting the two steps lets a spare keeper pay for the fork before anyone is wa
 """
 
 import fcntl
-import io
 import marshal
 import os
 import signal
 import socket
+import struct
 import termios
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from msgspec import msgpack
 
@@ -24,8 +24,8 @@ from ptyrpc.sandbox.confinement import Confinement
 
 _STDIO_COUNT = 3
 _MAX_DESCRIPTORS = 16
-# The first byte of each of the child's reports.
-_CONFINED, _REFUSED = b"c", b"r"
+# Each of the child's reports starts with this: whether it is a refusal, and the size of its body.
+_HEADER = struct.Struct("<?I")
 
 
 class Program(NamedTuple):
@@ -58,33 +58,45 @@ class PreforkedChild:
         """Return False if the child has been killed since it was forked."""
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
-    def execute(self, program: Program, workdir: int, descriptors: Sequence[int]) -> Confined:
-        """Return once the program is running, or raise the Refusal that says why it is not."""
-        with self._channel as channel:
-            socket.send_fds(channel, [b"d"], [workdir, *descriptors])
-            channel.sendall(marshal.dumps(tuple(program)))
-            channel.shutdown(socket.SHUT_WR)
-            kind, received, flags, _ = socket.recv_fds(channel, 1, _MAX_DESCRIPTORS)
-            # A successful exec closes the child's end.
-            reports = io.BytesIO(_read_to_end(channel))
-        confined = None
-        if kind == _CONFINED:
-            count, *paths = marshal.load(reports)
-            confined = Confined({}, received[:count], received[count:], *paths)
-            kind = reports.read(1)
-        if kind == _REFUSED:
-            os.waitpid(self.pid, 0)
-            reason, message = marshal.load(reports)
-            raise Refusal(Reason[reason], message)
-        if not confined or flags & socket.MSG_CTRUNC:
+    def confine(self, program: Program, workdir: int, descriptors: Sequence[int]) -> Confined:
+        """Return once the child is in the sandbox, or raise the Refusal that says why it is not.
+
+        The child goes on to execute the program. Call `wait_for_exec` for the result of that.
+        """
+        socket.send_fds(self._channel, [b"d"], [workdir, *descriptors])
+        self._channel.sendall(marshal.dumps(tuple(program)))
+        self._channel.shutdown(socket.SHUT_WR)
+        header, received, flags, _ = socket.recv_fds(self._channel, _HEADER.size, _MAX_DESCRIPTORS)
+        report = self._read_report(header)
+        if report is None or flags & socket.MSG_CTRUNC:
             why = "the sandbox was lost while it was being set up; the host may be short of memory"
             raise Refusal(Reason.SANDBOX_UNAVAILABLE, f"{why} or file descriptors")
-        return confined
+        count, *paths = report
+        return Confined({}, received[:count], received[count:], *paths)
+
+    def wait_for_exec(self) -> None:
+        """Return once the program is running, or raise the Refusal that says why it is not."""
+        with self._channel as channel:
+            # A successful exec closes the child's end, so there is no report.
+            self._read_report(channel.recv(_HEADER.size))
 
     def discard(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
         self._channel.close()
+
+    def _read_report(self, header: bytes) -> Any:
+        """Return the report that follows `header`, or None if it is missing. Raise a refusal."""
+        if not header:
+            return None
+        is_refusal, size = _HEADER.unpack(header)
+        if len(body := self._channel.recv(size, socket.MSG_WAITALL)) < size:
+            return None
+        if is_refusal:
+            os.waitpid(self.pid, 0)
+            reason, message = marshal.loads(body)
+            raise Refusal(Reason[reason], message)
+        return marshal.loads(body)
 
 
 def _run_child(channel: socket.socket, warm_up: bool) -> NoReturn:
@@ -135,13 +147,16 @@ def _enter_sandbox(program: Program, channel: socket.socket) -> dict[str, str]:
     confinement = msgpack.decode(program.confinement, type=Confinement)
     confined = confine(confinement, program.argv[0], program.env, program.spare_tmp)
     die_with_parent()  # The kernel forgets this at some changes of credentials.
-    socket.send_fds(channel, [_CONFINED], confined.network + confined.descriptors)
-    channel.sendall(marshal.dumps((len(confined.network), confined.views, confined.absent)))
+    body = marshal.dumps((len(confined.network), confined.views, confined.absent))
+    header = _HEADER.pack(False, len(body))
+    socket.send_fds(channel, [header], confined.network + confined.descriptors)
+    channel.sendall(body)
     return confined.env
 
 
 def _report(channel: socket.socket, refusal: Refusal) -> None:
-    channel.sendall(_REFUSED + marshal.dumps((refusal.reason.name, refusal.message)))
+    body = marshal.dumps((refusal.reason.name, refusal.message))
+    channel.sendall(_HEADER.pack(True, len(body)) + body)
 
 
 def _read_to_end(channel: socket.socket) -> bytes:
