@@ -136,7 +136,7 @@ def main(server: int, descriptor_limit: int, scratch: str) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(descriptor_limit, hard_limit), hard_limit))
     # Replace the server's stderr with /dev/null, so that its reader sees it close with the server.
     os.dup2(sys.stdin.fileno(), sys.stderr.fileno())
+    fill_gaps()
     # A garbage collection in a keeper would write to every object, and so copy the shared pages.
     gc.freeze()
-    _fillers = fill_gaps()
     Launcher(socket.socket(fileno=server)).run()

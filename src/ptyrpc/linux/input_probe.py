@@ -24,6 +24,7 @@ _POLLFD = struct.Struct("ihh")
 _MAX_DESCRIPTORS = 65_536
 _EPOLL_TARGET = re.compile(rb"^tfd:\s*(\d+) events:\s*([0-9a-f]+)", re.MULTILINE)
 _MAX_EPOLL_DEPTH = 3
+_READ_BYTES = 4096
 # The futex operations that wait: FUTEX_WAIT_BITSET and FUTEX_WAIT, with each of their flags.
 _FUTEX_WAITS = {wait | flags for wait in (0, 9) for flags in (0, 128, 256, 384)}
 
@@ -191,8 +192,15 @@ def _leads_to_terminal(
 
 
 def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    # A file object would make each keeper copy several more of the launcher's pages.
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        data = bytearray()
+        while piece := os.read(descriptor, _READ_BYTES):
+            data += piece
+        return bytes(data)
+    finally:
+        os.close(descriptor)
 
 
 def _memory(task: str, address: int, size: int) -> bytes:
