@@ -39,6 +39,14 @@ async def flood(rounds: int, with_peers: bool) -> list[Figure]:
             await rig.call("Kill", id=session_id, cleanup=True)
             return seconds, received
 
+        async def stored_only() -> float:
+            began = perf_counter()
+            session_id = await rig.spawn("cat", path)
+            await rig.call("Wait", id=session_id)
+            seconds = perf_counter() - began
+            await rig.call("Kill", id=session_id, cleanup=True)
+            return seconds
+
         peers = {}
         if with_peers:
             tmux = cleanup.enter_context(tmux_server())
@@ -49,9 +57,11 @@ async def flood(rounds: int, with_peers: bool) -> list[Figure]:
                 "terminado": partial(terminado.flood, path),
             }
         runs = {"bare terminal": partial(floor, "drain", "cat", path), "ptyrpc": ours, **peers}
-        times = await in_turn(rounds, {name: whole(run) for name, run in runs.items()})
+        trials = {name: whole(run) for name, run in runs.items()}
+        times = await in_turn(rounds, {**trials, "ptyrpc, unwatched": stored_only})
     work = "64 MiB to a client"
     figures = [ratio(work, times, "ptyrpc", "bare terminal", must=1.25)]
+    figures.append(ratio("64 MiB to the log alone", times, "ptyrpc, unwatched", "bare terminal"))
     if with_peers:
         figures += [ratio(work, times, peer, "bare terminal") for peer in peers]
         times["fastest peer"] = min((times[peer] for peer in peers), key=sum)
