@@ -13,8 +13,8 @@ from ptyrpc.keeper.heap import fill_gaps
 # This replaces a function of the standard library, for the launcher and its keepers only.
 #
 # pyghostty imports `threading`, which registers a handler that runs in the child of every fork to
-# clean up after the parent's threads. That handler more than doubles the cost of a fork, and each
-# spawn needs two. These processes never start a thread (import-linter checks it), so the handler
+# clean up after the parent's threads. Running it makes each keeper copy 0.3 MB more of the
+# launcher's memory. These processes never start a thread (import-linter checks it), so the handler
 # has nothing to do. Python cannot unregister one, so registering is turned off before the import.
 os.register_at_fork = lambda **handlers: None
 

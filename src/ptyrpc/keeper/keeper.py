@@ -26,7 +26,6 @@ from ptyrpc.keeper.spawn.command import Command
 from ptyrpc.keeper.stdin_pipe import StdinPipe
 from ptyrpc.keeper.terminal.terminal import Terminal
 from ptyrpc.keeper.terminator import Terminator
-from ptyrpc.limits import KIB, OUTPUT_EVENT_BYTES
 from ptyrpc.linux.process_tree import reap_inspecting, signal_group
 from ptyrpc.linux.signals import signal_name
 from ptyrpc.output.log.writer import LogWriter
@@ -35,8 +34,6 @@ from ptyrpc.protocol.frames import FrameReader
 from ptyrpc.protocol.input_line import InputLine
 from ptyrpc.protocol.state import Cause, Exit, Screen, State, save_state
 
-# A batch of output this large is part of a flood, and the report of it may wait this long.
-_FLOOD_BYTES, _FLOOD_REPORT_SECONDS = 64 * KIB, 0.008
 # How long descendants may go on writing after the command has exited.
 _LINGER_SECONDS = 0.25
 _DISK_RETRY_SECONDS = 0.1
@@ -90,7 +87,6 @@ class Keeper:
         self._wait_status: int | None = None
         self._cause = Cause.FINISHED
         self._told_to_end = False
-        self._unreported_bytes = 0
         if self._sandbox:
             # The exec takes about as long as all of the above, so the two are done side by side.
             self._sandbox.wait_for_exec()
@@ -125,15 +121,7 @@ class Keeper:
 
     def _on_stored(self, data: bytes) -> None:
         extent = self._log.extent
-        # In a flood, the report waits until there is enough output to fill one Watch event.
-        self._unreported_bytes += len(data)
-        has_room = self._unreported_bytes + len(data) <= OUTPUT_EVENT_BYTES
-        later = len(data) >= _FLOOD_BYTES and has_room
-        self._server.report_extent(extent, later=later)
-        if later:
-            self._loop.after(_FLOOD_REPORT_SECONDS, self._server.send_extent)
-        else:
-            self._unreported_bytes = 0
+        self._server.report_extent(extent)
         if self._terminal:
             self._terminal.screen.on_output(data, extent)
 

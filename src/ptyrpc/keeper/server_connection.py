@@ -59,19 +59,14 @@ class ServerConnection:
             if not backlog:
                 self._send()
 
-    def report_extent(self, extent: Extent, *, later: bool = False) -> None:
-        """Report that the log has grown: now, or with `later` at the next `send_extent`.
+    def report_extent(self, extent: Extent) -> None:
+        """Report that the log has grown.
 
         Each extent replaces any unsent one, so nothing piles up while the server is not reading.
         """
         self._unsent_extent = extent
-        if not (later or self._outgoing or self._dispatching):
-            self.send_extent()
-
-    def send_extent(self) -> None:
-        if self._server and not self._outgoing:
-            self._queue_extent()
-            self._send()
+        if not (self._outgoing or self._dispatching):
+            self._send_extent()
 
     def flush(self, seconds: float) -> None:
         """Wait up to `seconds` for the server to take the unsent reports, before exiting."""
@@ -131,7 +126,7 @@ class ServerConnection:
             self._unanswered_writes += is_write
             self._on_request(request, partial(self._reply, self._server, call, is_write))
         self._dispatching = False
-        self.send_extent()
+        self._send_extent()
 
     def _reply(
         self, sender: socket.socket | None, call: int, is_write: bool, report: messages.Report
@@ -139,6 +134,11 @@ class ServerConnection:
         self._unanswered_writes -= is_write
         if sender is self._server and call != NO_CALL:
             self.report(report, call)
+
+    def _send_extent(self) -> None:
+        if self._server and not self._outgoing:
+            self._queue_extent()
+            self._send()
 
     def _queue_extent(self) -> None:
         if self._unsent_extent:

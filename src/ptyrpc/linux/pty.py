@@ -17,10 +17,6 @@ class Pty(NamedTuple):
     master: int
     slave: int
 
-    def close(self) -> None:
-        os.close(self.master)
-        os.close(self.slave)
-
 
 def foreground_group(master: int) -> int:
     """Return the terminal's foreground process group, or 0 if it has none or will not say."""

@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 
 # How long a removed session's files are kept for the calls that are still reading them.
 _READERS_SECONDS = 2.0
-# An evicted session's files are deleted this much later, so that the Spawn is answered first.
-_EVICTION_SECONDS = 0.02
 # For this long after a Write, the same principal's flooding keepers are told to pause.
 _TYPING_SECONDS = 0.05
 _FLOOD_BYTES, _FLOOD_PAUSE_SECONDS = 128 * KIB, 0.004
@@ -104,14 +102,14 @@ class Registry:
         """Remove ended sessions to make room for a new one."""
         self._evicted[successor.id] = [session.id for session in sessions]
         for session in sessions:
-            self.remove(session, delay=_EVICTION_SECONDS)
+            self.remove(session)
 
     def evicted_for(self, session: Session) -> list[str]:
         """Return the ids of the sessions that this server removed to make room for one."""
         return self._evicted.get(session.id, [])
 
-    def remove(self, session: Session, *, delay: float = 0) -> None:
-        """Forget an ended session now. Its files go after `delay`, once its readers have ended."""
+    def remove(self, session: Session) -> None:
+        """Forget an ended session now. Its files are deleted once its readers have finished."""
         if session.phase is Phase.REMOVED:
             return
         self.notices.before_removal(session.id)
@@ -132,7 +130,7 @@ class Registry:
         self._evicted.pop(session.id, None)
         self.request_ids.forget(session.record)
         self.disk_usage.forget(session)
-        self._removals[session.id] = self._tasks.start(self._delete_files(session, delay))
+        self._removals[session.id] = self._tasks.start(self._delete_files(session))
 
     async def finish_removals(self, sessions: Collection[Session] | None = None) -> None:
         """Wait until the files of these removed sessions, or of all of them, have been deleted."""
@@ -196,10 +194,8 @@ class Registry:
         for callback in self.on_ended:
             callback(session)
 
-    async def _delete_files(self, session: Session, delay: float) -> None:
+    async def _delete_files(self, session: Session) -> None:
         try:
-            if delay:
-                await asyncio.sleep(delay)
             large = session.kept_bytes > MIB
             await session.release_output(_READERS_SECONDS)
             if large:

@@ -171,8 +171,8 @@ class Spawner:
         greeting = await self._launcher.greeting_of(keeper)
         if isinstance(greeting, messages.Failed):
             await keeper.lost
-            # The next spare keeper may have taken the last terminal or process. If so, the second
-            # attempt uses that spare, and succeeds.
+            # The next spare keeper may have taken the last process. If so, the second attempt uses
+            # that spare, and succeeds.
             if first and greeting.untried and greeting.reason == Reason.HOST_EXHAUSTED:
                 return False
             raise greeting.refusal()

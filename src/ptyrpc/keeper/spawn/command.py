@@ -59,17 +59,12 @@ class CommandStarter:
 
     def __init__(self) -> None:
         self._child: PreforkedChild | None = None
-        self._pty: Pty | None = None
 
     def prepare(self) -> None:
-        """Open a terminal, and fork the child if one is likely to be needed.
-
-        If either fails, `start` tries again and says why.
-        """
-        with suppress(OSError):
-            if _last_was_confined[0]:
+        """Fork the child if one is likely to be needed. If that fails, `start` tries again."""
+        if _last_was_confined[0]:
+            with suppress(OSError):
                 self._child = PreforkedChild(warm_up=True)
-            self._pty = open_pty()
 
     def start(self, start: Start, workdir: int, extra: Mapping[int, int] | None = None) -> Command:
         """Start the command. `extra` has further descriptors for it, by the number each gets there.
@@ -79,7 +74,7 @@ class CommandStarter:
         _last_was_confined[0] = bool(start.confinement)
         launch = self._start_confined if start.confinement else self._start_unconfined
         try:
-            streams = self._open_pipes(start) if start.pipes else self._open_terminal(start)
+            streams = _open_pipes(start) if start.pipes else _open_terminal(start)
             descriptors = {**dict(enumerate(streams.stdio)), **(extra or {})}
             pid, sandbox = launch(start, workdir, descriptors)
         except OSError as error:
@@ -124,20 +119,20 @@ class CommandStarter:
             self._child.discard()
         return PreforkedChild()
 
-    def _open_terminal(self, start: Start) -> _Streams:
-        pty = self._pty or open_pty()
-        termios.tcsetwinsize(pty.master, (start.rows, start.columns))
-        return _Streams(pty, [pty.slave] * 3, {pty.master: TERMINAL})
 
-    def _open_pipes(self, start: Start) -> _Streams:
-        if self._pty:
-            self._pty.close()
-        if start.stdin:
-            stdin, stdin_writer = os.pipe()
-            os.set_blocking(stdin_writer, False)
-        else:
-            stdin, stdin_writer = os.open(os.devnull, os.O_RDWR), None
-        stdout_reader, stdout = os.pipe()
-        stderr_reader, stderr = os.pipe()
-        outputs = {stdout_reader: STDOUT, stderr_reader: STDERR}
-        return _Streams(None, [stdin, stdout, stderr], outputs, stdin_writer)
+def _open_terminal(start: Start) -> _Streams:
+    pty = open_pty()
+    termios.tcsetwinsize(pty.master, (start.rows, start.columns))
+    return _Streams(pty, [pty.slave] * 3, {pty.master: TERMINAL})
+
+
+def _open_pipes(start: Start) -> _Streams:
+    if start.stdin:
+        stdin, stdin_writer = os.pipe()
+        os.set_blocking(stdin_writer, False)
+    else:
+        stdin, stdin_writer = os.open(os.devnull, os.O_RDWR), None
+    stdout_reader, stdout = os.pipe()
+    stderr_reader, stderr = os.pipe()
+    outputs = {stdout_reader: STDOUT, stderr_reader: STDERR}
+    return _Streams(None, [stdin, stdout, stderr], outputs, stdin_writer)
