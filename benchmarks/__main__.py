@@ -13,6 +13,7 @@ import uvloop
 from benchmarks import chart, network, quotas, rendering, sandbox, scale, shells, speed, startup
 from benchmarks.agent import agent
 from benchmarks.figures import HEADER, Figure
+from benchmarks.processor import processor
 
 BENCHMARKS = {
     run.__name__: run
@@ -22,6 +23,7 @@ BENCHMARKS = {
         startup.startup,
         *(shells.shells, sandbox.sandbox, network.download),
         *(scale.thousand, scale.tenfold, scale.busy),
+        processor,
         quotas.quotas,
         agent,
     )
