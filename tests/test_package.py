@@ -1,5 +1,6 @@
 """The package installs and runs outside the checkout, with only the dependencies that it names."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -87,3 +88,12 @@ def test_it_installs_and_serves(fixture, request, tmp_path, make_server, monkeyp
     assert run(venv / "bin/python", "-c", USE_THE_SDK, server.address, cwd=tmp_path) == "local\n"
     command = [venv / "bin/ptyrpc", "run", "--address", server.address, "--", "echo", "ran"]
     assert run(*command, cwd=tmp_path, stdin=subprocess.DEVNULL).strip() == "ran"
+
+
+def test_no_pattern_has_a_possessive_quantifier_on_a_group():
+    """Python matches those wrongly before 3.11.5, and Debian 12 has 3.11.2. Use `(?>(?:...)*)`."""
+    possessive_group = re.compile(r"(?<!\\)\)(?:[*+?]|\{+[0-9,]+\}+)\+")
+    assert possessive_group.search("(?:a|bc)*+")
+    sources = list(ROOT.glob("src/ptyrpc/**/*.py"))
+    assert sources
+    assert [path for path in sources if possessive_group.search(path.read_text())] == []

@@ -11,7 +11,7 @@ import re
 import msgspec
 
 # The quantifiers are possessive, so that matching takes linear time whatever a client sends.
-_PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?:[^"\\]|\\.)*+)"|([^",;]*+))\s*+([,;]|\Z)')
+_PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?>(?:[^"\\]++|\\.)*))"|([^",;]*+))\s*+([,;]|\Z)')
 
 
 class _Element(msgspec.Struct):

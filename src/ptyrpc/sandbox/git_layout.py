@@ -26,7 +26,7 @@ _DEEPEST_PATH = 64
 # A key, perhaps after its section's name, and its value up to any comment.
 _SETTING = re.compile(
     r"^[ \t]*+(?:\[[^\]\n]*+\][ \t]*+)?(hookspath|path|worktree)[ \t]*+="
-    r'((?:"[^"\n]*+"|[^"#;\n])*+)',
+    r'((?>(?:"[^"\n]*+"|[^"#;\n]++)*))',
     re.IGNORECASE | re.MULTILINE,
 )
 

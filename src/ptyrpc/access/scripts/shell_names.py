@@ -59,7 +59,7 @@ _TEXT_COMPARISONS = ("=", "==", "!=", "-ef", "-nt", "-ot")
 _NUMBER_COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
 _NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?|\$[?#]")
 # zsh evaluates the argument of a numeric conversion as arithmetic, and `%n` assigns to a variable.
-_FORMAT = r"(?!-)(?:[^%\\]|\\[\\abefnrtv\"']|\\033|%%|%[-+ #0-9.]*[{}])*+"
+_FORMAT = r"(?!-)(?>(?:[^%\\]|\\[\\abefnrtv\"']|\\033|%%|%[-+ #0-9.]*[{}])*)"
 _TEXT_FORMAT = re.compile(_FORMAT.format("bcqs"))
 _NUMBER_FORMAT = re.compile(_FORMAT.format("bcqsdefgiouxX"))
 

@@ -34,7 +34,7 @@ _SIMPLE_COMMANDS = {
 _KEYWORD = r"(?<![^ \t\n;&|()])(?:if|then|elif|else|fi|while|until|do|done|[{}!])(?![^ \t\n;&|)])"
 _COMMENT = r"(?<![^ \t\n;])#[^\n]*"
 _TOKEN = re.compile(rf"{_KEYWORD}|{_COMMENT}|&&|\|[|&]?|&(?!>)|;(?![;&|])|\((?![()])|\)")
-_WHITE_SPACE = re.compile(r"(?:[ \t\n]|(?<=[ \t])\\\n)*+")
+_WHITE_SPACE = re.compile(r"(?>(?:[ \t\n]|(?<=[ \t])\\\n)*)")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 _DESCRIPTIONS = {

@@ -21,20 +21,20 @@ _PIECE = re.compile(
       (?P<bare> [^\ \t\n'"\\$`;&|<>()]+ )
     | ' (?P<single> [^']* ) '
     | \\ (?P<escaped> [^\n] )
-    | " (?P<double> (?: [^"\\$`] | \\[^\n] | {_PARAMETER} | \$(?=["\ |)]) )*+ ) "
+    | " (?P<double> (?> (?: [^"\\$`]++ | \\[^\n] | {_PARAMETER} | \$(?=["\ |)]) )* ) ) "
     | (?P<parameter> {_PARAMETER} )
     """,
     re.VERBOSE | re.ASCII,
 )
 _DOUBLE_ESCAPE = re.compile(r"""\\([\\$`"])""")
-_DOUBLE_LITERAL = re.compile(r"""(?:[^\\$]|\\.|\$(?=[ |)]|\Z))*+""")
+_DOUBLE_LITERAL = re.compile(r"""(?>(?:[^\\$]++|\\.|\$(?=[ |)]|\Z))*)""")
 # The shell expands `~`, and zsh expands `=`, at the start of a word or of an entry in a value.
 _PATH_EXPANSION = re.compile(r"(?:^|[=:])(?:~|=[^=])")
 # This is a valid word, but before a redirection it names a variable to assign.
 _DESCRIPTOR_VARIABLE = re.compile(r"\{\w+\}")
 _NUMERIC_PARAMETERS = ("$?", "$#", "$$", "$!")
 
-_SEPARATOR = re.compile(r"[ \t](?:[ \t]|\\\n)*+")
+_SEPARATOR = re.compile(r"[ \t](?>(?:[ \t]|\\\n)*)")
 _END = re.compile(r"[;|)\n]|&(?!>)|\Z")
 _HARMLESS_REDIRECTION = re.compile(
     r"(?:[0-2]?>&[0-2-]|(?:[0-2]?<|[0-2&]?>>?)[ \t]*/dev/null)(?=[ \t;&|)\n]|\Z)"

@@ -16,7 +16,7 @@ _DEFEATS_TRAP = re.compile(
     "|(^|[;&|({\n]|then|do|else)[ \t]{0,200}[.!][ \t]"
 )
 _CHANGES_SYNTAX = re.compile(r"\b(?:alias|extglob)\b")
-_ONLY_COMMENTS = re.compile(r"(?:\s|#.*+)*+")
+_ONLY_COMMENTS = re.compile(r"(?>(?:\s++|#.*+)*)")
 
 
 def for_bash(script: str, options: str) -> bytes:
