@@ -231,7 +231,9 @@ async def _rendered(
         feeding.cancel()
         with suppress(ProcessLookupError):
             renderer.kill()
-        await asyncio.gather(feeding, stdout.read(), renderer.wait(), return_exceptions=True)
+        # Python 3.11.2 logs a broken pipe unless `wait_closed` has collected the error.
+        endings = feeding, stdin.wait_closed(), stdout.read(), renderer.wait()
+        await asyncio.gather(*endings, return_exceptions=True)
 
 
 async def _clean_text(
