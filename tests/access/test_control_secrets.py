@@ -14,8 +14,9 @@ from tests.mesh.test_metrics import METRICS, address_of
 from tests.mesh.test_tracing import DIRECT, collector  # noqa: F401
 from tests.service.test_control import release, take
 
-# No part of it occurs by chance, so a search also finds a part that has leaked.
-PASSWORD = "ж§Zq¤"
+# The search also finds a part that has leaked. Each part has at least three bytes, because two
+# would often occur by chance in hashes and trace ids.
+PASSWORD = "ჟ§Zq¤"
 HOOKS = """
 def record(argument):
     with open({path!r}, "a") as log:
@@ -44,7 +45,7 @@ PROGRAMS = {
 
 
 def assert_no_password(written):
-    for part in ("ж", "§Z", "Zq¤", "q¤"):
+    for part in ("ჟ", "§Z", "Zq¤", "q¤"):
         for form in (
             part.encode(),
             part.encode("unicode_escape"),

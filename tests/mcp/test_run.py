@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.access.configs import ONCE, asks, permissions
-from tests.harness import eventually
+from tests.harness import eventually, need
 from tests.mcp.host import Agent, api_of, output_of, session_named
 from tests.mcp.test_waits import SILENT_SERVER, connect_to
 
@@ -50,7 +50,7 @@ def test_one_shell_keeps_its_state_and_results_are_short(agent, tmp_path):
 
 
 def test_a_shell_from_pty_spawn(agent):
-    text = agent("spawn", command="zsh", shell=True, wait_seconds=60)
+    text = agent("spawn", command=need("zsh"), shell=True, wait_seconds=60)
     assert text.startswith(f"{id_in(text)}: at its prompt")
     shell = id_in(text)
     assert output_of(agent.run("printf %s $ZSH_NAME", id=shell)) == "zsh"

@@ -20,7 +20,12 @@ NO_QUERIES = "set t_RV= t_u7= t_RF= t_RB= t_RK="
 def tmux(tmp_path):
     def run(*args):
         command = [need("tmux"), "-u", "-S", tmp_path / "tmux", "-f", config, *args]
-        env = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": str(tmp_path)}
+        env = {
+            "PATH": "/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "HOME": str(tmp_path),
+            "SHELL": "/bin/sh",
+        }
         return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
 
     need("tmux")
