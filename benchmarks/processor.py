@@ -17,6 +17,7 @@ async def processor(rounds: int, with_peers: bool) -> list[Figure]:
     async with rigged() as rig, confined_client(rig) as confined:
 
         async def flood() -> None:
+            # `Rig.stream` would add the time of its checksum to the client's share.
             session_id = await rig.spawn("cat", path)
             async for _ in rig.call("Watch", id=session_id):
                 pass

@@ -10,7 +10,7 @@ import re
 
 import msgspec
 
-# The quantifiers are possessive, so that matching takes linear time whatever a client sends.
+# No part of this backtracks, so that matching takes linear time whatever a client sends.
 _PAIR = re.compile(r'\s*+([A-Za-z]++)=(?:"((?>(?:[^"\\]++|\\.)*))"|([^",;]*+))\s*+([,;]|\Z)')
 
 

@@ -128,6 +128,7 @@ def _keep_session(
         # A directory with no state file tells any later server, too, that nothing ran.
         with suppress(OSError):
             os.unlink(f"{start.directory}/{STATE_FILE}")
+        # `Keeper` raises a Refusal only if a confined command's exec has failed, so that never ran.
         refuse(server, error, untried=command is None or isinstance(error, Refusal))
         return
     keeper.run(server, requests)

@@ -88,7 +88,8 @@ class Keeper:
         self._cause = Cause.FINISHED
         self._told_to_end = False
         if self._sandbox:
-            # The exec takes about as long as all of the above, so the two are done side by side.
+            # The child has been executing the command while the parts above were made. The shell
+            # must come after this, because it may store output, which means that the command ran.
             self._sandbox.wait_for_exec()
         self._shell = None
         if channel and self._terminal:

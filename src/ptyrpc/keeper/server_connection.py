@@ -65,7 +65,7 @@ class ServerConnection:
         Each extent replaces any unsent one, so nothing piles up while the server is not reading.
         """
         self._unsent_extent = extent
-        if not (self._outgoing or self._dispatching):
+        if not self._dispatching:
             self._send_extent()
 
     def flush(self, seconds: float) -> None:

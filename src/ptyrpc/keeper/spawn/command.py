@@ -36,7 +36,7 @@ class Command(NamedTuple):
     stdin: int | None = None
     # The descriptors of `NetworkSetup.sockets`, which the keeper holds for the server.
     network: Sequence[int] = ()
-    # A command with a sandbox may not be running yet. Its `wait_for_exec` says whether it is.
+    # A command with a sandbox may not be running yet. Call `sandbox.wait_for_exec` to be sure.
     sandbox: SandboxUpkeep | None = None
 
 

@@ -86,7 +86,10 @@ class PreforkedChild:
         self._channel.close()
 
     def _read_report(self, header: bytes) -> Any:
-        """Return the report that follows `header`, or None if it is missing. Raise a refusal."""
+        """Return the report that follows `header`, or None if the child has sent none.
+
+        If the report is a refusal, reap the child and raise it.
+        """
         if not header:
             return None
         is_refusal, size = _HEADER.unpack(header)
